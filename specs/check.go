@@ -195,6 +195,7 @@ func (c *checker) function(fn *v1.Function) {
 		c.fault("spec.route", "%s", routeError(err).Message)
 	}
 	c.functionGuards(&fn.Spec)
+	c.functionInvocation(&fn.Spec)
 	c.settings("spec", &fn.Spec.FunctionSettings)
 	c.checks(fn.Spec.Checks)
 }
@@ -219,6 +220,7 @@ func (c *checker) httpTrigger(spec *v1.HTTPTriggerSpec) {
 		}
 	}
 	c.triggerGuards(spec)
+	c.invocation(spec.Invocation)
 	rest := *spec
 	rest.Methods, rest.Visibility = nil, ""
 	if _, err := route.Parse(rest); err != nil {

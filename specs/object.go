@@ -107,6 +107,7 @@ func (r *reader) expand(f *file, o *object, fn *v1.Function) {
 		spec.Package = fn.Name
 	}
 	spec.Environment, spec.Path, spec.Include, spec.Route, spec.Guards = "", "", nil, "", v1.Guards{}
+	spec.Invocation = v1.Invocation{}
 }
 
 func (r *reader) complete(f *file, o *object) {
@@ -134,7 +135,7 @@ func RouteTrigger(fn *v1.Function) (*v1.HTTPTrigger, error) {
 	if err != nil {
 		return nil, err
 	}
-	spec.FunctionRef.Name, spec.Guards = fn.Name, fn.Spec.Guards
+	spec.FunctionRef.Name, spec.Guards, spec.Invocation = fn.Name, fn.Spec.Guards, fn.Spec.Invocation
 	return &v1.HTTPTrigger{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: "HTTPTrigger"},
 		ObjectMeta: metav1.ObjectMeta{Name: fn.Name, Namespace: fn.Namespace, Labels: fn.Labels},

@@ -69,6 +69,11 @@ spec:
           spec:
             description: HTTPTriggerSpec describes an HTTPTrigger.
             properties:
+              async:
+                description: |-
+                  Async stores each request of up to 1 MiB and answers 202 at once. The function gets it afterwards, at least
+                  once.
+                type: boolean
               auth:
                 description: Auth refuses requests without a valid API key or token.
                 properties:
@@ -291,6 +296,13 @@ spec:
                 required:
                 - requests
                 type: object
+              retries:
+                description: Retries is how often an asynchronous call that the function
+                  fails is tried again. It needs async. Default 5.
+                format: int32
+                maximum: 100
+                minimum: 0
+                type: integer
               stripPath:
                 description: StripPath lets the function see "/" on a path route,
                   as in Fission.

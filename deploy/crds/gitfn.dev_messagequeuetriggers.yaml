@@ -62,8 +62,7 @@ spec:
             description: MessageQueueTriggerSpec describes a MessageQueueTrigger.
             properties:
               broker:
-                description: 'Broker is where the topics are. Default: the one that
-                  `gitfn up` embeds.'
+                description: 'Broker is where the topics are. Default: gitfn''s own.'
                 properties:
                   group:
                     description: |-
@@ -118,7 +117,7 @@ spec:
                 type: string
               errorTopic:
                 description: ErrorTopic gets the messages that have used up their
-                  retries. Without it they are dropped.
+                  retries. Without it they are kept as failed work.
                 type: string
               functionRef:
                 description: FunctionRef is the target, in the trigger's namespace.

@@ -59,6 +59,9 @@ func FunctionPath(function types.NamespacedName) string { return FunctionsPrefix
 // match it: Internal ones too, and whatever their host, unless the request names one.
 const RoutesPrefix = "/routes"
 
+// TopicsPath follows $GITFN_URL to give $GITFN_TOPICS_URL.
+const TopicsPath = "/.gitfn/topics"
+
 // Router is the client of a router's internal listener.
 type Router struct{ *wire.Client }
 

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/internal/backend"
 	"gitfn.dev/gitfn/runtime/internal/podapi"
@@ -169,6 +170,7 @@ func (c *Config) runtime(s shape) (corev1.Container, error) {
 		EnvFrom:   s.EnvFrom,
 		Env: append(s.Env,
 			corev1.EnvVar{Name: "GITFN_URL", Value: podapi.GatewayURL},
+			corev1.EnvVar{Name: "GITFN_TOPICS_URL", Value: podapi.GatewayURL + protocol.TopicsPath},
 			corev1.EnvVar{Name: "GITFN_SECRETS", Value: podapi.SecretsDir},
 			corev1.EnvVar{Name: "GITFN_CONFIGS", Value: podapi.ConfigsDir}),
 		ImagePullPolicy: c.PullPolicy,

@@ -30,7 +30,7 @@ func withPodSpec(podSpec string) backend.Load {
 func TestRuntimeContainer(t *testing.T) {
 	const common = `
 name: runtime
-env: [{name: GITFN_URL, value: "http://127.0.0.1:8002"}, {name: GITFN_SECRETS, value: /secrets}, {name: GITFN_CONFIGS, value: /configs}]
+env: [{name: GITFN_URL, value: "http://127.0.0.1:8002"}, {name: GITFN_TOPICS_URL, value: "http://127.0.0.1:8002/.gitfn/topics"}, {name: GITFN_SECRETS, value: /secrets}, {name: GITFN_CONFIGS, value: /configs}]
 resources: {limits: {memory: 1Gi}}
 volumeMounts:
 - {name: userfunc, mountPath: /userfunc}

@@ -61,8 +61,9 @@ type FunctionSpec struct {
 	// /docs/*`.
 	// +optional
 	Route string `json:"route,omitempty"`
-	// Guards are for that route alone.
-	Guards `json:",inline"`
+	// Invocation and Guards are for that route alone.
+	Invocation `json:",inline"`
+	Guards     `json:",inline"`
 	// Checks are requests that a commit must answer as expected before it goes live. Editing one restarts nothing.
 	// +kubebuilder:validation:MaxItems=100
 	// +optional

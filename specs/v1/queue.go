@@ -40,7 +40,7 @@ type MessageQueueTriggerSpec struct {
 	// ResponseTopic gets the function's answers.
 	// +optional
 	ResponseTopic string `json:"responseTopic,omitempty"`
-	// ErrorTopic gets the messages that have used up their retries. Without it they are dropped.
+	// ErrorTopic gets the messages that have used up their retries. Without it they are kept as failed work.
 	// +optional
 	ErrorTopic string `json:"errorTopic,omitempty"`
 	// Retries is how often a message that the function fails is tried again. Default 0.
@@ -60,7 +60,7 @@ type MessageQueueTriggerSpec struct {
 	// to come. Default Earliest.
 	// +optional
 	StartAt StartAt `json:"startAt,omitempty"`
-	// Broker is where the topics are. Default: the one that `gitfn up` embeds.
+	// Broker is where the topics are. Default: gitfn's own.
 	// +optional
 	Broker *Broker `json:"broker,omitempty"`
 }

@@ -65,7 +65,8 @@ type HTTPTriggerSpec struct {
 	// +optional
 	Visibility Visibility `json:"visibility,omitempty"`
 
-	Guards `json:",inline"`
+	Invocation `json:",inline"`
+	Guards     `json:",inline"`
 }
 
 // Visibility says who can reach a route.

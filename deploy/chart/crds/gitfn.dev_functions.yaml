@@ -61,6 +61,11 @@ spec:
           spec:
             description: FunctionSpec describes a Function.
             properties:
+              async:
+                description: |-
+                  Async stores each request of up to 1 MiB and answers 202 at once. The function gets it afterwards, at least
+                  once.
+                type: boolean
               auth:
                 description: Auth refuses requests without a valid API key or token.
                 properties:
@@ -456,6 +461,13 @@ spec:
                     description: Requests is what a cluster reserves for an instance.
                     type: object
                 type: object
+              retries:
+                description: Retries is how often an asynchronous call that the function
+                  fails is tried again. It needs async. Default 5.
+                format: int32
+                maximum: 100
+                minimum: 0
+                type: integer
               route:
                 description: |-
                   Route is short for an HTTPTrigger of the Function's own name, such as `GET /a/{b}`, `GET,POST /a` or `GET

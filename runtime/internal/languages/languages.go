@@ -21,6 +21,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"gitfn.dev/gitfn/internal/protocol"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -42,6 +43,7 @@ func Variables(own map[string]string, secrets, configs, gateway string) map[stri
 	variables := map[string]string{}
 	maps.Copy(variables, own)
 	maps.Copy(variables, map[string]string{"GITFN_SECRETS": secrets, "GITFN_CONFIGS": configs, "GITFN_URL": gateway})
+	variables["GITFN_TOPICS_URL"] = gateway + protocol.TopicsPath
 	return variables
 }
 
