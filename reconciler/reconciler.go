@@ -51,6 +51,8 @@ type Config struct {
 	// Admin is the listener for probes, metrics and client commands.
 	Admin      net.Listener
 	AdminToken string
+	// PrivateMetrics serves all of /metrics without a token, since only this machine's users reach Admin.
+	PrivateMetrics bool
 	// SignIn, if set, is good for one link to the dashboard.
 	SignIn api.SignIn
 	// OnReady, if set, is called once the listener's /readyz says so.
@@ -145,7 +147,7 @@ func Run(ctx context.Context, config Config) error {
 		return wire.Serve(ctx, r.Admin, admin.Handler(admin.Config{
 			Token: r.AdminToken, Syncs: r, Cluster: r.Cluster, View: r.View, Pool: r.Pool, Router: r.Router.Any(), Timer: r.Timer, Queue: r.Queue,
 			SignIn: r.SignIn, PublicURL: r.PublicURL, Journal: r.journal, Traffic: sampler,
-			Hooks: r.hooks(), Objects: r.objectAPI(), Metrics: r.Metrics,
+			Hooks: r.hooks(), Objects: r.objectAPI(), Metrics: r.Metrics, PrivateMetrics: r.PrivateMetrics,
 		}))
 	})
 	if r.OnReady != nil {

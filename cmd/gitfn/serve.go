@@ -16,13 +16,14 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
+	"gitfn.dev/gitfn/cmd/gitfn/internal/credentials"
+	"gitfn.dev/gitfn/internal/scrape"
 	"gitfn.dev/gitfn/internal/wire"
 )
 
@@ -36,13 +37,17 @@ type replica struct {
 
 	rest *rest.Config
 	log  *slog.Logger
-	// token is the one that the parts share.
-	token string
+	// credentials are this part's own. They are set before the part starts.
+	credentials credentials.Set
+	// adminToken is known to the reconciler alone.
+	adminToken string
 
 	admin net.Listener
 	ready atomic.Bool
 	// metrics is replaced for each term of a leader, since a part registers its own when it starts.
 	metrics atomic.Pointer[prometheus.Registry]
+	// metricsFingerprint is that of the credentials, for the admin listener, which starts before they are read.
+	metricsFingerprint atomic.Value
 	// api, once it is set, serves the rest of the admin listener.
 	api atomic.Pointer[http.Handler]
 }
@@ -145,13 +150,12 @@ func (r *replica) run(ctx context.Context, name string) (err error) {
 	r.log.Info("starting", "version", version, "pod", r.pod)
 	defer context.AfterFunc(ctx, func() { r.log.Info("stopping") })()
 	err = runStages(ctx,
-		[]part{func(ctx context.Context) (err error) {
+		[]part{func(ctx context.Context) error {
 			defer context.AfterFunc(ctx, func() { r.ready.Store(false) })()
-			if name != "reconciler" { // It makes the key.
-				if r.token, err = r.readToken(ctx, keySecret, false); err != nil {
-					return err
-				}
+			if err := r.getCredentials(ctx, name); err != nil {
+				return err
 			}
+			r.metricsFingerprint.Store(r.credentials.Metrics)
 			return parts[name](r, ctx)
 		}},
 		[]part{func(ctx context.Context) error { return wire.Serve(ctx, r.admin, http.HandlerFunc(r.serveAdmin)) }},
@@ -174,7 +178,8 @@ func (r *replica) serveAdmin(w http.ResponseWriter, req *http.Request) {
 	case path == "/healthz" || path == "/readyz" && r.ready.Load():
 		fmt.Fprintln(w, "ok")
 	case path == "/metrics":
-		promhttp.HandlerFor(r.metrics.Load(), promhttp.HandlerOpts{}).ServeHTTP(w, req)
+		fingerprint, _ := r.metricsFingerprint.Load().(string)
+		scrape.Handler{Metrics: r.metrics.Load(), Fingerprint: fingerprint, Private: scrape.IsLoopback(r.admin)}.ServeHTTP(w, req)
 	case path != "/readyz" && api != nil:
 		(*api).ServeHTTP(w, req)
 	case !r.ready.Load():

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"gitfn.dev/gitfn/cmd/gitfn/internal/replicas"
@@ -59,12 +60,24 @@ func (r *replica) url(service string) string {
 	return "http://" + service + "." + r.namespace + ".svc:" + internalPort
 }
 
-func (r *replica) dial(service string) *wire.Client { return wire.Dial(r.url(service), r.token) }
+// dial returns the client of a part's Service, which is good for what protocol.Calls lists.
+func (r *replica) dial(service string) *wire.Client {
+	part := strings.TrimSuffix(strings.TrimPrefix(service, "gitfn-"), "-internal")
+	return r.credentials.Dial(part, r.url(service))
+}
+
+// admitPods makes an endpoint take the tokens of the pods that poolmgr runs, until stop is called.
+func (r *replica) admitPods(ctx context.Context, endpoint *wire.Endpoint) (stop func()) {
+	pods := &wire.PodTokens{}
+	endpoint.Pods = pods
+	// Pods go on calling a router while it drains.
+	return kube.Background(context.WithoutCancel(ctx), func(ctx context.Context) { pods.Follow(ctx, r.dial(poolmgrName)) })
+}
 
 // endpoint opens the internal listener. It comes last: until a part can answer, callers are better refused.
 func (r *replica) endpoint() (wire.Endpoint, error) {
 	listener, err := listen(r.internalListen, "--internal-listen")
-	return wire.Endpoint{Listener: listener, Token: r.token}, err
+	return r.credentials.Endpoint(listener), err
 }
 
 func (r *replica) serveStorage(ctx context.Context) error {
@@ -72,6 +85,7 @@ func (r *replica) serveStorage(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	defer r.admitPods(ctx, &endpoint)()
 	r.setReady()
 	return storage.Run(ctx, storage.Config{Dir: cmp.Or(r.data, "/data"), S3: r.S3, Endpoint: endpoint, Log: r.log})
 }
@@ -86,6 +100,7 @@ func (r *replica) serveRouter(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	defer r.admitPods(ctx, &endpoint)()
 	public, err := listen(r.listen, "--listen")
 	if err != nil {
 		return err
@@ -160,23 +175,17 @@ func (r *replica) leadPoolmgr(ctx context.Context, listener net.Listener) error 
 	r.setReady()
 	return pool.Run(ctx, pool.Config{
 		View: view, Cluster: cluster, Backend: pods, Storage: config.Storage,
-		Endpoint: wire.Endpoint{Listener: listener, Token: r.token}, Metrics: r.metrics.Load(), Log: r.log,
+		Endpoint: r.credentials.Endpoint(listener), PodTokens: pods.Tokens(), Metrics: r.metrics.Load(), Log: r.log,
 	})
 }
 
 func (r *replica) serveReconciler(ctx context.Context) error {
-	adminToken, err := r.install(ctx)
-	if err != nil {
-		return err
-	}
-	seat := r.seat(reconcilerName, r.admin, func(ctx context.Context, listener net.Listener) error {
-		return r.leadReconciler(ctx, listener, adminToken)
-	})
+	seat := r.seat(reconcilerName, r.admin, r.leadReconciler)
 	r.api.Store(new(http.Handler(seat)))
 	return seat.Run(ctx)
 }
 
-func (r *replica) leadReconciler(ctx context.Context, listener net.Listener, adminToken string) error {
+func (r *replica) leadReconciler(ctx context.Context, listener net.Listener) error {
 	routers, err := replicas.WatchRouters(ctx, r.rest, r.namespace, routersName, protocol.Router{Client: r.dial(routersName)})
 	if err != nil {
 		return err
@@ -190,14 +199,15 @@ func (r *replica) leadReconciler(ctx context.Context, listener net.Listener, adm
 		Cluster: cluster, REST: r.rest, View: view, Grants: r.Grants, DryRun: true, CallersRights: true,
 		Storage: protocol.Storage{Client: r.dial(storageName)}, Builder: protocol.Builder{Client: r.dial(builderName)},
 		Pool: protocol.Pool{Client: r.dial(poolmgrName)}, Router: routers, Timer: protocol.Timer{Client: r.dial(timerName)},
-		Admin: listener, AdminToken: adminToken, OnReady: r.setReady,
+		Admin: listener, AdminToken: r.adminToken, OnReady: r.setReady,
 		Dir: cmp.Or(r.data, filepath.Join(os.TempDir(), "gitfn")), Limits: r.specLimits, Metrics: r.metrics.Load(), Log: r.log,
 	})
 }
 
 func (r *replica) podConfig(cluster *kube.Cluster, owner string) pod.Config {
 	return pod.Config{
-		Cluster: cluster, REST: r.rest, Token: r.token, Owner: owner, Grants: r.Grants, Limits: r.specLimits, Log: r.log,
+		Cluster: cluster, REST: r.rest, Token: r.credentials.Key, SharedKey: r.credentials.Shared.Key,
+		Owner: owner, Grants: r.Grants, Limits: r.specLimits, Log: r.log,
 		FetcherImage: os.Getenv("FETCHER_IMAGE"), PullPolicy: r.Images.PullPolicy, PullSecrets: r.Images.PullSecrets,
 		Images:     map[v1.Language]string{v1.Node: r.Images.Node, v1.Python: r.Images.Python, v1.Go: r.Images.Go, v1.Binary: r.Images.Binary},
 		StorageURL: r.url(storageName), RouterURL: r.url(routersName), Storage: protocol.Storage{Client: r.dial(storageName)},

@@ -2,27 +2,19 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
-	"fmt"
 	"net"
 	"strconv"
-	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	core "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"gitfn.dev/gitfn/cmd/gitfn/internal/credentials"
 	"gitfn.dev/gitfn/cmd/gitfn/internal/leader"
 	"gitfn.dev/gitfn/deploy/crds"
-	"gitfn.dev/gitfn/internal/api"
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/live"
+	"gitfn.dev/gitfn/internal/protocol"
 )
-
-// keySecret holds the token that the parts share.
-const keySecret = "gitfn-key"
 
 // await repeats a step of the start until it works. Pods start in any order, and
 // one that exited instead would be restarted ever more slowly.
@@ -43,28 +35,27 @@ func (r *replica) await(ctx context.Context, what string, step func() error) err
 	}
 }
 
-// readToken returns the token in one of gitfn's Secrets. With create, it makes the Secret if there is none.
-func (r *replica) readToken(ctx context.Context, name string, create bool) (token string, err error) {
+// getCredentials waits for a part's credentials. The reconciler makes them all, and
+// applies the CRDs first, so that a part which has its credentials finds the CRDs too.
+func (r *replica) getCredentials(ctx context.Context, part string) error {
 	client, err := core.NewForConfig(r.rest)
 	if err != nil {
-		return "", err
+		return err
 	}
 	secrets := client.Secrets(r.namespace)
-	err = r.await(ctx, "the Secret "+name+", which the reconciler makes", func() error {
-		secret, err := secrets.Get(ctx, name, metav1.GetOptions{})
-		if create && apierrors.IsNotFound(err) {
-			secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: map[string][]byte{api.TokenKey: []byte(rand.Text())}}
-			secret, err = secrets.Create(ctx, secret, metav1.CreateOptions{})
-		}
-		if err != nil {
+	if part != protocol.ReconcilerPart {
+		return r.await(ctx, "the Secret "+credentials.SecretOf(part)+", which the reconciler makes", func() (err error) {
+			r.credentials, err = credentials.Read(ctx, secrets, part)
 			return err
-		}
-		if token = strings.TrimSpace(string(secret.Data[api.TokenKey])); token == "" {
-			return fmt.Errorf("it has no key %q; add one, or delete the Secret and restart the reconciler", api.TokenKey)
-		}
-		return nil
+		})
+	}
+	if err := r.await(ctx, "the API server to take gitfn's CRDs", func() error { return crds.Apply(ctx, r.rest) }); err != nil {
+		return err
+	}
+	return r.await(ctx, "the API server to take the parts' Secrets", func() (err error) {
+		r.credentials, r.adminToken, err = credentials.Issue(ctx, secrets)
+		return err
 	})
-	return token, err
 }
 
 // connect waits for the API server to serve gitfn's kinds. The watches last until
@@ -82,18 +73,6 @@ func (r *replica) connect(ctx context.Context, withView bool) (cluster *kube.Clu
 		return err
 	})
 	return cluster, view, stop, err
-}
-
-// install makes what the other parts wait for. The key comes last, so that whoever has it finds the CRDs.
-func (r *replica) install(ctx context.Context) (adminToken string, err error) {
-	if err = r.await(ctx, "the API server to take gitfn's CRDs", func() error { return crds.Apply(ctx, r.rest) }); err != nil {
-		return "", err
-	}
-	if adminToken, err = r.readToken(ctx, api.Secret, true); err != nil {
-		return "", err
-	}
-	r.token, err = r.readToken(ctx, keySecret, true)
-	return adminToken, err
 }
 
 // seat returns the replica's place in an election, to be served on listener. Each

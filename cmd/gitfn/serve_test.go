@@ -29,19 +29,19 @@ import (
 
 // served is a running `gitfn serve`.
 type served struct {
-	admin, logFile string
+	admin, internal, logFile string
 }
 
 // startPart runs a part until the test ends. It must then stop cleanly, having logged only JSON.
 func startPart(t *testing.T, kubeconfig, name, part string) served {
-	s := served{"127.0.0.1:" + need.Port(t), filepath.Join(t.TempDir(), "log")}
+	s := served{"127.0.0.1:" + need.Port(t), "127.0.0.1:" + need.Port(t), filepath.Join(t.TempDir(), "log")}
 	log, err := os.Create(s.logFile)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer log.Close()
 	cmd := exec.Command("gitfn", "serve", part, "--kubeconfig", kubeconfig, "--data", t.TempDir(),
-		"--admin-listen", s.admin, "--listen", "127.0.0.1:0", "--internal-listen", "127.0.0.1:0")
+		"--admin-listen", s.admin, "--listen", "127.0.0.1:0", "--internal-listen", s.internal)
 	cmd.Env = append(os.Environ(), "POD_NAMESPACE="+kube.SystemNamespace, "POD_NAME="+name, "POD_IP=127.0.0.1")
 	cmd.Stdout, cmd.Stderr = log, log
 	if err := cmd.Start(); err != nil {

@@ -14,6 +14,7 @@ import (
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/live"
 	"gitfn.dev/gitfn/internal/protocol"
+	"gitfn.dev/gitfn/internal/scrape"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/reconciler"
 	"gitfn.dev/gitfn/router"
@@ -72,13 +73,16 @@ func (o *upOptions) serve(ctx context.Context, repository *v1.Repository, source
 	if err != nil {
 		return err
 	}
-	storageEnd, storageWire := wire.InMemory()
-	builderEnd, builderWire := wire.InMemory()
-	poolEnd, poolWire := wire.InMemory()
-	routerEnd, routerWire := wire.InMemory()
-	timerEnd, timerWire := wire.InMemory()
-	queueEnd, queueWire := wire.InMemory()
+	storageEnd, storageWire := inMemory(protocol.StoragePart)
+	builderEnd, builderWire := inMemory(protocol.BuilderPart)
+	poolEnd, poolWire := inMemory(protocol.PoolmgrPart)
+	routerEnd, routerWire := inMemory(protocol.RouterPart)
+	timerEnd, timerWire := inMemory(protocol.TimerPart)
+	queueEnd, queueWire := inMemory(protocol.QueuePart)
+	// These may ask everything. They are for the reconciler, and for the backend, which stands in for pods.
 	toStorage, toPool, toRouter := protocol.Storage{Client: storageWire}, protocol.Pool{Client: poolWire}, protocol.Router{Client: routerWire}
+	routerAs := func(caller string) protocol.Router { return protocol.Router{Client: routerEnd.As(caller)} }
+	storageAs := func(caller string) protocol.Storage { return protocol.Storage{Client: storageEnd.As(caller)} }
 	backend, err := process.New(process.Config{Dir: filepath.Join(o.data, "run"), Storage: toStorage, Router: toRouter, Limits: o.specLimits.Archive(), Log: log})
 	if err != nil {
 		return err
@@ -94,23 +98,31 @@ func (o *upOptions) serve(ctx context.Context, repository *v1.Repository, source
 		front.parts,
 		[]part{
 			with(observedRouter(o.accessLog), router.Config{
-				View: view, Pool: toPool, Public: front.listener, Front: front.wrap, Internal: routerEnd,
+				View: view, Pool: protocol.Pool{Client: poolEnd.As(protocol.RouterPart)}, Public: front.listener, Front: front.wrap, Internal: routerEnd,
 				Fallback: o.fallback.url, Proxies: o.proxies, Limits: o.requestLimits, Metrics: metrics, Log: log,
 			}),
-			with(timer.Run, timer.Config{View: view, Cluster: cluster, Router: toRouter, Endpoint: timerEnd, Metrics: metrics, Log: log}),
-			with(watcher.Run, watcher.Config{View: view, Cluster: cluster, REST: plane.Config(), Router: toRouter, Metrics: metrics, Log: log}),
-			with(queue.Run, queue.Config{View: view, Cluster: cluster, Router: toRouter, Dir: filepath.Join(o.data, "queue"), Endpoint: queueEnd, Metrics: metrics, Log: log}),
+			with(timer.Run, timer.Config{View: view, Cluster: cluster, Router: routerAs(protocol.TimerPart), Endpoint: timerEnd, Metrics: metrics, Log: log}),
+			with(watcher.Run, watcher.Config{View: view, Cluster: cluster, REST: plane.Config(), Router: routerAs(protocol.WatcherPart), Metrics: metrics, Log: log}),
+			with(queue.Run, queue.Config{View: view, Cluster: cluster, Router: routerAs(protocol.QueuePart), Dir: filepath.Join(o.data, "queue"), Endpoint: queueEnd, Metrics: metrics, Log: log}),
 		},
 		[]part{with(reconciler.Run, reconciler.Config{
 			Cluster: cluster, REST: plane.Config(), View: view,
 			Storage: toStorage, Builder: protocol.Builder{Client: builderWire}, Pool: toPool, Router: toRouter, Timer: protocol.Timer{Client: timerWire},
 			Queue: protocol.Queue{Client: queueWire}, Admin: admin, AdminToken: token, SignIn: signIn, PublicURL: front.url,
-			Dir: filepath.Join(o.data, "reconciler"), Limits: o.specLimits, Grants: grants.All(), AgeKeys: local.AgeKeys, Metrics: metrics, Log: log,
+			PrivateMetrics: scrape.IsLoopback(admin) && len(o.https.config.Domains) == 0,
+			Dir:            filepath.Join(o.data, "reconciler"), Limits: o.specLimits, Grants: grants.All(), AgeKeys: local.AgeKeys, Metrics: metrics, Log: log,
 		})},
 		[]part{
-			with(pool.Run, pool.Config{View: view, Cluster: cluster, Backend: backend, Storage: toStorage, Endpoint: poolEnd, Metrics: metrics, Log: log}),
-			with(builder.Run, builder.Config{Cluster: cluster, Backend: backend, Storage: toStorage, Endpoint: builderEnd, Limits: o.specLimits, TrustPreviews: true, Metrics: metrics, Log: log}),
+			with(pool.Run, pool.Config{View: view, Cluster: cluster, Backend: backend, Storage: storageAs(protocol.PoolmgrPart), Endpoint: poolEnd, Metrics: metrics, Log: log}),
+			with(builder.Run, builder.Config{Cluster: cluster, Backend: backend, Storage: storageAs(protocol.BuilderPart), Endpoint: builderEnd, Limits: o.specLimits, TrustPreviews: true, Metrics: metrics, Log: log}),
 		},
 		[]part{with(storage.Run, storage.Config{Dir: filepath.Join(o.data, "storage"), Endpoint: storageEnd, Log: log})},
 	)
+}
+
+// inMemory returns a part's Endpoint, which holds callers to protocol.Calls as on a cluster.
+func inMemory(part string) (wire.Endpoint, *wire.Client) {
+	endpoint, client := wire.InMemory()
+	endpoint.Calls = protocol.Calls[part]
+	return endpoint, client
 }

@@ -69,6 +69,10 @@ func TestRolesHaveNoWildcardAndFewReadSecrets(t *testing.T) {
 			if slices.Contains(rule.Resources, "secrets") && len(rule.ResourceNames) == 0 && !trusted {
 				t.Errorf("%s can read any Secret", role.Name)
 			}
+			own := []string{strings.Replace(role.Name, "gitfn-", "gitfn-key-", 1)}
+			if slices.Contains(rule.Resources, "secrets") && !trusted && role.Name != "gitfn-client" && !slices.Equal(rule.ResourceNames, own) {
+				t.Errorf("%s can read %q, and not only its own credentials", role.Name, rule.ResourceNames)
+			}
 		}
 	}
 }

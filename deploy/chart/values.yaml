@@ -161,7 +161,7 @@ grafanaDashboard:
 networkPolicy:
   enabled: true
   # Who may reach /metrics and the admin listener besides gitfn, as the `from` of a
-  # NetworkPolicy. Empty means anybody; all but /metrics and the probes needs a token.
+  # NetworkPolicy. Empty means anybody; all that names a tenant needs a token.
   # With expose.hooks or expose.admin, include your ingress controller or gateway.
   adminFrom: []
   # In these namespaces, and in that of `repository`, only gitfn may connect to the pods of

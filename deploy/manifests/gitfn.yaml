@@ -654,7 +654,7 @@ metadata:
   name: gitfn-queue
   namespace: gitfn-system
 rules:
-  - {"apiGroups":[""],"resourceNames":["gitfn-key"],"resources":["secrets"],"verbs":["get"]}
+  - {"apiGroups":[""],"resourceNames":["gitfn-key-queue"],"resources":["secrets"],"verbs":["get"]}
   - {"apiGroups":["gitfn.dev"],"resources":["channels"],"verbs":["get","list","watch"]}
   - {"apiGroups":["gitfn.dev"],"resources":["releases","functionversions"],"verbs":["get"]}
 ---
@@ -683,7 +683,7 @@ metadata:
   name: gitfn-router
   namespace: gitfn-system
 rules:
-  - {"apiGroups":[""],"resourceNames":["gitfn-key"],"resources":["secrets"],"verbs":["get"]}
+  - {"apiGroups":[""],"resourceNames":["gitfn-key-router"],"resources":["secrets"],"verbs":["get"]}
   - {"apiGroups":["gitfn.dev"],"resources":["channels"],"verbs":["get","list","watch"]}
   - {"apiGroups":["gitfn.dev"],"resources":["releases","functionversions"],"verbs":["get"]}
 ---
@@ -697,7 +697,7 @@ metadata:
   name: gitfn-storage
   namespace: gitfn-system
 rules:
-  - {"apiGroups":[""],"resourceNames":["gitfn-key"],"resources":["secrets"],"verbs":["get"]}
+  - {"apiGroups":[""],"resourceNames":["gitfn-key-storage"],"resources":["secrets"],"verbs":["get"]}
 ---
 # Source: gitfn/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -709,7 +709,7 @@ metadata:
   name: gitfn-timer
   namespace: gitfn-system
 rules:
-  - {"apiGroups":[""],"resourceNames":["gitfn-key"],"resources":["secrets"],"verbs":["get"]}
+  - {"apiGroups":[""],"resourceNames":["gitfn-key-timer"],"resources":["secrets"],"verbs":["get"]}
   - {"apiGroups":["gitfn.dev"],"resources":["channels"],"verbs":["get","list","watch"]}
   - {"apiGroups":["gitfn.dev"],"resources":["releases","functionversions"],"verbs":["get"]}
   - {"apiGroups":["coordination.k8s.io"],"resources":["leases"],"verbs":["get","list","create","update","delete"]}
@@ -724,7 +724,7 @@ metadata:
   name: gitfn-watcher
   namespace: gitfn-system
 rules:
-  - {"apiGroups":[""],"resourceNames":["gitfn-key"],"resources":["secrets"],"verbs":["get"]}
+  - {"apiGroups":[""],"resourceNames":["gitfn-key-watcher"],"resources":["secrets"],"verbs":["get"]}
   - {"apiGroups":["gitfn.dev"],"resources":["channels"],"verbs":["get","list","watch"]}
   - {"apiGroups":["gitfn.dev"],"resources":["releases","functionversions"],"verbs":["get"]}
   - {"apiGroups":["coordination.k8s.io"],"resources":["leases"],"verbs":["get","list","create","update","patch","delete"]}

@@ -1,5 +1,5 @@
-// Package wire carries the small HTTP protocols between gitfn's parts: one
-// token, JSON bodies, and one shape of error.
+// Package wire carries the small HTTP protocols between gitfn's parts: a token
+// for each caller, JSON bodies, and one shape of error.
 //
 // The same clients and handlers run over TCP and, within one process, over
 // in-memory connections. A Client is safe for concurrent use.
@@ -24,10 +24,15 @@ const TokenHeader = "X-Gitfn-Token"
 // maxMessage bounds a JSON request, and the text of an error.
 const maxMessage = 16 << 20
 
-// Endpoint is where a part listens, and the token that its callers must send.
+// Endpoint is where a part listens, and who may call it.
 type Endpoint struct {
 	Listener net.Listener
-	Token    string
+	// Token is the part's own key, and is good for everything. Other parts get only a CallerToken.
+	Token string
+	Calls Calls
+	// Pods is nil for a part that no pod calls.
+	Pods   *PodTokens
+	Shared SharedKey
 }
 
 // Client calls one part.
@@ -38,11 +43,16 @@ type Client struct {
 	Transport http.RoundTripper
 }
 
-// InMemory returns an Endpoint that no other process can reach, and its Client.
+// InMemory returns an Endpoint that no other process can reach, and a Client that may ask it everything.
 func InMemory() (Endpoint, *Client) {
-	listener, transport := Pipe()
-	token := rand.Text()
-	return Endpoint{listener, token}, &Client{URL: "http://gitfn", Transport: WithHeader(transport, TokenHeader, token)}
+	listener := newPipeListener()
+	endpoint := Endpoint{Listener: listener, Token: rand.Text()}
+	return endpoint, listener.client(endpoint.Token)
+}
+
+// As returns a caller's Client of an Endpoint that InMemory has made.
+func (e Endpoint) As(caller string) *Client {
+	return e.Listener.(*pipeListener).client(CallerToken(e.Token, caller))
 }
 
 // Pipe returns a listener in memory, and a transport that takes every request to it.

@@ -19,6 +19,10 @@ func newPipeListener() *pipeListener {
 	return &pipeListener{dialled: make(chan net.Conn), closed: make(chan struct{})}
 }
 
+func (l *pipeListener) client(token string) *Client {
+	return &Client{URL: "http://gitfn", Transport: WithHeader(newTransport(l.dial), TokenHeader, token)}
+}
+
 func (l *pipeListener) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	client, server := net.Pipe()
 	select {

@@ -1,8 +1,7 @@
 package wire
 
 import (
-	"crypto/hmac"
-	"crypto/sha256"
+	"context"
 	"encoding/base64"
 	"encoding/json"
 	"net/http"
@@ -10,7 +9,7 @@ import (
 )
 
 // Scope is the little that a pod may ask of gitfn's parts. A pod runs users'
-// code, so it never gets the parts' own token.
+// code, so it never gets a part's token.
 type Scope struct {
 	// Caller, NAMESPACE/NAME, lets it call the routes that this function can.
 	Caller string `json:"caller,omitempty"`
@@ -20,39 +19,50 @@ type Scope struct {
 	Build string `json:"build,omitempty"`
 	// Preview says that the build is a preview's, which can write only previews' records.
 	Preview bool `json:"preview,omitempty"`
+	// Pod is a secret that differs for each pod. A token that has one is good only
+	// while it is among an Endpoint's Pods, whichever key has signed it.
+	Pod string `json:"pod,omitempty"`
 }
 
-// Derive returns a secret for one purpose, from which token cannot be told.
-func Derive(token, purpose string) string {
-	mac := hmac.New(sha256.New, []byte(token))
-	mac.Write([]byte(purpose))
-	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
-}
-
-// Delegate returns a token that is good for a Scope wherever token is good for everything.
-func Delegate(token string, scope Scope) string {
+// Delegate returns a token for a Scope, signed with key.
+func Delegate(key string, scope Scope) string {
 	encoded, _ := json.Marshal(scope) // Strings always encode.
 	claims := base64.RawURLEncoding.EncodeToString(encoded)
-	return claims + "." + Derive(token, "scope "+claims)
+	return claims + "." + Derive(key, "scope "+claims)
 }
 
 // AuthenticateScoped is Authenticate, but also lets a request with a delegated
 // token through if allow says so. allow can change the request's headers.
 func (e Endpoint) AuthenticateScoped(next http.Handler, allow func(*http.Request, Scope) bool) http.Handler {
-	full := e.Authenticate(next)
+	forParts := e.Authenticate(next)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		claims, signature, delegated := strings.Cut(r.Header.Get(TokenHeader), ".")
-		if !delegated || e.Token == "" || !TokenMatches(signature, Derive(e.Token, "scope "+claims)) {
-			full.ServeHTTP(w, r)
+		scope, ok := e.scopeOf(r.Context(), r.Header.Get(TokenHeader))
+		if !ok {
+			forParts.ServeHTTP(w, r)
 			return
 		}
 		r.Header.Del(TokenHeader)
-		var scope Scope
-		encoded, err := base64.RawURLEncoding.DecodeString(claims)
-		if err != nil || json.Unmarshal(encoded, &scope) != nil || !allow(r, scope) {
+		if !allow(r, scope) {
 			Fail(w, Errorf(http.StatusForbidden, "this token is not good for that"))
 			return
 		}
 		next.ServeHTTP(w, r)
 	})
+}
+
+// scopeOf reports false unless token is a delegated one that is still good.
+func (e Endpoint) scopeOf(ctx context.Context, token string) (scope Scope, ok bool) {
+	claims, signature, delegated := strings.Cut(token, ".")
+	if !delegated {
+		return scope, false
+	}
+	encoded, err := base64.RawURLEncoding.DecodeString(claims)
+	if err != nil || json.Unmarshal(encoded, &scope) != nil {
+		return scope, false
+	}
+	signedWith := func(key string) bool { return key != "" && TokenMatches(signature, Derive(key, "scope "+claims)) }
+	if scope.Pod == "" && (signedWith(e.Token) || signedWith(e.Shared.validIn(0))) {
+		return scope, true
+	}
+	return scope, e.Pods != nil && e.Pods.await(ctx, Fingerprint(token))
 }

@@ -2,7 +2,6 @@ package wire
 
 import (
 	"context"
-	"crypto/subtle"
 	"encoding/json"
 	"errors"
 	"io"
@@ -10,23 +9,6 @@ import (
 	"net/http"
 	"time"
 )
-
-// Authenticate refuses requests without the token, and hides it from next.
-func (e Endpoint) Authenticate(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !TokenMatches(r.Header.Get(TokenHeader), e.Token) {
-			Fail(w, Errorf(http.StatusUnauthorized, "missing or wrong token"))
-			return
-		}
-		r.Header.Del(TokenHeader)
-		next.ServeHTTP(w, r)
-	})
-}
-
-// TokenMatches compares in constant time. An empty token matches nothing.
-func TokenMatches(got, want string) bool {
-	return want != "" && subtle.ConstantTimeCompare([]byte(got), []byte(want)) == 1
-}
 
 // Serve answers authenticated requests until ctx ends, which also cancels them.
 func (e Endpoint) Serve(ctx context.Context, handler http.Handler) error {

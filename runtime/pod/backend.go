@@ -21,8 +21,10 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
 
+	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/internal/backend"
 	"gitfn.dev/gitfn/runtime/internal/podapi"
+	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
 const (
@@ -42,6 +44,9 @@ type Backend struct {
 	transport http.RoundTripper
 	// address returns where a running pod's fetcher listens.
 	address func(*corev1.Pod) string
+	// version reads a FunctionVersion.
+	version func(ctx context.Context, name string) (*v1.FunctionVersion, error)
+	tokens  wire.PodTokens
 
 	mu sync.Mutex
 	// term lasts from Adopt until its context ends. Outside one, the pods are another poolmgr's.
@@ -79,6 +84,7 @@ func newBackend(config Config, core corev1client.CoreV1Interface, owner metav1.O
 			DisableKeepAlives: true,
 		},
 		address: fetcherAddress,
+		version: config.readVersion,
 	}
 }
 
@@ -103,6 +109,7 @@ func (b *Backend) Adopt(ctx context.Context) ([]backend.Found, error) {
 	for _, i := range b.untracked(pods, time.Time{}) {
 		asking.Go(func() error {
 			f, err := i.identify()
+			i.renewToken(f.Version)
 			if err != nil {
 				b.log.Debug("cannot adopt a pod", "pod", i.key.String(), "cause", err)
 				// One that is being deleted closes its port while it finishes its requests.
@@ -182,6 +189,7 @@ func (b *Backend) untracked(pods cache.Store, before time.Time) (made []*instanc
 		}
 		if before.IsZero() || pod.CreationTimestamp.Time.Before(before) && pod.DeletionTimestamp == nil {
 			i := b.track(key)
+			i.secret = b.config.secretOf(pod)
 			i.observe(pod, false)
 			made = append(made, i)
 		}

@@ -52,7 +52,7 @@ func newBuildRig(t *testing.T, program string) *buildRig {
 	r.must(err)
 	var parts errgroup.Group
 	t.Cleanup(func() { r.must(parts.Wait()) })
-	store := storage.Config{Dir: t.TempDir(), Endpoint: wire.Endpoint{Listener: listener, Token: "parts-token"}}
+	store := storage.Config{Dir: t.TempDir(), Endpoint: wire.Endpoint{Listener: listener, Token: "parts-token", Pods: &wire.PodTokens{}}}
 	parts.Go(func() error { return storage.Run(t.Context(), store) })
 
 	cluster := fake.NewClientBuilder().

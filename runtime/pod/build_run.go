@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/buildjob"
 	"gitfn.dev/gitfn/runtime/internal/backend"
@@ -51,9 +52,13 @@ func (b *Builds) inPod(ctx context.Context, tool recipe.Tool, build backend.Buil
 		return none, fmt.Errorf("start the build: %w", err)
 	}
 
+	storageToken := b.config.delegate(wire.Scope{
+		Build: version.Namespace, Preview: version.Preview != nil, Archives: []string{version.Code.Checksum.Sum}, Pod: rand.Text(),
+	})
+	defer kube.Background(ctx, func(ctx context.Context) { wire.Vouch(ctx, b.config.Storage.Client, storageToken) })()
 	job := buildjob.Job{
 		Version: version, Env: build.Env, Secret: build.Secret, Tool: tool, Limits: b.limits, StorageURL: b.config.StorageURL,
-		StorageToken: wire.Delegate(b.config.Token, wire.Scope{Build: version.Namespace, Preview: version.Preview != nil, Archives: []string{version.Code.Checksum.Sum}}),
+		StorageToken: storageToken,
 	}
 	if deadline, ok := ctx.Deadline(); ok {
 		// The pod gives up first, so that the error has the tool's last words.

@@ -33,8 +33,10 @@ const (
 type Config struct {
 	Cluster *kube.Cluster
 	REST    *rest.Config
-	// Token is the parts' own. Pods get only what is derived from it.
-	Token        string
+	// Token is the part's own key. Pods get only what is derived from it.
+	Token string
+	// SharedKey is that of wire.SharedKey. The pods from before that upgrade have their tokens from it.
+	SharedKey    string
 	FetcherImage string
 	// Images holds gitfn's own runtimes.
 	Images     map[v1.Language]string

@@ -20,7 +20,7 @@ func (i *instance) call(ctx context.Context, method, path string, in, out any) e
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(i.ended, cancel)()
-	control, _ := i.backend.config.tokens(i.key.Namespace, i.key.Name)
+	control, _ := fetcherTokens(i.secret, i.key)
 	client := wire.Client{URL: "http://" + i.Endpoint().Address, Transport: wire.WithHeader(i.backend.transport, wire.TokenHeader, control)}
 	return client.Call(ctx, method, path, in, out)
 }
@@ -32,7 +32,7 @@ func (i *instance) ask(ctx context.Context, path string, out any) error {
 }
 
 func (i *instance) Endpoint() protocol.Instance {
-	_, call := i.backend.config.tokens(i.key.Namespace, i.key.Name)
+	_, call := fetcherTokens(i.secret, i.key)
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	return protocol.Instance{ID: i.key.String(), Network: "tcp", Address: i.address, Token: call}
@@ -40,14 +40,10 @@ func (i *instance) Endpoint() protocol.Instance {
 
 func (i *instance) Load(ctx context.Context, load backend.Load) error {
 	spec, artifact := &load.Version.Spec, load.Version.Status.Artifact
-	scope := wire.Scope{Caller: spec.Key().String()}
-	for _, checksum := range artifact.Checksums() {
-		scope.Archives = append(scope.Archives, checksum.Sum)
-	}
 	request := podapi.Load{
 		State:     podapi.State{Version: load.Version.Name, Stamp: load.Stamp},
 		Namespace: spec.Namespace, Function: spec.Function, Entrypoint: spec.Entrypoint, Artifact: *artifact,
-		Secrets: load.Secrets, ConfigMaps: load.ConfigMaps, Token: wire.Delegate(i.backend.config.Token, scope),
+		Secrets: load.Secrets, ConfigMaps: load.ConfigMaps, Token: i.issueToken(load.Version),
 	}
 	if spec.Runtime.Language != "" {
 		request.Env = load.Env

@@ -29,6 +29,8 @@ type instance struct {
 	backend *Backend
 	key     types.NamespacedName
 	term    context.Context
+	// secret is the key that the tokens of its fetcher are derived from.
+	secret string
 	// ended is done once the runtime or the fetcher has exited, or the term is over.
 	ended         context.Context
 	end           context.CancelFunc
@@ -51,7 +53,7 @@ type instance struct {
 
 // track makes an instance. The caller holds the lock, and shows it its pod.
 func (b *Backend) track(key types.NamespacedName) *instance {
-	i := &instance{backend: b, key: key, term: b.term, changed: kube.NewSignal(), leaving: make(chan struct{}), done: make(chan struct{})}
+	i := &instance{backend: b, key: key, term: b.term, secret: b.config.Token, changed: kube.NewSignal(), leaving: make(chan struct{}), done: make(chan struct{})}
 	i.ended, i.end = context.WithCancel(b.term)
 	b.instances[key] = i
 	context.AfterFunc(i.ended, i.finish)

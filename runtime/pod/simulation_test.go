@@ -96,6 +96,9 @@ func (s *simulation) restart() []backend.Found {
 	ctx, cancel := context.WithCancel(s.Context())
 	s.backend, s.resign = newBackend(s.config, s, testOwner), cancel
 	s.backend.transport = s
+	s.backend.version = func(context.Context, string) (*v1.FunctionVersion, error) {
+		return helloLoad(nodeRuntime, nil).Version, nil
+	}
 	found, err := s.backend.Adopt(ctx)
 	if err != nil {
 		s.Fatal(err)

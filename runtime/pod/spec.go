@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"gitfn.dev/gitfn/internal/protocol"
@@ -103,11 +104,6 @@ func variables(load backend.Load) (env []corev1.EnvVar, from []corev1.EnvFromSou
 	return env, from
 }
 
-// tokens returns those of a pod: poolmgr's, and the routers'.
-func (c *Config) tokens(namespace, name string) (control, call string) {
-	return wire.Derive(c.Token, "control "+namespace+"/"+name), wire.Derive(c.Token, "call "+namespace+"/"+name)
-}
-
 // instancePod returns the pod of a generic instance. Equal arguments give equal pods.
 func (c *Config) instancePod(template backend.Template, name string, owner metav1.OwnerReference) (*corev1.Pod, error) {
 	var s shape
@@ -190,7 +186,7 @@ func (c *Config) runtime(s shape) (corev1.Container, error) {
 }
 
 func (c *Config) fetcher(runtime v1.Runtime, namespace, name string) corev1.Container {
-	control, call := c.tokens(namespace, name)
+	control, call := fetcherTokens(c.Token, types.NamespacedName{Namespace: namespace, Name: name})
 	config, _ := json.Marshal(podapi.Config{ // Strings and numbers always encode.
 		Runtime: runtime, ControlHash: podapi.Hash(control), CallHash: podapi.Hash(call),
 		StorageURL: c.StorageURL, RouterURL: c.RouterURL,

@@ -40,6 +40,8 @@ type Config struct {
 	Storage protocol.Storage
 	// Endpoint is where to serve protocol.Pool.
 	Endpoint wire.Endpoint
+	// PodTokens is nil unless the Backend runs pods.
+	PodTokens *wire.PodTokens
 	// Metrics and Log can be nil.
 	Metrics prometheus.Registerer
 	Log     *slog.Logger
@@ -123,7 +125,7 @@ func run(ctx context.Context, config Config, cluster cluster) error {
 		<-unadopted.Done() // A router's first list replaces the one that it serves from.
 	}
 
-	err := config.Endpoint.Serve(ctx, m.routes())
+	err := config.Endpoint.Serve(ctx, m.routes(config.PodTokens))
 	cancel()
 	m.close()
 	tasks.Wait()

@@ -15,8 +15,11 @@ import (
 	"gitfn.dev/gitfn/internal/wire"
 )
 
-func (m *manager) routes() http.Handler {
+func (m *manager) routes(pods *wire.PodTokens) http.Handler {
 	mux := http.NewServeMux()
+	if pods != nil {
+		mux.HandleFunc("GET "+wire.PodTokensPath, pods.ServeStream)
+	}
 	mux.HandleFunc("GET /instances", m.streamInstances)
 	mux.HandleFunc("GET /keys", m.streamKeys)
 	mux.Handle("POST /tap", wire.Handle(m.tap))

@@ -15,6 +15,9 @@ import (
 // authorize serves all of s to the parts, and to a pod what its token's scope covers.
 func authorize(endpoint wire.Endpoint, s store) http.Handler {
 	everything := routes(s)
+	if endpoint.Pods != nil {
+		everything.HandleFunc("PUT "+wire.PodTokensPath+"/{fingerprint}", endpoint.Pods.ServeVouch)
+	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		handler := everything
 		endpoint.AuthenticateScoped(

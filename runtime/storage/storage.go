@@ -64,7 +64,7 @@ func Run(ctx context.Context, config Config) error {
 	return wire.Serve(ctx, config.Endpoint.Listener, authorize(config.Endpoint, verified{s, cmp.Or(config.Log, slog.Default())}))
 }
 
-func routes(s store) http.Handler {
+func routes(s store) *http.ServeMux {
 	mux := http.NewServeMux()
 	object := func(method string, handle func(w http.ResponseWriter, r *http.Request, key string) error) {
 		mux.HandleFunc(method+" /objects/{key...}", func(w http.ResponseWriter, r *http.Request) {

@@ -18,7 +18,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"gitfn.dev/gitfn/internal/api"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/test/harness"
@@ -33,12 +32,12 @@ func instanceOf(b *testing.B, site *harness.Site) (instance protocol.Instance) {
 	}
 	// A pod wants a token, which poolmgr tells the routers.
 	cluster := harness.Connect(b)
-	key, err := cluster.Core.Secrets(harness.System).Get(b.Context(), "gitfn-key", metav1.GetOptions{})
+	key, err := cluster.Core.Secrets(harness.System).Get(b.Context(), "gitfn-key-router", metav1.GetOptions{})
 	check(b, err)
 	address := net.JoinHostPort(cluster.Pods(harness.System, harness.Part("poolmgr"))[0].Status.PodIP, "8890")
 	ctx, stop := context.WithCancel(b.Context())
 	defer stop()
-	err = protocol.Pool{Client: wire.Dial("http://"+address, string(key.Data[api.TokenKey]))}.Watch(ctx, func(update protocol.PoolUpdate) {
+	err = protocol.Pool{Client: wire.Dial("http://"+address, string(key.Data["to-poolmgr"]))}.Watch(ctx, func(update protocol.PoolUpdate) {
 		for _, version := range update.Versions {
 			if version.Version == answer.Header.Get(protocol.VersionHeader) {
 				instance = version.Ready[0]

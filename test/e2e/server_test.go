@@ -93,6 +93,9 @@ func TestASmallServerFromFirstStartToRestore(t *testing.T) {
 	want("POST", up.URL+"/hooks/pay", http.StatusOK, "https")
 	want("POST", on("api.fn.test")+"/hooks/default/main", http.StatusNotFound, "no route", "X-Gitlab-Token", "hook123")
 	token := up.Token()
+	if metrics := up.Get(up.AdminURL + "/metrics").Body; strings.Contains(metrics, "function=") || strings.Contains(metrics, "repository=") {
+		t.Errorf("a public server names its functions without a token:\n%s", metrics)
+	}
 	for _, path := range []string{"/", "/metrics", "/healthz", "/api/status", "/v2/functions", "/hooks/../api/retry", "/hooks/default/main/../../../api/retry"} {
 		for _, method := range []string{"GET", "POST"} {
 			want(method, up.URL+path, http.StatusNotFound, "no route", "Authorization", "Bearer "+token)

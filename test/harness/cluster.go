@@ -154,9 +154,12 @@ func (c *Cluster) Follow(repo *gitserver.Repo) *Site {
 // scrape returns the metrics of all parts, but for the series of other namespaces than this one.
 func (c *Cluster) scrape(namespace string) string {
 	var all []string
+	secret, err := c.Core.Secrets(System).Get(context.Background(), "gitfn-metrics", metav1.GetOptions{})
+	c.check(err)
 	for _, pod := range c.Pods(System, Part("")) {
 		if pod.DeletionTimestamp == nil {
-			text, err := c.Core.Pods(System).ProxyGet("http", pod.Name, "8889", "/metrics", nil).DoRaw(context.Background())
+			text, err := c.Core.RESTClient().Get().Namespace(System).Resource("pods").Name(pod.Name+":8889").SubResource("proxy").Suffix("metrics").
+				SetHeader("X-Gitfn-Token", string(secret.Data["token"])).DoRaw(context.Background())
 			c.check(err)
 			all = slices.AppendSeq(all, strings.Lines(string(text)))
 		}

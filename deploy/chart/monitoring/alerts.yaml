@@ -153,6 +153,13 @@ groups:
         annotations:
           summary: No reconciler of gitfn leads
           description: What is live serves, but no push is deployed. See its log.
+      - alert: GitfnMetricsWithheld
+        expr: max(gitfn_metrics_withheld) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Prometheus scrapes gitfn without its token
+          description: It gets no series of a Repository, function or trigger, so their alerts cannot fire. Send the token of `gitfn token --metrics`.
       - alert: GitfnCertificateEnding
         expr: max by (name) (gitfn_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
         for: 30m

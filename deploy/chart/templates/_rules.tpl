@@ -4,7 +4,7 @@ The ClusterRoles of poolmgr and the builder also own their pods, which go when t
 */}}
 {{- define "gitfn.rules" -}}
 {{- $kinds := include "gitfn.kinds" . }}
-{{- $key := `{apiGroups: [""], resources: [secrets], resourceNames: [gitfn-key], verbs: [get]}` }}
+{{- $key := `{apiGroups: [""], resources: [secrets], resourceNames: [gitfn-key-%s], verbs: [get]}` }}
 {{- $view := printf `{apiGroups: [gitfn.dev], resources: [%s], verbs: [get, list, watch]}` $kinds }}
 {{- $channels := `{apiGroups: [gitfn.dev], resources: [channels], verbs: [get, list, watch]}` }}
 {{- $releases := `{apiGroups: [gitfn.dev], resources: [releases, functionversions], verbs: [get]}` }}
@@ -12,18 +12,18 @@ router:
   cluster:
     - {{ $view }}
   own:
-    - {{ $key }}
+    - {{ printf $key "router" }}
     - {{ $channels }}
     - {{ $releases }}
 storage:
   own:
-    - {{ $key }}
+    - {{ printf $key "storage" }}
 timer:
   cluster:
     - {{ $view }}
     - {apiGroups: [gitfn.dev], resources: [timetriggers/status], verbs: [patch]}
   own:
-    - {{ $key }}
+    - {{ printf $key "timer" }}
     - {{ $channels }}
     - {{ $releases }}
     - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, create, update, delete]}
@@ -42,7 +42,7 @@ watcher:
     - {apiGroups: [{{ $name._1 | default "" | quote }}], resources: [{{ quote $name._0 }}], verbs: [list, watch]}
     {{- end }}
   own:
-    - {{ $key }}
+    - {{ printf $key "watcher" }}
     - {{ $channels }}
     - {{ $releases }}
     - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, create, update, patch, delete]}
@@ -52,7 +52,7 @@ queue:
     - {apiGroups: [gitfn.dev], resources: [messagequeuetriggers/status], verbs: [patch]}
     - {apiGroups: [""], resources: [secrets], verbs: [get]}
   own:
-    - {{ $key }}
+    - {{ printf $key "queue" }}
     - {{ $channels }}
     - {{ $releases }}
 builder:

@@ -15,7 +15,11 @@ spec:
     matchLabels: {app.kubernetes.io/name: gitfn}
   endpoints:
     {{- /* Without honorLabels, gitfn's own namespace would replace each function's. */}}
-    - {port: admin, path: /metrics, honorLabels: true, interval: {{ quote .Values.serviceMonitor.interval }}}
+    - port: admin
+      path: /metrics
+      honorLabels: true
+      interval: {{ quote .Values.serviceMonitor.interval }}
+      authorization: {credentials: {name: gitfn-metrics, key: token}}
 {{- end }}
 {{- if .Values.prometheusRule.enabled }}
 ---

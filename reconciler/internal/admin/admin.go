@@ -1,5 +1,5 @@
-// Package admin serves the admin listener: probes and metrics to anybody, and the
-// API of the client commands to those who have a token: all of it for the admin
+// Package admin serves the admin listener: probes to anybody, metrics as package scrape says,
+// and the API of the client commands to those who have a token: all of it for the admin
 // token, and a few routes for that of one Repository.
 package admin
 
@@ -13,7 +13,6 @@ import (
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/lru"
 
@@ -21,6 +20,7 @@ import (
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/live"
 	"gitfn.dev/gitfn/internal/protocol"
+	"gitfn.dev/gitfn/internal/scrape"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/reconciler/internal/dashboard"
 	"gitfn.dev/gitfn/reconciler/internal/journal"
@@ -63,6 +63,8 @@ type Config struct {
 	// Hooks and Objects check their callers themselves.
 	Hooks, Objects http.Handler
 	Metrics        prometheus.Gatherer
+	// PrivateMetrics is scrape.Handler's Private.
+	PrivateMetrics bool
 
 	// The rest is for the dashboard. SignIn and PublicURL can be empty.
 	SignIn    api.SignIn
@@ -124,6 +126,7 @@ func (s server) adminRoutes() map[string]http.HandlerFunc {
 	return map[string]http.HandlerFunc{
 		"POST /api/token":                  wire.Handle(s.issueToken),
 		"DELETE /api/token":                wire.Handle(s.revokeToken),
+		"POST /api/metrics-token":          wire.Handle(s.metricsToken),
 		"GET /api/functions/{name}":        wire.Handle(s.function),
 		"POST /api/publish/{topic}":        s.publish,
 		"GET /api/messages/{topic}":        s.messages,
@@ -164,7 +167,8 @@ func Handler(config Config) http.Handler {
 	session := serveRoutes(forbid("a session is good only for the dashboard; this needs a token"), s.viewRoutes(), s.actionRoutes())
 	viewing := serveRoutes(forbid("this session comes from a Repository's token, and can only look"), s.viewRoutes())
 
-	metrics, invoke := promhttp.HandlerFor(s.Metrics, promhttp.HandlerOpts{}), s.invoke()
+	metrics := scrape.Handler{Metrics: s.Metrics, Fingerprint: wire.Fingerprint(scrape.Token(s.Token)), Private: s.PrivateMetrics}
+	invoke := s.invoke()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 		switch path := r.URL.Path; {

@@ -14,6 +14,7 @@ import (
 
 	"gitfn.dev/gitfn/internal/api"
 	"gitfn.dev/gitfn/internal/release"
+	"gitfn.dev/gitfn/internal/scrape"
 	"gitfn.dev/gitfn/internal/wire"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
@@ -52,6 +53,10 @@ func (s server) issueToken(r *http.Request, _ wire.None) (api.Token, error) {
 func (s server) revokeToken(r *http.Request, _ wire.None) (wire.None, error) {
 	_, err := s.editSalt(r, func(annotations map[string]string) { delete(annotations, saltAnnotation) })
 	return wire.None{}, err
+}
+
+func (s server) metricsToken(*http.Request, wire.None) (api.Token, error) {
+	return api.Token{Token: scrape.Token(s.Token)}, nil
 }
 
 // editSalt returns once the cache, which tokens are checked against, shows the change.

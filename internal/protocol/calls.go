@@ -1,0 +1,55 @@
+package protocol
+
+import "gitfn.dev/gitfn/internal/wire"
+
+// The names of the parts.
+const (
+	BuilderPart    = "builder"
+	PoolmgrPart    = "poolmgr"
+	QueuePart      = "queue"
+	ReconcilerPart = "reconciler"
+	RouterPart     = "router"
+	StoragePart    = "storage"
+	TimerPart      = "timer"
+	WatcherPart    = "watcher"
+)
+
+// Parts lists them all.
+var Parts = []string{BuilderPart, PoolmgrPart, QueuePart, ReconcilerPart, RouterPart, StoragePart, TimerPart, WatcherPart}
+
+// Calls says, for each part that is called, which parts may ask what of it. Every other
+// call gets 403, under `gitfn up` as on a cluster. Each part already has a token for
+// each other one, so a new call needs only its entry here.
+//
+// The reconciler may ask everything, since it makes all the tokens.
+var Calls = map[string]wire.Calls{
+	BuilderPart: {
+		ReconcilerPart: {"/"},
+	},
+	PoolmgrPart: {
+		ReconcilerPart: {"/"},
+		RouterPart:     {"GET /instances", "GET /keys", "POST /tap", "GET " + wire.PodTokensPath},
+		StoragePart:    {"GET " + wire.PodTokensPath},
+	},
+	QueuePart: {
+		ReconcilerPart: {"/"},
+	},
+	RouterPart: {
+		ReconcilerPart: {"/"},
+		QueuePart:      {FunctionsPrefix},
+		TimerPart:      {FunctionsPrefix},
+		WatcherPart:    {FunctionsPrefix},
+	},
+	StoragePart: {
+		ReconcilerPart: {"/"},
+		BuilderPart: {
+			"GET /objects/" + ArchivePrefix, "PUT /objects/" + ArchivePrefix,
+			"GET /objects/" + BuildPrefix, "PUT /objects/" + BuildPrefix,
+			"POST /renew", "PUT " + wire.PodTokensPath,
+		},
+		PoolmgrPart: {"GET /objects/" + ArchivePrefix, "GET /objects/" + LogPrefix, "PUT /objects/" + LogPrefix},
+	},
+	TimerPart: {
+		ReconcilerPart: {"/"},
+	},
+}
