@@ -9,6 +9,7 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"sync"
@@ -21,11 +22,11 @@ import (
 	"k8s.io/client-go/rest"
 
 	"gitfn.dev/gitfn/internal/api"
+	"gitfn.dev/gitfn/internal/drain"
 	"gitfn.dev/gitfn/internal/grants"
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/live"
 	"gitfn.dev/gitfn/internal/protocol"
-	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/reconciler/internal/admin"
 	"gitfn.dev/gitfn/reconciler/internal/collector"
 	"gitfn.dev/gitfn/reconciler/internal/journal"
@@ -144,11 +145,12 @@ func Run(ctx context.Context, config Config) error {
 		return nil
 	})
 	group.Go(func() error {
-		return wire.Serve(ctx, r.Admin, admin.Handler(admin.Config{
+		handler := admin.Handler(admin.Config{
 			Token: r.AdminToken, Syncs: r, Cluster: r.Cluster, View: r.View, Pool: r.Pool, Router: r.Router.Any(), Timer: r.Timer, Queue: r.Queue,
 			SignIn: r.SignIn, PublicURL: r.PublicURL, Journal: r.journal, Traffic: sampler,
 			Hooks: r.hooks(), Objects: r.objectAPI(), Metrics: r.Metrics, PrivateMetrics: r.PrivateMetrics,
-		}))
+		})
+		return drain.Serve(ctx, &http.Server{Handler: handler, ReadHeaderTimeout: 30 * time.Second}, r.Admin)
 	})
 	if r.OnReady != nil {
 		group.Go(func() error {

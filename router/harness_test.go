@@ -116,6 +116,9 @@ func (p *fakePool) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusServiceUnavailable)
 		return
 	}
+	if r.URL.Path == "/background" {
+		return
+	}
 	if r.URL.Path == "/tap" {
 		wire.Handle(func(_ *http.Request, tap protocol.Tap) (wire.None, error) {
 			p.mu.Lock()

@@ -25,6 +25,8 @@ func (rt *router) invoke(req *request, to live.Target, path string, params []rou
 	call := proxy.NewCall(req.w, req.Request, path+req.query, to.Limits.Timeout)
 	defer call.Close()
 	req.stamp(call, to, params)
+	open := rt.open.beginCall(req.start)
+	defer open.end()
 
 	slot, err := rt.send(req, call, to)
 	if err != nil {
@@ -38,6 +40,7 @@ func (rt *router) invoke(req *request, to live.Target, path string, params []rou
 		return
 	}
 	req.count(req.status)
+	open.answered(rt.patience.stream)
 	defer slot.Release()
 	err = call.Relay(slot.Release)
 	if req.relayed = call.Relayed(); err != nil {

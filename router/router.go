@@ -25,6 +25,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.opentelemetry.io/otel/trace"
 
+	"gitfn.dev/gitfn/internal/drain"
 	"gitfn.dev/gitfn/internal/live"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
@@ -47,10 +48,13 @@ type Config struct {
 	// Ready, if set, is called once the router has a table and poolmgr's list of
 	// instances, or has waited 5 seconds for the list.
 	Ready func()
-	// Notice is how long the router goes on accepting after ctx has ended, so
-	// that whatever sends it traffic can learn that it is leaving.
+	// Sole says that no other router takes over from this one, and that the instances stop
+	// with it. After ctx has ended, it goes on accepting until the work that was open has ended.
+	Sole bool
+	// Notice is how long any other router goes on accepting, so that whatever
+	// sends it traffic can learn that it is leaving.
 	Notice time.Duration
-	// Drain is how long open requests then get. Default 30 s.
+	// Drain is how long open requests get once the router has stopped accepting. Default 5 s.
 	Drain time.Duration
 	// Limits that are zero have their defaults.
 	Limits  Limits
@@ -79,7 +83,9 @@ func DefaultLimits() Limits {
 
 // patience is how long a router waits for things.
 type patience struct {
-	// drain is for open requests, when the router stops.
+	// stream is for the streams that are open when a sole router is told to stop.
+	stream time.Duration
+	// drain is for open requests, once the router has stopped accepting.
 	drain time.Duration
 	// table is for a table that a request needs, and the router has yet to get.
 	table time.Duration
@@ -92,7 +98,10 @@ type patience struct {
 	pool time.Duration
 }
 
-var defaultPatience = patience{drain: 30 * time.Second, table: 5 * time.Second, instance: time.Minute, choosy: time.Second, pool: 5 * time.Second}
+var defaultPatience = patience{
+	stream: 30 * time.Second, drain: 5 * time.Second, table: 5 * time.Second,
+	instance: time.Minute, choosy: time.Second, pool: 5 * time.Second,
+}
 
 type router struct {
 	limits   Limits
@@ -106,17 +115,15 @@ type router struct {
 	fallback  *fallback
 	tracer    trace.Tracer
 	accessLog *accessLog
-	// leaving is set from when the notice begins.
-	leaving atomic.Bool
-	// open counts requests itself, as http.Server loses sight of WebSockets.
-	open atomic.Int64
+	open      openRequests
+	// background waits for the work in waitUntil. It is nil if the instances outlive the router.
+	background func(context.Context) error
 	// stopping is closed when the drain begins.
 	stopping chan struct{}
 }
 
-// Run serves both listeners until ctx ends and the Notice has passed. Then it
-// stops accepting, gives open requests 30 seconds to finish, and returns nil.
-// They may still need instances, so poolmgr should run until then.
+// Run serves both listeners until ctx ends, then stops as Config says, and returns nil.
+// Requests may need instances to the last, so poolmgr should run until then.
 func Run(ctx context.Context, cfg Config) error { return run(ctx, cfg, defaultPatience) }
 
 func run(ctx context.Context, cfg Config, patience patience) error {
@@ -151,30 +158,35 @@ func run(ctx context.Context, cfg Config, patience patience) error {
 	if cfg.Front != nil {
 		routes = cfg.Front(routes)
 	}
-	public := rt.newServer(running, routes)
+	public := drain.New(rt.newServer(running, routes), cfg.Public)
 	internal := rt.newServer(running, cfg.Internal.AuthenticateScoped(http.HandlerFunc(rt.serveInternal), asCaller))
 	var tasks sync.WaitGroup
 	ended := make(chan error, 2)
 	tasks.Go(func() { cfg.View.Follow(running, rt.publish) })
 	tasks.Go(func() { rt.balancer.Run(running, cfg.Pool) })
-	tasks.Go(func() { ended <- fmt.Errorf("public listener: %w", public.Serve(cfg.Public)) })
+	tasks.Go(func() { ended <- fmt.Errorf("public listener: %w", public.Serve()) })
 	tasks.Go(func() { ended <- fmt.Errorf("internal listener: %w", internal.Serve(cfg.Internal.Listener)) })
 	if cfg.Ready != nil {
 		tasks.Go(func() { rt.announce(running, empty.replaced, cfg.Ready) })
 	}
 
 	var err error
+	cutStreams := false
 	select {
 	case <-ctx.Done():
-		rt.leaving.Store(true)
+		rt.open.signalled.Store(new(time.Now()))
+		if cfg.Sole {
+			rt.background = cfg.Pool.AwaitBackground
+			cutStreams = rt.finishOpenWork(running, public)
+		}
 		time.Sleep(cfg.Notice)
 	case err = <-ended:
 	}
-	rt.drain(public, internal)
+	rt.drain(running, public, internal, cutStreams)
 	cut()
 	_, _ = public.Close(), internal.Close()
 	tasks.Wait()
-	rt.awaitIdle(time.Second)
+	drain.Until(time.Second, func() bool { return rt.open.total() == 0 })
 	if ctx.Err() != nil && errors.Is(err, net.ErrClosed) {
 		return nil
 	}
@@ -198,15 +210,7 @@ func (rt *router) announce(ctx context.Context, firstTable <-chan struct{}, read
 
 func (rt *router) newServer(ctx context.Context, handler http.Handler) *http.Server {
 	return &http.Server{
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			rt.open.Add(1)
-			defer rt.open.Add(-1)
-			// Closing an idle connection could cross its next request. This way, the caller closes it.
-			if rt.leaving.Load() && r.Header["Upgrade"] == nil {
-				w.Header().Set("Connection", "close")
-			}
-			handler.ServeHTTP(w, r)
-		}),
+		Handler:     rt.open.count(handler),
 		BaseContext: func(net.Listener) context.Context { return ctx },
 		// The handlers hold the exact limit, since net/http's refusal does not name it.
 		MaxHeaderBytes:    rt.limits.HeaderBytes + 1<<20,
@@ -228,33 +232,6 @@ func (l serverLog) Write(line []byte) (int, error) {
 		l.Warn(text)
 	}
 	return len(line), nil
-}
-
-// drain lets open requests finish. The internal listener stays open meanwhile,
-// because their functions may call others.
-func (rt *router) drain(public, internal *http.Server) {
-	close(rt.stopping)
-	flushing, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	var servers sync.WaitGroup
-	servers.Go(func() { _ = public.Shutdown(flushing) })
-	if open := rt.awaitIdle(rt.patience.drain); open > 0 {
-		rt.log.Warn("cutting off requests that did not finish in time", "requests", open, "after", rt.patience.drain)
-		cancel()
-	}
-	servers.Go(func() { _ = internal.Shutdown(flushing) })
-	// Only the last bytes of answers are left. Shutdown alone would also wait
-	// for connections on which a caller has sent nothing.
-	defer time.AfterFunc(time.Second, cancel).Stop()
-	servers.Wait()
-}
-
-// awaitIdle waits for open requests to end, and returns how many have not.
-func (rt *router) awaitIdle(limit time.Duration) int64 {
-	for deadline := time.Now().Add(limit); rt.open.Load() > 0 && time.Now().Before(deadline); {
-		time.Sleep(5 * time.Millisecond)
-	}
-	return rt.open.Load()
 }
 
 // publish makes a State the one that new requests see.

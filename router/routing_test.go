@@ -260,7 +260,7 @@ func TestMetricsFollowFunctions(t *testing.T) {
 
 func TestStoppingLetsOpenRequestsFinish(t *testing.T) {
 	commit := group("1", "f /f", "cold /cold", "db Internal /db")
-	g := start(t, commit)
+	g := start(t, commit, func(c *Config, _ *patience) { c.Drain = generous })
 	gt := g.gate()
 	g.serve(gt.handler("f"))
 	running, waiting := g.getLater("/f"), g.getLater("/cold")
@@ -276,7 +276,7 @@ func TestStoppingLetsOpenRequestsFinish(t *testing.T) {
 	g.list("db-1", g.instance("db", say("db")))
 	g.wantBody(receive(t, waiting), "cold")
 	g.wantBody(g.inside("GET /db", "X-Gitfn-Caller: default/f"), "db")
-	g.wantError(g.inside("GET /functions/default/db"), 503, "stopping")
+	poll.Until(t, "triggers are turned away", func() bool { return g.inside("GET /functions/default/db").status == 503 })
 	gt.open(1)
 	g.wantBody(receive(t, running), "f")
 	receive(t, g.stopped)

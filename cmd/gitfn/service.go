@@ -19,13 +19,18 @@ import (
 var userName = regexp.MustCompile(`^[a-zA-Z_][a-zA-Z0-9_-]{0,30}$`)
 
 func serviceCommand() *cobra.Command {
-	const example = "  gitfn service print git@example.com:team/app.git --domain fn.example.com | sudo tee /etc/systemd/system/gitfn.service"
+	const example = "  gitfn service print git@example.com:team/app.git --domain fn.example.com | sudo tee /etc/systemd/system/gitfn.service\n" +
+		"  gitfn service print git@example.com:team/app.git --domain fn.example.com --socket | sudo tee /etc/systemd/system/gitfn.socket"
 	var o upOptions
 	var user string
+	var socket bool
 	printUnit := &cobra.Command{
 		Use:   "print [SOURCE]",
-		Short: "Print a systemd unit that runs gitfn up",
+		Short: "Print the systemd units that run gitfn up",
 		Long: `Print a systemd unit that runs this gitfn with the same SOURCE and flags as gitfn up. It installs nothing.
+
+With --socket it prints a second unit, which holds the ports so that a restart refuses no caller.
+Give both the same flags, and the same name: gitfn.service and gitfn.socket.
 
 The data directory defaults to ` + systemd.Data + `. Put variables such as GITFN_WEBHOOK_SECRET in ` + systemd.Variables + `.`,
 		Example: example,
@@ -39,6 +44,9 @@ The data directory defaults to ` + systemd.Data + `. Put variables such as GITFN
 				return err
 			}
 			unit, err := systemd.Unit(user, command, servicePath())
+			if socket {
+				unit, err = systemd.SocketUnit(o.addresses(cmd.Flags()))
+			}
 			if err != nil {
 				return err
 			}
@@ -47,6 +55,7 @@ The data directory defaults to ` + systemd.Data + `. Put variables such as GITFN
 		},
 	}
 	printUnit.Flags().StringVar(&user, "user", "gitfn", "user to run as, which whoever can push can act as")
+	printUnit.Flags().BoolVar(&socket, "socket", false, "print the socket unit instead of the service")
 	o.addFlags(printUnit.Flags())
 	data := printUnit.Flags().Lookup("data")
 	o.data, data.DefValue, data.Usage = systemd.Data, systemd.Data, "data directory"
@@ -86,7 +95,7 @@ func (o *upOptions) commandLine(flags *pflag.FlagSet, args []string) ([]string, 
 		} else if value != "" && (flag.Name == "repository" || flag.Name == "acme-ca" || flag.Name == "access-log" && value != "-") {
 			value = absolute(value)
 		}
-		if flag.Name != "user" && flag.Name != "data" {
+		if flag.Name != "user" && flag.Name != "socket" && flag.Name != "data" {
 			command = append(command, "--"+flag.Name+"="+value)
 		}
 	})

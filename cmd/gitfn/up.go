@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -18,6 +19,7 @@ import (
 
 	"gitfn.dev/gitfn/cmd/gitfn/internal/console"
 	"gitfn.dev/gitfn/cmd/gitfn/internal/local"
+	"gitfn.dev/gitfn/cmd/gitfn/internal/systemd"
 	"gitfn.dev/gitfn/internal/api"
 	"gitfn.dev/gitfn/router"
 	"gitfn.dev/gitfn/specs"
@@ -38,6 +40,8 @@ type upOptions struct {
 	verbose                   int
 	specLimits                specs.Limits
 	requestLimits             router.Limits
+	// inherited holds the listeners that systemd has passed, by their flags.
+	inherited map[string]net.Listener
 	// progress shares the terminal with the log.
 	progress *console.Progress
 	// spec holds the flags that set a field of the Repository.
@@ -98,8 +102,16 @@ func (o *upOptions) addFlags(flags *pflag.FlagSet) {
 }
 
 func (o *upOptions) run(ctx context.Context, flags *pflag.FlagSet, args []string) error {
+	// This comes first, so that no child process can inherit the sockets.
+	sockets, err := systemd.Sockets()
+	if err != nil {
+		return err
+	}
 	repository, source, err := o.repository(flags, args)
 	if err != nil {
+		return err
+	}
+	if o.inherited, err = systemd.Match(sockets, o.addresses(flags)); err != nil {
 		return err
 	}
 	if o.data == "" {

@@ -2,8 +2,8 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"crypto/x509"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -87,22 +87,22 @@ func (o *upOptions) setDomain(flags *pflag.FlagSet, previews *v1.Previews) (err 
 type front struct {
 	listener net.Listener
 	url      string
-	// wrap and parts are nil without a domain.
-	wrap  func(http.Handler) http.Handler
-	parts []part
+	// wrap is nil without a domain.
+	wrap func(http.Handler) http.Handler
+	run  part
 }
 
-func (o *upOptions) front(public, admin net.Listener, cluster *kube.Cluster, view *live.View, metrics prometheus.Registerer, log *slog.Logger) (f front, err error) {
+func (o *upOptions) front(sockets listeners, cluster *kube.Cluster, view *live.View, metrics prometheus.Registerer, log *slog.Logger) front {
 	config := o.https.config
 	if len(config.Domains) == 0 {
-		return front{listener: public, url: urlOf(public)}, nil
-	}
-	if o.https.httpListen != "" {
-		if config.HTTP, err = listen(o.https.httpListen, "--http-listen"); err != nil {
-			return f, fmt.Errorf("%w, or an empty one for none", err)
+		idle := func(ctx context.Context) error {
+			<-ctx.Done()
+			return nil
 		}
+		return front{listener: sockets.public, url: urlOf(sockets.public), run: idle}
 	}
-	config.HTTPS, config.Dir, config.View, config.Metrics, config.Log = public, filepath.Join(o.data, "certificates"), view, metrics, log
+	config.HTTPS, config.HTTP = sockets.public, sockets.http
+	config.Dir, config.View, config.Metrics, config.Log = filepath.Join(o.data, "certificates"), view, metrics, log
 	server := domain.New(config)
-	return front{server.Listener(), server.URL(), server.Hooks(cluster.Cache, urlOf(admin)), []part{server.Run}}, nil
+	return front{server.Listener(), server.URL(), server.Hooks(cluster.Cache, urlOf(sockets.admin)), server.Run}
 }

@@ -36,16 +36,12 @@ func (o *upOptions) serve(ctx context.Context, repository *v1.Repository, source
 		return err
 	}
 	defer func() { err = errors.Join(err, plane.Close()) }()
-	public, err := listen(o.listen, "--listen")
+	sockets, err := o.openListeners()
 	if err != nil {
 		return err
 	}
-	defer public.Close()
-	admin, err := listen(o.adminListen, "--admin-listen")
-	if err != nil {
-		return err
-	}
-	defer admin.Close()
+	defer sockets.close()
+	admin := sockets.admin
 
 	// The parts need their watches while they drain.
 	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
@@ -69,10 +65,7 @@ func (o *upOptions) serve(ctx context.Context, repository *v1.Repository, source
 	}
 
 	metrics := newRegistry()
-	front, err := o.front(public, admin, cluster, view, metrics, log)
-	if err != nil {
-		return err
-	}
+	front := o.front(sockets, cluster, view, metrics, log)
 	storageEnd, storageWire := inMemory(protocol.StoragePart)
 	builderEnd, builderWire := inMemory(protocol.BuilderPart)
 	poolEnd, poolWire := inMemory(protocol.PoolmgrPart)
@@ -95,17 +88,17 @@ func (o *upOptions) serve(ctx context.Context, repository *v1.Repository, source
 	defer context.AfterFunc(ctx, func() { log.Info("stopping, once open requests have ended; a second signal stops at once") })()
 	defer kube.Background(ctx, func(ctx context.Context) { showFirstSync(ctx, urlOf(admin), token, o.progress) })()
 	return runStages(ctx,
-		front.parts,
 		[]part{
 			with(observedRouter(o.accessLog), router.Config{
 				View: view, Pool: protocol.Pool{Client: poolEnd.As(protocol.RouterPart)}, Public: front.listener, Front: front.wrap, Internal: routerEnd,
+				Sole:     true,
 				Fallback: o.fallback.url, Proxies: o.proxies, Limits: o.requestLimits, Metrics: metrics, Log: log,
 			}),
 			with(timer.Run, timer.Config{View: view, Cluster: cluster, Router: routerAs(protocol.TimerPart), Endpoint: timerEnd, Metrics: metrics, Log: log}),
 			with(watcher.Run, watcher.Config{View: view, Cluster: cluster, REST: plane.Config(), Router: routerAs(protocol.WatcherPart), Metrics: metrics, Log: log}),
 			with(queue.Run, queue.Config{View: view, Cluster: cluster, Router: routerAs(protocol.QueuePart), Dir: filepath.Join(o.data, "queue"), Endpoint: queueEnd, Metrics: metrics, Log: log}),
 		},
-		[]part{with(reconciler.Run, reconciler.Config{
+		[]part{front.run, with(reconciler.Run, reconciler.Config{
 			Cluster: cluster, REST: plane.Config(), View: view,
 			Storage: toStorage, Builder: protocol.Builder{Client: builderWire}, Pool: toPool, Router: toRouter, Timer: protocol.Timer{Client: timerWire},
 			Queue: protocol.Queue{Client: queueWire}, Admin: admin, AdminToken: token, SignIn: signIn, PublicURL: front.url,

@@ -28,7 +28,7 @@ var Calls = map[string]wire.Calls{
 	},
 	PoolmgrPart: {
 		ReconcilerPart: {"/"},
-		RouterPart:     {"GET /instances", "GET /keys", "POST /tap", "GET " + wire.PodTokensPath},
+		RouterPart:     {"GET /instances", "GET /keys", "POST /tap", "POST /background", "GET " + wire.PodTokensPath},
 		StoragePart:    {"GET " + wire.PodTokensPath},
 	},
 	QueuePart: {

@@ -117,6 +117,12 @@ func (p Pool) Prepare(ctx context.Context, preparation Preparation) (prepared Pr
 	return prepared, err
 }
 
+// AwaitBackground returns once the work that functions have handed to waitUntil so far has
+// ended, or has used up their timeouts. It is for instances on poolmgr's own machine.
+func (p Pool) AwaitBackground(ctx context.Context) error {
+	return p.Call(ctx, http.MethodPost, "/background", nil, nil)
+}
+
 // LoadFailure says why a function that is live gets no new instance.
 type LoadFailure struct {
 	Function types.NamespacedName `json:"function"`

@@ -18,7 +18,9 @@ type Up struct {
 	*Site
 	// Args follows `gitfn up`, and Env is added to its environment. Both can be changed between starts.
 	Args, Env []string
-	Data      string
+	// Launch, if set, can change the command of each start.
+	Launch func(*exec.Cmd)
+	Data   string
 	// AdminURL, like URL, is that of the current run.
 	AdminURL string
 
@@ -70,6 +72,9 @@ func (u *Up) Start() *Up {
 	cmd, exited := u.Command(slices.Concat([]string{"up", "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"}, u.Args)...), make(chan struct{})
 	cmd.Env = append(cmd.Env, u.Env...)
 	cmd.Stdout, cmd.Stderr = logWriter{u}, logWriter{u}
+	if u.Launch != nil {
+		u.Launch(cmd)
+	}
 	if err := cmd.Start(); err != nil {
 		u.t.Fatal(err)
 	}

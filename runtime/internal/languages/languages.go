@@ -12,6 +12,7 @@
 //	                     body, 500 with the error's text, or 409 after the first load
 //	POST /specialize     the same, for the file /userfunc/user
 //	POST /drain          200, once no request is open
+//	POST /background     200, once the work handed to waitUntil so far has ended (Node only)
 package languages
 
 import (

@@ -26,6 +26,7 @@ import (
 	"golang.org/x/crypto/acme"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"gitfn.dev/gitfn/internal/drain"
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/live"
 	"gitfn.dev/gitfn/internal/wire"
@@ -188,8 +189,7 @@ func (s *Server) Run(ctx context.Context) error {
 		return nil
 	}
 	server := &http.Server{Handler: http.HandlerFunc(s.serveHTTP), ReadTimeout: 30 * time.Second, WriteTimeout: 30 * time.Second, MaxHeaderBytes: 64 << 10}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.Serve(s.config.HTTP); !errors.Is(err, http.ErrServerClosed) {
+	if err := drain.Serve(ctx, server, s.config.HTTP); err != nil {
 		return fmt.Errorf("HTTP listener: %w", err)
 	}
 	return nil

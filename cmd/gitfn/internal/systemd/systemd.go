@@ -1,4 +1,4 @@
-// Package systemd writes the unit that runs `gitfn up`.
+// Package systemd writes the units that run `gitfn up`, and takes the sockets that they pass to it.
 package systemd
 
 import (
@@ -18,8 +18,10 @@ const (
 
 const unit = `[Unit]
 Description=gitfn
-Wants=network-online.target
-After=network-online.target
+# The socket unit, from "gitfn service print --socket", holds callers during a restart.
+# Without it, gitfn opens its ports itself.
+Wants=network-online.target %%N.socket
+After=network-online.target %%N.socket
 
 [Service]
 Type=exec
@@ -31,9 +33,12 @@ StateDirectory=gitfn
 StateDirectoryMode=0700
 Restart=always
 RestartSec=2
-# gitfn stops its functions itself, once their requests have ended.
+# gitfn stops its functions itself. It serves on until the open calls have ended, and
+# their functions' timeouts bound that wait.
 KillMode=mixed
-TimeoutStopSec=90
+TimeoutStopSec=infinity
+# gitfn puts its functions in cgroups of their own.
+Delegate=yes
 # A function that runs out of memory must not take the rest with it.
 OOMPolicy=continue
 LimitNOFILE=65536
@@ -41,12 +46,42 @@ AmbientCapabilities=CAP_NET_BIND_SERVICE
 CapabilityBoundingSet=CAP_NET_BIND_SERVICE
 NoNewPrivileges=yes
 ProtectSystem=full
-ProtectKernelTunables=yes
 ProtectKernelModules=yes
 
 [Install]
 WantedBy=multi-user.target
 `
+
+const socketUnit = `[Unit]
+Description=gitfn's listeners
+
+[Socket]
+%sBindIPv6Only=both
+FreeBind=yes
+
+[Install]
+WantedBy=sockets.target
+`
+
+// SocketUnit returns the unit that listens for the service of the same name.
+func SocketUnit(addresses []Address) (string, error) {
+	var lines string
+	for _, address := range addresses {
+		resolved, err := address.resolve()
+		if err != nil {
+			return "", err
+		}
+		if resolved.Port == 0 {
+			return "", fmt.Errorf("%s: a socket unit needs a fixed port; name one", address.Flag)
+		}
+		listen := resolved.String()
+		if isWildcard(resolved.IP) {
+			listen = strconv.Itoa(resolved.Port)
+		}
+		lines += "ListenStream=" + listen + "\n"
+	}
+	return fmt.Sprintf(socketUnit, lines), nil
+}
 
 // Unit returns a service that runs a command as a user, with those folders as its PATH.
 func Unit(user string, command, path []string) (string, error) {

@@ -1,6 +1,7 @@
 package systemd
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -27,6 +28,31 @@ func TestSystemdReadsTheUnitAsItIsMeant(t *testing.T) {
 	for _, want := range []string{`up "a b" "--x=\\\"%h\"" "--y=\$\$HOME" "--z=1\nUser=root"`, "Environment: PATH=/a b:/bin", "User: gitfn"} {
 		if !strings.Contains(string(output), want) {
 			t.Errorf("systemd's reading lacks %s:\n%s", want, output)
+		}
+	}
+}
+
+func TestSystemdReadsTheSocketUnit(t *testing.T) {
+	analyze, dir := need.Tool(t, "systemd-analyze"), t.TempDir()
+	service, serviceErr := Unit("gitfn", []string{"/bin/true"}, []string{"/bin"})
+	socket, socketErr := SocketUnit([]Address{{Value: ":443"}, {Value: "[::1]:8889"}, {Value: "192.0.2.1:http"}})
+	serviceFile, socketFile := filepath.Join(dir, "shop.service"), filepath.Join(dir, "shop.socket")
+	err := errors.Join(serviceErr, socketErr, os.WriteFile(serviceFile, []byte(service), 0o644), os.WriteFile(socketFile, []byte(socket), 0o644))
+	if err != nil {
+		t.Fatal(err)
+	}
+	dump := exec.Command(analyze, "verify", serviceFile, socketFile)
+	dump.Env = append(os.Environ(), "SYSTEMD_LOG_LEVEL=debug")
+	output, err := dump.Output()
+	for _, want := range []string{
+		"ListenStream: [::]:443", "ListenStream: [::1]:8889", "ListenStream: 192.0.2.1:80",
+		"Triggers: shop.service", "Wants: shop.socket", "Delegate: yes", "OOMPolicy: continue",
+		"TimeoutStopSec: infinity",
+		// With this, a user namespace could not mount a /proc of its own.
+		"ProtectKernelTunables: no",
+	} {
+		if err != nil || !strings.Contains(string(output), want) {
+			t.Errorf("systemd's reading lacks %s (%v):\n%s", want, err, output)
 		}
 	}
 }

@@ -19,6 +19,11 @@ class Gate {
     this.#admit();
   }
 
+  /** Counts a request again that has left, whatever the limit. It must lead to leave(). */
+  reenter() {
+    this.#open++;
+  }
+
   leave() {
     this.#open--;
     this.#admit();

@@ -2,6 +2,7 @@
 "use strict";
 
 const { Readable } = require("node:stream");
+const { newWaitUntil } = require("./background.cjs");
 
 /**
  * Serves one request. It settles when the function's own work is done, and
@@ -9,8 +10,12 @@ const { Readable } = require("node:stream");
  * @callback Handler
  * @param {import("./context.cjs").Request} request
  * @param {import("./context.cjs").Response} response
+ * @param {() => void} hold keeps the request open until release is called
+ * @param {() => void} release
  * @returns {Promise<void>}
  */
+
+/** @typedef {(request: import("./context.cjs").Request, response: import("./context.cjs").Response) => Promise<void>} PlainHandler */
 
 /**
  * @param {import("./load.cjs").Exported} exported
@@ -18,10 +23,11 @@ const { Readable } = require("node:stream");
  */
 function adapt(exported) {
   if (typeof exported !== "function") return fetchForm(exported);
-  const plain = exported.length < 2 ? returnForm(exported) : callbackForm(exported);
+  const form = exported.length < 2 ? returnForm : callbackForm;
+  const plain = form(exported);
   return (request, response) => {
     if (request.isUpgrade && request.headers.upgrade?.toLowerCase() === "websocket") {
-      return require("./websocket.cjs").accept(request, response, exported);
+      return require("./upgrade.cjs").serveUpgrade(request, response, exported, form);
     }
     return request.hasBody ? request.readBody().then(() => plain(request, response)) : plain(request, response);
   };
@@ -30,7 +36,7 @@ function adapt(exported) {
 /**
  * fn(context) returns {status, body, headers}, or answers through context.response.
  * @param {Function} fn
- * @returns {Handler}
+ * @returns {PlainHandler}
  */
 function returnForm(fn) {
   return async (request, response) => {
@@ -47,7 +53,7 @@ function returnForm(fn) {
 /**
  * fn(context, callback) calls callback(status, body, headers).
  * @param {Function} fn
- * @returns {Handler}
+ * @returns {PlainHandler}
  */
 function callbackForm(fn) {
   return async (request, response) => {
@@ -85,7 +91,7 @@ function answer(response, status = response.statusCode, body, headers) {
  */
 function fetchForm(exported) {
   const { Request: StandardRequest } = globalThis; // Node loads it on first use, which is better now than in a request.
-  return async (request, response) => {
+  return async (request, response, hold, release) => {
     const { method, rawHeaders } = request;
     const gone = new AbortController();
     response.on("close", () => {
@@ -101,13 +107,9 @@ function fetchForm(exported) {
     });
     for (let i = 0; i < rawHeaders.length; i += 2) standard.headers.append(rawHeaders[i], rawHeaders[i + 1]);
 
-    /** @type {Promise<unknown>[]} */
-    const background = [];
-    const waitUntil = (/** @type {unknown} */ work) => void background.push(Promise.resolve(work).catch(console.error));
-    const result = await exported.fetch(standard, process.env, { waitUntil });
+    const result = await exported.fetch(standard, process.env, { waitUntil: newWaitUntil(hold, release) });
     if (result?.[Symbol.toStringTag] !== "Response") throw new TypeError("fetch() gave no answer; return a Response");
     sendStandard(result, response);
-    for (const work of background) await work;
   };
 }
 

@@ -3,6 +3,7 @@
 "use strict";
 
 const http = require("node:http");
+const { backgroundSettled } = require("./background.cjs");
 const { Request, Response } = require("./context.cjs");
 const { Gate } = require("./gate.cjs");
 const { adapt } = require("./handlers.cjs");
@@ -32,11 +33,12 @@ function serve(request, response) {
       queueMicrotask(() => gate.leave());
       return;
     }
-    // A handler can outlast its caller, and a stream its handler.
+    // A handler can outlast its caller, a stream its handler, and work in waitUntil both.
     let holders = 2;
     const release = () => void (--holders === 0 && gate.leave());
+    const hold = () => void (holders++ === 0 && gate.reenter());
     response.on("close", release).on("error", console.error);
-    call(request, response).then(release, (error) => {
+    call(request, response, hold, release).then(release, (error) => {
       response.fail(error);
       release();
     });
@@ -53,6 +55,9 @@ async function control(request, response) {
       return response.end();
     case "POST /drain":
       return gate.whenEmpty(() => response.end());
+    case "POST /background":
+      await backgroundSettled();
+      return response.end();
     case "POST /specialize":
       return specialize({ filepath: "/userfunc/user" }, response);
     case "POST /v2/specialize":
@@ -99,6 +104,7 @@ server.on("upgrade", (request, connection, head) => {
   const socket = /** @type {import("node:net").Socket} */ (connection);
   const response = new Response(request);
   socket.on("error", () => {}); // "close" follows.
+  socket.on("end", () => socket.destroySoon());
   socket.unshift(head);
   response.assignSocket(socket);
   response.shouldKeepAlive = false;

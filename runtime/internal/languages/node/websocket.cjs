@@ -14,37 +14,14 @@ const closeWaitMs = 5000;
 const clients = new Set();
 
 /**
- * Completes the handshake, and calls fn(ws, clients).
- * @param {import("./context.cjs").Request} request
- * @param {import("./context.cjs").Response} response
- * @param {Function} fn
+ * Until its first use completes the handshake, it also is the context of an HTTP handler.
  */
-async function accept(request, response, fn) {
-  const { socket, headers } = request;
-  const key = headers["sec-websocket-key"];
-  if (!key || headers["sec-websocket-version"] !== "13") {
-    response.status(400).set("Sec-WebSocket-Version", "13").text("not a WebSocket handshake of version 13");
-    return;
-  }
-  const proof = createHash("sha1").update(`${key}258EAFA5-E914-47DA-95CA-C5AB0DC85B11`).digest("base64");
-  const protocol = headers["sec-websocket-protocol"]?.split(",")[0].trim();
-  response.set({ Upgrade: "websocket", Connection: "Upgrade", "Sec-WebSocket-Accept": proof, "Sec-WebSocket-Protocol": protocol });
-  response.status(101).flushHeaders();
-  const ws = new WebSocket(request, protocol ?? "");
-  clients.add(ws);
-  socket.prependListener("close", () => clients.delete(ws));
-  try {
-    await fn(ws, clients);
-  } catch (error) {
-    ws.fail(error);
-  }
-}
-
 class WebSocket extends EventEmitter {
   OPEN = OPEN;
   CLOSING = CLOSING;
   CLOSED = CLOSED;
-  readyState = OPEN;
+  accepted = false;
+  #state = OPEN;
   #socket;
   /** @type {Buffer[]} Bytes that make no whole frame yet. */
   #pending = [];
@@ -57,19 +34,45 @@ class WebSocket extends EventEmitter {
 
   /**
    * @param {import("./context.cjs").Request} request
-   * @param {string} protocol
+   * @param {import("./context.cjs").Response} response
    */
-  constructor(request, protocol) {
+  constructor(request, response) {
     super({ captureRejections: true });
     this.request = request;
-    this.protocol = protocol;
+    /** @type {import("./context.cjs").Response | undefined} It is gone after the handshake. */
+    this.response = response;
+    this.protocol = request.headers["sec-websocket-protocol"]?.split(",")[0].trim() ?? "";
     this.#socket = request.socket;
+    this.once("newListener", () => this.accept());
+  }
+
+  /** Completes the handshake, unless the request has been answered. */
+  accept() {
+    const { response } = this;
+    if (!response) return;
+    if (response.headersSent || this.#socket.destroyed) {
+      this.#state = CLOSED;
+      return;
+    }
+    const key = this.request.headers["sec-websocket-key"];
+    const proof = createHash("sha1").update(`${key}258EAFA5-E914-47DA-95CA-C5AB0DC85B11`).digest("base64");
+    response.set({ Upgrade: "websocket", Connection: "Upgrade", "Sec-WebSocket-Accept": proof });
+    response.set("Sec-WebSocket-Protocol", this.protocol || undefined);
+    response.status(101).flushHeaders();
+    this.accepted = true;
+    this.response = undefined;
+    clients.add(this);
     this.#socket.on("data", (/** @type {Buffer} */ chunk) => this.#receive(chunk));
-    this.#socket.on("end", () => this.#socket.destroySoon());
     this.#socket.on("close", () => {
-      this.readyState = CLOSED;
+      clients.delete(this);
+      this.#state = CLOSED;
       this.#notify("close", ...this.#closure);
     });
+  }
+
+  get readyState() {
+    this.accept();
+    return this.#state;
   }
 
   get bufferedAmount() {
@@ -97,11 +100,12 @@ class WebSocket extends EventEmitter {
   close(code = 1000, reason = "") {
     if (this.readyState !== OPEN) return;
     this.#write(Opcode.close, Buffer.concat([Buffer.of(code >> 8, code & 0xff), Buffer.from(reason).subarray(0, 123)]));
-    this.readyState = CLOSING;
+    this.#state = CLOSING;
     setTimeout(() => this.terminate(), closeWaitMs).unref();
   }
 
   terminate() {
+    this.accept();
     this.#socket.destroy();
   }
 
@@ -205,4 +209,4 @@ class WebSocket extends EventEmitter {
   }
 }
 
-module.exports = { accept };
+module.exports = { WebSocket, clients };

@@ -12,6 +12,8 @@ from typing import Any
 from .wsgi import Application, Environ, Exchange, Headers
 
 HTML = "text/html; charset=utf-8"
+SOCKET_NAMES = ("ws", "websocket", "socket", "sock", "conn", "connection")
+REQUEST_NAMES = ("event", "request", "req", "environ", "context", "ctx")
 REASONS = {status.value: status.phrase for status in HTTPStatus}
 
 
@@ -27,7 +29,7 @@ def adapt(handler: Callable[..., Any]) -> Callable[[Exchange], None]:
         return result
 
     application = with_flask(view) if "flask" in sys.modules else without_flask(view)
-    takes_socket = isinstance(handler, FunctionType) and handler.__code__.co_argcount == 2
+    takes_socket = serves_websockets(handler)
 
     def serve(exchange: Exchange) -> None:
         if takes_socket and exchange.environ.get("HTTP_UPGRADE", "").lower() == "websocket":
@@ -38,6 +40,17 @@ def adapt(handler: Callable[..., Any]) -> Callable[[Exchange], None]:
             exchange.run(application)
 
     return serve
+
+
+def serves_websockets(handler: Callable[..., Any]) -> bool:
+    """Tells fn(ws, clients) from other handlers with two parameters."""
+    if not isinstance(handler, FunctionType) or handler.__code__.co_argcount != 2:
+        return False
+    first, second = handler.__code__.co_varnames[:2]
+    if first in SOCKET_NAMES or second == "clients":
+        return True
+    # A handler whose parameters are both optional can answer an ordinary request.
+    return first not in REQUEST_NAMES and len(handler.__defaults__ or ()) < 2
 
 
 def with_flask(view: Callable[[], Any]) -> Application:
