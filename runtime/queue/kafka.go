@@ -26,8 +26,8 @@ type kafkaBroker struct {
 	subscription
 	servers []string
 	options []kgo.Opt
-	// client is for all but reading. The member of the group lives only within consume.
-	client *kgo.Client
+	// The writer's client also asks about topics. The member of the group lives only within consume.
+	*kafkaWriter
 }
 
 func dialKafka(servers []string, l login, sub subscription) (broker, error) {
@@ -43,12 +43,11 @@ func dialKafka(servers []string, l login, sub subscription) (broker, error) {
 	case scram512:
 		options = append(options, kgo.SASL(auth.AsSha512Mechanism()))
 	}
-	// An idempotent write cannot be cancelled, and repeats are allowed anyway.
-	client, err := kgo.NewClient(slices.Concat(options, []kgo.Opt{kgo.DisableIdempotentWrite(), kgo.ProducerLinger(0), kgo.AllowAutoTopicCreation()})...)
+	writer, err := newKafkaWriter(options)
 	if err != nil {
 		return nil, err
 	}
-	return &kafkaBroker{subscription: sub, servers: servers, options: options, client: client}, nil
+	return &kafkaBroker{subscription: sub, servers: servers, options: options, kafkaWriter: writer}, nil
 }
 
 // check is needed because a member tries again in silence.
@@ -126,22 +125,6 @@ func (b *kafkaBroker) listOffsets(ctx context.Context, partitions []int32, at in
 	}
 	return offsets, nil
 }
-
-func (b *kafkaBroker) publish(ctx context.Context, topic string, m message) error {
-	record := &kgo.Record{Topic: topic, Key: m.key, Value: m.body}
-	for name, values := range m.header {
-		for _, value := range values {
-			record.Headers = append(record.Headers, kgo.RecordHeader{Key: name, Value: []byte(value)})
-		}
-	}
-	err := b.client.ProduceSync(ctx, record).FirstErr()
-	if errors.Is(err, kerr.MessageTooLarge) {
-		return fmt.Errorf("%w: %w", errTooLarge, err)
-	}
-	return err
-}
-
-func (b *kafkaBroker) close() { b.client.Close() }
 
 // member is one stay in the group.
 type member struct {

@@ -30,6 +30,9 @@ const (
 	// codeTooLarge and codeHeadersTooLarge are a stream's refusals.
 	codeTooLarge        jetstream.ErrorCode = 10054
 	codeHeadersTooLarge jetstream.ErrorCode = 10097
+	// These two refuse a consumer that asks for more than its server, account or stream allows.
+	codeMaxAckPending     jetstream.ErrorCode = 10121
+	codeInactiveThreshold jetstream.ErrorCode = 10153
 )
 
 // natsBroker reads through a durable pull consumer.
@@ -121,7 +124,7 @@ func (b *natsBroker) subscribe(ctx context.Context, stream string, sub subscript
 		if sub.latest {
 			config.DeliverPolicy = jetstream.DeliverNewPolicy
 		}
-		b.consumer, err = b.js.CreateConsumer(ctx, stream, config)
+		b.consumer, err = b.createConsumer(ctx, stream, config)
 	}
 	if errors.Is(err, jetstream.ErrNotPullConsumer) {
 		return fmt.Errorf("the consumer %s is a push consumer, which gitfn cannot use; delete it, or name another group", sub.group)
@@ -144,6 +147,22 @@ func (b *natsBroker) subscribe(ctx context.Context, stream string, sub subscript
 		return fmt.Errorf("the consumer %s does not take an acknowledgement for each message, so some could be lost; delete it, or name another group", sub.group)
 	}
 	return nil
+}
+
+// createConsumer leaves out each setting that is over an operator's limit.
+// The server then fills in a value that is within it.
+func (b *natsBroker) createConsumer(ctx context.Context, stream string, config jetstream.ConsumerConfig) (jetstream.Consumer, error) {
+	for {
+		consumer, err := b.js.CreateConsumer(ctx, stream, config)
+		switch refusal, refused := errors.AsType[*jetstream.APIError](err); {
+		case refused && refusal.ErrorCode == codeMaxAckPending && config.MaxAckPending != 0:
+			config.MaxAckPending = 0
+		case refused && refusal.ErrorCode == codeInactiveThreshold && config.InactiveThreshold != 0:
+			config.InactiveThreshold = 0
+		default:
+			return consumer, err
+		}
+	}
 }
 
 // explain adds what a request that the server refused or never got does not say by itself.

@@ -19,9 +19,10 @@ import (
 
 // NATS is a nats-server. Each topic has a stream of its name.
 type NATS struct {
-	// Config is added to the server's, and Login gets the test in. Both can be changed between starts.
-	Config string
-	Login  []nats.Option
+	// Config is added to the server's, and JetStream to that block of it. Login gets the test in.
+	// All three can be changed between starts.
+	Config, JetStream string
+	Login             []nats.Option
 	// JS is the test's connection to the current run.
 	JS jetstream.JetStream
 
@@ -43,7 +44,7 @@ func StartNATS(t testing.TB, config string, login ...nats.Option) *NATS {
 func (n *NATS) Start() {
 	n.t.Helper()
 	config, log := filepath.Join(n.dir, "config"), filepath.Join(n.dir, "log")
-	must(n.t, os.WriteFile(config, fmt.Appendf(nil, "listen: %q\nlog_file: %q\njetstream {store_dir: %q}\n%s\n", n.address, log, n.dir, n.Config), 0o600))
+	must(n.t, os.WriteFile(config, fmt.Appendf(nil, "listen: %q\nlog_file: %q\njetstream {store_dir: %q\n%s\n}\n%s\n", n.address, log, n.dir, n.JetStream, n.Config), 0o600))
 	process := exec.Command(need.Tool(n.t, "nats-server"), "-c", config)
 	process.Stderr = n.t.Output()
 	must(n.t, process.Start())
