@@ -52,7 +52,7 @@ func (s *Set) Guard(trigger *v1.HTTPTrigger, preview string, granted grants.Gran
 	}
 	if spec.RateLimit != nil {
 		// No commit is in the name, so a push refills no budget, and a canary's two sides share one.
-		g.limit = newLimit(s.budgets, maphash.String(seed, fmt.Sprint(preview, "/", trigger.Namespace, "/", trigger.Name)), spec.RateLimit)
+		g.limit = newLimit(s.budgets, trigger.Namespace, maphash.String(seed, fmt.Sprint(preview, "/", trigger.Namespace, "/", trigger.Name)), spec.RateLimit)
 	}
 	return g
 }

@@ -224,6 +224,52 @@ func TestAnIssuersKeysAreCachedAndRotated(t *testing.T) {
 	})
 }
 
+func TestAWithdrawnKeyEndsAtTheNextFetch(t *testing.T) {
+	key, next := newKey("1"), newKey("2")
+	forEncryption := key
+	forEncryption.Use = "enc"
+	var crowd []jose.JSONWebKey
+	for range maxKeys + 1 {
+		crowd = append(crowd, newKey("other"))
+	}
+	for name, tc := range map[string]struct {
+		body string
+		err  error
+		want string
+	}{
+		"an empty list":             {body: `{"keys": []}`, want: "401"},
+		"a null list":               {body: `{"keys": null}`, want: "401"},
+		"an empty object":           {body: `{}`, want: "401"},
+		"only unknown kinds":        {body: string(jwks()), want: "401"},
+		"the key has another use":   {body: string(jwks(forEncryption)), want: "401"},
+		"too many others":           {body: string(jwks(crowd...)), want: "401"},
+		"the realm was deleted":     {err: errGone, want: "401"},
+		"too many, with the key":    {body: string(jwks(append(crowd, key)...)), want: "ok"},
+		"a proxy's page":            {body: "<h1>Back soon</h1>", want: "ok"},
+		"an error with status 200":  {body: `{"error": "try again"}`, want: "ok"},
+		"an answer that is cut off": {body: `{"keys": [`, want: "ok"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := newSet(t)
+				g := s.guard("auth: {jwt: {jwksURL: 'https://issuer.example'}}")
+				publish := func(body []byte, err error) {
+					s.issuers.fetch = func(string, bool) ([]byte, error) { return body, err }
+					time.Sleep(fresh + time.Second)
+					try(g, "192.0.2.1", sign(jose.ES256, key, forever))
+					synctest.Wait()
+				}
+				publish(jwks(key), nil)
+				want(t, g, sign(jose.ES256, key, forever), "ok")
+				publish([]byte(tc.body), tc.err)
+				want(t, g, sign(jose.ES256, key, forever), tc.want)
+				publish(jwks(next), nil)
+				want(t, g, sign(jose.ES256, next, forever), "ok")
+			})
+		})
+	}
+}
+
 func TestKeysComeFromAnInnerAddressOnlyWithAGrant(t *testing.T) {
 	key := newKey("1")
 	var connections atomic.Int32
@@ -268,7 +314,7 @@ func TestBudgets(t *testing.T) {
 
 		s.send("ada", "one", "bob", "two")
 		by := func(key string) *Guard {
-			s.budgets.buckets.Clear()
+			s.budgets = newBudgets()
 			return s.guard("auth: {apiKey: {secretRef: {name: k}}}, rateLimit: {requests: 1, by: " + key + "}")
 		}
 		for key, answers := range map[string][4]string{
@@ -280,11 +326,18 @@ func TestBudgets(t *testing.T) {
 			}
 		}
 
+		s.budgets = newBudgets()
+		g, noisy := s.guard(spec), s.guard(spec)
+		noisy.limit.namespace = "noisy"
+		want(t, g, "", "ok")
 		for i := range maxBudgets + 10 {
-			_ = g.limit.take(netip.AddrFrom4([4]byte{10, byte(i >> 16), byte(i >> 8), byte(i)}), "", nil)
+			_ = noisy.limit.take(netip.AddrFrom4([4]byte{10, byte(i >> 16), byte(i >> 8), byte(i)}), "", nil)
 		}
-		if n := s.budgets.buckets.Len(); n != maxBudgets {
-			t.Errorf("%d budgets are kept", n)
+		want(t, g, "", "429")
+		wantFrom(t, g, "192.0.2.2", "", "ok")
+		wantFrom(t, g, "192.0.2.2", "", "429")
+		if n := s.budgets.byNamespace["noisy"].Len(); n != maxBudgets-2 {
+			t.Errorf("%d budgets of the flood are kept", n)
 		}
 	})
 }

@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -51,6 +53,7 @@ type issuerKey struct {
 }
 
 type issuer struct {
+	// keys is nil while they are not known, and empty if the issuer has none.
 	keys           []jose.JSONWebKey
 	fetched, tried time.Time
 	// away says that the last fetch failed.
@@ -80,6 +83,9 @@ func refuseInner(_, address string, _ syscall.RawConn) error {
 	return nil
 }
 
+// errGone is how a server answers for a realm or a pool of users that was deleted, keys and all.
+var errGone = errors.New("the URL has no keys")
+
 // download follows no redirect, which could leave the host that was granted.
 func download(ctx context.Context, transport http.RoundTripper, address string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
@@ -93,7 +99,9 @@ func download(ctx context.Context, transport http.RoundTripper, address string) 
 		return nil, err
 	}
 	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
+	if resp.StatusCode == http.StatusNotFound || resp.StatusCode == http.StatusGone {
+		return nil, errGone
+	} else if resp.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("the status is %d; write the URL that gives the keys, with no redirect", resp.StatusCode)
 	}
 	body, err := io.ReadAll(io.LimitReader(resp.Body, maxJWKSBytes+1))
@@ -144,21 +152,42 @@ func (s *issuers) look(key issuerKey, again bool) (keys []jose.JSONWebKey, done 
 }
 
 func (s *issuers) refresh(key issuerKey, i *issuer) {
-	var keys []jose.JSONWebKey
-	body, err := s.fetch(key.url, key.inner)
-	if err == nil {
-		if keys, err = parseJWKS(body); err != nil {
-			err = fmt.Errorf("the answer %w", err)
-		}
-	}
-	if err != nil {
-		s.log.Warn("cannot fetch a route's keys", "url", key.url, "error", err)
-	}
+	listed, err := s.list(key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if i.away = err != nil; !i.away {
-		i.keys, i.fetched = keys, time.Now()
+	switch i.away = err != nil; {
+	case i.away:
+		s.log.Warn("cannot fetch a route's keys", "url", key.url, "error", err)
+	case len(listed) > maxKeys:
+		s.log.Warn("cannot take a route's new keys", "url", key.url, "error", "the answer "+errTooManyKeys.Error())
+		i.keys, i.fetched = stillListed(i.keys, listed), time.Now()
+	default:
+		if len(listed) == 0 {
+			s.log.Warn("a route's issuer lists no key that can be used, so every token is refused; check jwksURL", "url", key.url)
+		}
+		i.keys, i.fetched = listed, time.Now()
 	}
 	close(i.done)
 	i.done = nil
+}
+
+// list returns the keys that an issuer has now. An error means that it has not said.
+func (s *issuers) list(key issuerKey) ([]jose.JSONWebKey, error) {
+	body, err := s.fetch(key.url, key.inner)
+	if errors.Is(err, errGone) {
+		return []jose.JSONWebKey{}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	keys, isJWKS := listedKeys(body)
+	if !isJWKS {
+		return nil, fmt.Errorf("the answer %w", errNotJWKS)
+	}
+	return keys, nil
+}
+
+func stillListed(known, listed []jose.JSONWebKey) []jose.JSONWebKey {
+	return slices.DeleteFunc(slices.Clone(known), func(key jose.JSONWebKey) bool {
+		return !slices.ContainsFunc(listed, func(other jose.JSONWebKey) bool { return reflect.DeepEqual(key, other) })
+	})
 }

@@ -64,23 +64,36 @@ func parsePublic(text []byte) (keys []jose.JSONWebKey, err error) {
 	return keys, nil
 }
 
-// parseJWKS passes over keys that are of an unknown kind or for another use, as RFC 7517 asks.
-func parseJWKS(text []byte) (keys []jose.JSONWebKey, err error) {
-	var set struct {
-		Keys []json.RawMessage `json:"keys"`
+var errNotJWKS = errors.New(`is not a JWKS with a public key for signatures; it should look like {"keys": [{"kty": …}]}`)
+
+func parseJWKS(text []byte) ([]jose.JSONWebKey, error) {
+	keys, _ := listedKeys(text)
+	if len(keys) == 0 {
+		return nil, errNotJWKS
+	} else if len(keys) > maxKeys {
+		return nil, errTooManyKeys
 	}
-	_ = json.Unmarshal(tidy(text), &set) // Its error could quote what some server has answered.
-	for _, raw := range set.Keys {
+	return keys, nil
+}
+
+var errTooManyKeys = fmt.Errorf("has more than the limit of %d keys; remove old ones", maxKeys)
+
+// listedKeys passes over keys that are of an unknown kind or for another use, as RFC 7517 asks.
+// Some servers write an empty set as {"keys": null}, or as {}.
+func listedKeys(text []byte) (keys []jose.JSONWebKey, isJWKS bool) {
+	var set map[string]json.RawMessage
+	var listed []json.RawMessage
+	// The decoder's errors are not passed on, as they could quote what some server has answered.
+	if json.Unmarshal(tidy(text), &set) != nil || set == nil || len(set) > 0 && json.Unmarshal(set["keys"], &listed) != nil {
+		return nil, false
+	}
+	keys = []jose.JSONWebKey{}
+	for _, raw := range listed {
 		if key := (jose.JSONWebKey{}); key.UnmarshalJSON(raw) == nil && (key.Use == "" || key.Use == "sig") && verifies(key) {
 			keys = append(keys, key)
 		}
 	}
-	if keys == nil {
-		return nil, errors.New(`is not a JWKS with a public key for signatures; it should look like {"keys": [{"kty": …}]}`)
-	} else if len(keys) > maxKeys {
-		return nil, fmt.Errorf("has more than the limit of %d keys; remove old ones", maxKeys)
-	}
-	return keys, nil
+	return keys, true
 }
 
 func verifies(key jose.JSONWebKey) bool {

@@ -7,32 +7,20 @@ import (
 	"net/http"
 	"net/netip"
 	"strconv"
-	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
-	"k8s.io/utils/lru"
 
 	"gitfn.dev/gitfn/internal/wire"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// maxBudgets bounds a router's memory of callers. The one that has been quiet longest is forgotten.
-const maxBudgets = 100_000
-
 // seed is secret, so that nobody can choose a name that shares another's budget.
 var seed = maphash.MakeSeed()
 
-// budgets holds a token bucket for each caller of each route.
-type budgets struct {
-	mu      sync.Mutex
-	buckets *lru.Cache
-}
-
-func newBudgets() *budgets { return &budgets{buckets: lru.New(maxBudgets)} }
-
 type limit struct {
-	budgets *budgets
+	budgets   *budgets
+	namespace string
 	// id changes with the limit's numbers, so that new ones count at once.
 	id       uint64
 	by       v1.RateKey
@@ -41,9 +29,9 @@ type limit struct {
 	exceeded error
 }
 
-func newLimit(b *budgets, route uint64, spec *v1.RateLimit) *limit {
+func newLimit(b *budgets, namespace string, route uint64, spec *v1.RateLimit) *limit {
 	l := &limit{
-		budgets: b, by: cmp.Or(spec.By, v1.ByClient), burst: int(*cmp.Or(spec.Burst, &spec.Requests)),
+		budgets: b, namespace: namespace, by: cmp.Or(spec.By, v1.ByClient), burst: int(*cmp.Or(spec.Burst, &spec.Requests)),
 		rate:     rate.Limit(float64(spec.Requests) / spec.Per.Or(time.Second).Seconds()),
 		exceeded: wire.Errorf(http.StatusTooManyRequests, "the route's rate limit of %d per %s is reached; try again later", spec.Requests, cmp.Or(spec.Per, "1s")),
 	}
@@ -66,12 +54,7 @@ func (l *limit) take(client netip.Addr, subject string, answer http.Header) erro
 
 	l.budgets.mu.Lock()
 	defer l.budgets.mu.Unlock()
-	found, ok := l.budgets.buckets.Get(key)
-	if !ok {
-		found = rate.NewLimiter(l.rate, l.burst)
-		l.budgets.buckets.Add(key, found)
-	}
-	bucket, now := found.(*rate.Limiter), time.Now()
+	bucket, now := l.budgets.bucket(l.namespace, key, l.rate, l.burst), time.Now()
 	if bucket.AllowN(now, 1) {
 		return nil
 	}

@@ -34,7 +34,7 @@ var (
 	}
 )
 
-// keySource returns all keys, or none if they cannot be had. again says that none of the last ones has fitted.
+// keySource returns all keys, or nil if they cannot be had. again says that none of the last ones has fitted.
 type keySource func(ctx context.Context, again bool) []jose.JSONWebKey
 
 func (s *Set) tokenKeys(namespace string, spec *v1.JWT, granted grants.Grants) keySource {
@@ -64,7 +64,7 @@ func verifyToken(spec *v1.JWT, source keySource) func(context.Context, string) (
 		}
 		for _, again := range []bool{false, true} {
 			keys := source(ctx, again)
-			if len(keys) == 0 {
+			if keys == nil {
 				return Identity{}, errNoKeys
 			}
 			if payload, ok := open(token, keys); ok {

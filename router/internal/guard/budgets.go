@@ -1,0 +1,55 @@
+package guard
+
+import (
+	"sync"
+
+	"golang.org/x/time/rate"
+	"k8s.io/utils/lru"
+)
+
+// maxBudgets bounds a router's memory of callers.
+const maxBudgets = 100_000
+
+// budgets holds a token bucket for each caller of each route.
+type budgets struct {
+	mu          sync.Mutex
+	byNamespace map[string]*lru.Cache
+	total       int
+}
+
+func newBudgets() *budgets { return &budgets{byNamespace: map[string]*lru.Cache{}} }
+
+// bucket returns a caller's bucket, and makes it if there is none. The caller holds the lock.
+func (b *budgets) bucket(namespace string, key [2]uint64, refill rate.Limit, burst int) *rate.Limiter {
+	if own := b.byNamespace[namespace]; own != nil {
+		if found, ok := own.Get(key); ok {
+			return found.(*rate.Limiter)
+		}
+	}
+	if b.total == maxBudgets {
+		b.forgetOne()
+	}
+	if b.byNamespace[namespace] == nil {
+		b.byNamespace[namespace] = lru.New(maxBudgets)
+	}
+	bucket := rate.NewLimiter(refill, burst)
+	b.byNamespace[namespace].Add(key, bucket)
+	b.total++
+	return bucket
+}
+
+// forgetOne takes from the namespace that has the most. A forgotten budget is full
+// again, so otherwise a flood at one tenant would lift the limits of the others.
+func (b *budgets) forgetOne() {
+	largest, most := "", 0
+	for namespace, buckets := range b.byNamespace {
+		if size := buckets.Len(); size > most {
+			largest, most = namespace, size
+		}
+	}
+	b.byNamespace[largest].RemoveOldest()
+	b.total--
+	if most == 1 {
+		delete(b.byNamespace, largest)
+	}
+}
