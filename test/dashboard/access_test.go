@@ -50,6 +50,14 @@ func testAccess(t *testing.T, s site) {
 	for _, route := range []string{"GET /api/secrets", "POST /api/token", "POST /api/link", "GET /v2/functions", "GET /api/invoke/bank/vault/"} {
 		want(http.StatusForbidden, route, session)
 	}
+	second := s.open(t, s.AdminURL+"/")
+	second.Eval(`localStorage.setItem("gitfn-session", "` + session + `")`)
+	second.Open(s.AdminURL + "/?second#/commits")
+	second.See("main", "Private")
+	first.Click("button", "Sign out")
+	first.See("#signin")
+	second.See("#signin", "The session has ended")
+	want(http.StatusUnauthorized, "GET /api/dashboard/overview", session)
 	page := s.open(t, s.printedLink())
 	page.See("#signin", "This link has been used")
 

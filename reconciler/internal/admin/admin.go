@@ -78,6 +78,7 @@ type server struct {
 	// diffTurns holds a semaphore for each Repository.
 	diffTurns      *sync.Map
 	codes          *codes
+	signOuts       *signOuts
 	releaseEntries *lru.Cache
 }
 
@@ -158,13 +159,13 @@ func forbid(why string) func(*http.Request) error {
 
 // Handler returns the handler of the whole listener.
 func Handler(config Config) http.Handler {
-	s := server{config, &sync.Map{}, newCodes(config.SignIn, config.Token), newReleaseEntries()}
+	s := server{config, &sync.Map{}, newCodes(config.SignIn, config.Token), &signOuts{cluster: config.Cluster}, newReleaseEntries()}
 	full := serveRoutes(func(r *http.Request) error {
 		return wire.Errorf(http.StatusNotFound, "the admin listener has no route %s %.200q", r.Method, r.URL.Path)
 	}, s.viewRoutes(), s.actionRoutes(), s.repositoryRoutes(), s.adminRoutes())
 	limited := serveRoutes(forbid("a Repository's token is good only for wait, status, logs, history and diff, and to view the dashboard; this needs the admin token"),
 		s.viewRoutes(), s.repositoryRoutes())
-	session := serveRoutes(forbid("a session is good only for the dashboard; this needs a token"), s.viewRoutes(), s.actionRoutes())
+	acting := serveRoutes(forbid("a session is good only for the dashboard; this needs a token"), s.viewRoutes(), s.actionRoutes())
 	viewing := serveRoutes(forbid("this session comes from a Repository's token, and can only look"), s.viewRoutes())
 
 	metrics := scrape.Handler{Metrics: s.Metrics, Fingerprint: wire.Fingerprint(scrape.Token(s.Token)), Private: s.PrivateMetrics}
@@ -180,12 +181,12 @@ func Handler(config Config) http.Handler {
 			metrics.ServeHTTP(w, r)
 		case strings.HasPrefix(path, "/hooks/"):
 			s.Hooks.ServeHTTP(w, r)
-		case path == "/api/dashboard/session" && r.Method == http.MethodPost:
+		case path == sessionPath && r.Method == http.MethodPost:
 			s.redeemCode(w, r)
 		case s.isFile(path):
 			dashboard.ServeFile(w, r, strings.TrimPrefix(path, s.filesPath()))
 		case strings.EqualFold(scheme, "Bearer") && strings.HasPrefix(token, sessionPrefix) && !wire.TokenMatches(token, s.Token):
-			s.admitSession(w, r, token, session, viewing)
+			s.admitSession(w, r, token, acting, viewing)
 		case strings.EqualFold(scheme, "Bearer") && strings.HasPrefix(token, tokenPrefix) && !wire.TokenMatches(token, s.Token):
 			s.confine(w, r, token, limited)
 		case path == "/v2" || strings.HasPrefix(path, "/v2/") || path == "/v1/archive":

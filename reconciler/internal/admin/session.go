@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"maps"
+	mathrand "math/rand/v2"
 	"net/http"
 	"strconv"
 	"strings"
@@ -25,8 +26,10 @@ const (
 	// A session is session_EXPIRY_NAMESPACE_NAME_SIGNATURE. It is signed with the token that it
 	// comes from, and ends with that. The Repository's name is empty for the admin token.
 	sessionPrefix = "session_"
-	sessionLife   = 12 * time.Hour
-	codeLife      = 15 * time.Minute
+	// A POST to sessionPath signs in, and a DELETE signs out.
+	sessionPath = "/api/dashboard/session"
+	sessionLife = 12 * time.Hour
+	codeLife    = 15 * time.Minute
 	// maxCodes bounds the unused codes of one token.
 	maxCodes    = 100
 	filesPrefix = "/assets/"
@@ -93,35 +96,69 @@ func (s server) redeemCode(w http.ResponseWriter, r *http.Request) {
 		if !ok {
 			return api.Token{}, wire.Errorf(http.StatusUnauthorized, "this link has been used, or is older than %.0f minutes; `gitfn dashboard` makes a new one", codeLife.Minutes())
 		}
-		return api.Token{Token: sessionOf(g.token, g.repository, time.Now().Add(sessionLife).Unix())}, nil
+		// The random part keeps two sessions apart, however coarse the clock.
+		expiry := time.Now().Add(sessionLife - mathrand.N(time.Second)).UnixNano()
+		return api.Token{Token: session{g.token, g.repository, expiry}.String()}, nil
 	})(w, r)
 }
 
-func sessionOf(token string, repository types.NamespacedName, expiry int64) string {
-	claims := sessionPrefix + strconv.FormatInt(expiry, 10) + "_" + repository.Namespace + "_" + repository.Name + "_"
-	return claims + wire.Derive(token, claims)
+// session is one sign-in.
+type session struct {
+	// token is the one that it comes from, and repository is that token's.
+	token      string
+	repository types.NamespacedName
+	// expiry, in Unix nanoseconds, also tells it from the token's other sessions.
+	expiry int64
+}
+
+// String returns what the browser holds.
+func (s session) String() string {
+	claims := sessionPrefix + strconv.FormatInt(s.expiry, 10) + "_" + s.repository.Namespace + "_" + s.repository.Name + "_"
+	return claims + wire.Derive(s.token, claims)
+}
+
+// readSession reports false for a session that is forged, has expired, or has ended with its token.
+func (s server) readSession(ctx context.Context, text string) (session, bool) {
+	parts := append(strings.SplitN(text, "_", 5), "", "", "")
+	expiry, _ := strconv.ParseInt(parts[1], 10, 64) // No signature fits what does not parse.
+	in := session{s.Token, types.NamespacedName{Namespace: parts[2], Name: parts[3]}, expiry}
+	if in.repository.Name != "" {
+		repository := &v1.Repository{}
+		_ = s.Cluster.Cache.Get(ctx, in.repository, repository) // An empty one has no token.
+		in.token = s.tokenOf(repository)
+	}
+	return in, in.token != "" && time.Now().UnixNano() < expiry && wire.TokenMatches(text, in.String())
 }
 
 // admitSession checks a session, and has one of the handlers serve the request: the second if it is a Repository's.
-func (s server) admitSession(w http.ResponseWriter, r *http.Request, session string, admin, confined http.Handler) {
-	parts := append(strings.SplitN(session, "_", 5), "", "", "")
-	expiry, _ := strconv.ParseInt(parts[1], 10, 64) // No signature fits what does not parse.
-	key, token := types.NamespacedName{Namespace: parts[2], Name: parts[3]}, s.Token
-	if key.Name != "" {
-		repository := &v1.Repository{}
-		_ = s.Cluster.Cache.Get(r.Context(), key, repository) // An empty one has no token.
-		token = s.tokenOf(repository)
-	}
-	if token == "" || time.Now().Unix() >= expiry || !wire.TokenMatches(session, sessionOf(token, key, expiry)) {
-		challenge(w, "the session has ended; `gitfn dashboard` makes a link for a new one")
+func (s server) admitSession(w http.ResponseWriter, r *http.Request, text string, admin, confined http.Handler) {
+	const ended = "the session has ended; `gitfn dashboard` makes a link for a new one"
+	in, ok := s.readSession(r.Context(), text)
+	if !ok {
+		challenge(w, ended)
 		return
 	}
-	ctx, cancel := context.WithDeadline(r.Context(), time.Unix(expiry, 0))
+	ctx, cancel := context.WithDeadline(r.Context(), time.Unix(0, in.expiry))
 	defer cancel()
-	if r = r.WithContext(ctx); key.Name == "" {
+	ctx, release, err := s.signOuts.admit(ctx, in)
+	if err != nil {
+		wire.Fail(w, wire.Errorf(http.StatusServiceUnavailable, "cannot check the session just now: %v; try again", err))
+		return
+	}
+	defer release()
+	switch r = r.WithContext(ctx); {
+	case ctx.Err() != nil:
+		challenge(w, ended)
+	case r.Method == http.MethodDelete && r.URL.Path == sessionPath:
+		if err := s.signOuts.end(ctx, in); err != nil {
+			wire.Fail(w, wire.Errorf(http.StatusServiceUnavailable, "you are still signed in, as the sign-out could not be stored: %v; try again", err))
+			return
+		}
+		w.WriteHeader(http.StatusNoContent)
+	case in.repository.Name == "":
 		admin.ServeHTTP(w, r)
-	} else {
-		s.confine(w, r, token, confined)
+	default:
+		s.confine(w, r, in.token, confined)
 	}
 }
 

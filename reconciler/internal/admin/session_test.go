@@ -9,15 +9,18 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"gitfn.dev/gitfn/internal/api"
+	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 )
 
 func TestCodesAndSessionsEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		handler := Handler(Config{Token: "admin", SignIn: api.SignIn{Code: "first"}, Router: protocol.Router{Client: &wire.Client{}}, Metrics: prometheus.NewRegistry()})
+		cluster := &kube.Cluster{Client: fake.NewClientBuilder().Build(), Namespace: kube.SystemNamespace}
+		handler := Handler(Config{Token: "admin", Cluster: cluster, SignIn: api.SignIn{Code: "first"}, Router: protocol.Router{Client: &wire.Client{}}, Metrics: prometheus.NewRegistry()})
 		// want returns the first value of the answer.
 		want := func(status int, route, token, code string) string {
 			t.Helper()
@@ -53,5 +56,18 @@ func TestCodesAndSessionsEnd(t *testing.T) {
 		want(http.StatusOK, look, session, "")
 		time.Sleep(sessionLife)
 		want(http.StatusUnauthorized, look, session, "")
+
+		// More sign-outs than are kept bring none back.
+		var ended []string
+		for range maxSignOuts + 5 {
+			time.Sleep(time.Second)
+			session = want(http.StatusOK, redeem, "", want(http.StatusOK, link, "admin", ""))
+			want(http.StatusNoContent, "DELETE "+sessionPath, session, "")
+			ended = append(ended, session)
+		}
+		for _, session := range ended {
+			want(http.StatusUnauthorized, look, session, "")
+		}
+		want(http.StatusOK, look, want(http.StatusOK, redeem, "", want(http.StatusOK, link, "admin", "")), "")
 	})
 }

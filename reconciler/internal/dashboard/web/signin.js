@@ -21,7 +21,10 @@ async function call(method, path, token, body) {
 
 /** @param {string} code */
 async function redeem(code) {
+  const earlier = localStorage.getItem(sessionKey);
   localStorage.setItem(sessionKey, (await call("POST", "api/dashboard/session", null, { code })).token);
+  // Nobody could sign out of a session that the browser has forgotten. It may have ended already.
+  if (earlier) await call("DELETE", "api/dashboard/session", earlier).catch(() => {});
 }
 
 /** Takes the link's code out of the address. */

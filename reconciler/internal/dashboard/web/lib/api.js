@@ -19,10 +19,15 @@ export const viewer = { readOnly: false };
 
 export const hasSession = () => localStorage.getItem(sessionKey) !== null;
 
-export function signOut() {
+/** Ends the session on the server. If that fails, the browser keeps it, so that one can try again. */
+export async function signOut() {
+  await send("dashboard/session", { method: "DELETE" });
   localStorage.removeItem(sessionKey);
   location.reload();
 }
+
+// Another window has signed out or in. This one's streams may belong to an earlier session.
+addEventListener("storage", (event) => event.key === sessionKey && location.reload());
 
 /**
  * @param {string} path

@@ -21,7 +21,7 @@ import { icon } from "./icon.js";
 const state = {};
 
 /** @param {Action} action */
-async function perform(action) {
+export async function perform(action) {
   set(state, { asking: undefined, running: action, said: undefined });
   const said = await action.run().then((text) => ({ text, failed: false }), (error) => ({ text: sentence(error.message), failed: true }));
   set(state, { running: undefined, said });

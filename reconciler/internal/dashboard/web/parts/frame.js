@@ -6,10 +6,13 @@ import { here, link } from "../lib/address.js";
 import { hasSession, signOut, viewer } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { plain } from "../lib/format.js";
+import { perform } from "./actions.js";
 import { badge } from "./basics.js";
 import { icon } from "./icon.js";
 
 const tabs = [["", "Overview"], ["commits", "Commits"], ["functions", "Functions"], ["map", "Map"], ["previews", "Previews"]];
+
+const signingOut = { label: "Sign out", run: () => signOut().then(() => "Signed out.") };
 
 /** @param {Resource<Overview>} connection */
 export function frame({ data: overview, error }) {
@@ -26,7 +29,7 @@ export function frame({ data: overview, error }) {
         h("div.buttons", null,
           viewer.readOnly && badge("quiet", "Read-only"),
           h("button.bare", { "aria-label": "Switch between light and dark", title: "Light or dark", onclick: switchTheme }, icon("theme")),
-          hasSession() && h("button.bare", { onclick: signOut }, "Sign out"))),
+          hasSession() && h("button.bare", { onclick: () => perform(signingOut) }, signingOut.label))),
       h("nav", { "aria-label": "Pages" }, tabs.map(([to, label]) => {
         const count = to === "previews" && overview?.status?.previews?.length;
         return h("a", { href: link(to), "aria-current": (path[0] ?? "") === to && "page" }, label, !!count && h("span.count", null, count));
