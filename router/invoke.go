@@ -3,6 +3,7 @@ package router
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"net/http"
 	"time"
 
@@ -24,6 +25,7 @@ func (rt *router) invoke(req *request, to live.Target, path string, params []rou
 	req.trace = rt.beginTrace(req)
 	call := proxy.NewCall(req.w, req.Request, path+req.query, to.Limits.Timeout)
 	defer call.Close()
+	call.Spool = rt.spool
 	req.stamp(call, to, params)
 	open := rt.open.beginCall(req.start)
 	defer open.end()
@@ -44,7 +46,11 @@ func (rt *router) invoke(req *request, to live.Target, path string, params []rou
 	defer slot.Release()
 	err = call.Relay(slot.Release)
 	if req.relayed = call.Relayed(); err != nil {
-		rt.log.Debug("a response was cut short", "function", req.function, "request", req.id, "error", err)
+		level := slog.LevelDebug
+		if errors.Is(err, proxy.ErrSlowReader) || errors.Is(err, proxy.ErrSlowBody) {
+			level = slog.LevelWarn
+		}
+		rt.log.Log(req.Context(), level, "a response was cut short", "function", req.function, "request", req.id, "error", err)
 		// The status has gone out, so only a broken connection can tell the caller.
 		panic(http.ErrAbortHandler)
 	}

@@ -17,6 +17,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -28,6 +29,7 @@ import (
 	"gitfn.dev/gitfn/internal/drain"
 	"gitfn.dev/gitfn/internal/live"
 	"gitfn.dev/gitfn/internal/protocol"
+	"gitfn.dev/gitfn/internal/proxy"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/router/internal/balancer"
 	"gitfn.dev/gitfn/router/internal/guard"
@@ -56,6 +58,8 @@ type Config struct {
 	Notice time.Duration
 	// Drain is how long open requests get once the router has stopped accepting. Default 5 s.
 	Drain time.Duration
+	// SpoolDir is on the disk where answers wait for slow callers. Default: the temporary folder.
+	SpoolDir string
 	// Limits that are zero have their defaults.
 	Limits  Limits
 	Metrics prometheus.Registerer
@@ -109,6 +113,7 @@ type router struct {
 	log      *slog.Logger
 	metrics  *metrics
 	balancer *balancer.Balancer
+	spool    *proxy.Spool
 	proxies  Proxies
 	table    atomic.Pointer[table]
 	// These three can be nil.
@@ -138,6 +143,7 @@ func run(ctx context.Context, cfg Config, patience patience) error {
 		patience: patience, tracer: cfg.Tracer, log: cmp.Or(cfg.Log, slog.Default()), stopping: make(chan struct{}),
 	}
 	rt.balancer = balancer.New(rt.limits.Waiting, rt.log)
+	rt.spool = proxy.NewSpool(cmp.Or(cfg.SpoolDir, os.TempDir()))
 	empty := &table{replaced: make(chan struct{})}
 	rt.table.Store(empty)
 	if cfg.Fallback != nil {
@@ -212,6 +218,7 @@ func (rt *router) newServer(ctx context.Context, handler http.Handler) *http.Ser
 	return &http.Server{
 		Handler:     rt.open.count(handler),
 		BaseContext: func(net.Listener) context.Context { return ctx },
+		ConnContext: proxy.WithConn,
 		// The handlers hold the exact limit, since net/http's refusal does not name it.
 		MaxHeaderBytes:    rt.limits.HeaderBytes + 1<<20,
 		ReadHeaderTimeout: 30 * time.Second,

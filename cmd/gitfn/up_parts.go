@@ -91,7 +91,7 @@ func (o *upOptions) serve(ctx context.Context, repository *v1.Repository, source
 		[]part{
 			with(observedRouter(o.accessLog), router.Config{
 				View: view, Pool: protocol.Pool{Client: poolEnd.As(protocol.RouterPart)}, Public: front.listener, Front: front.wrap, Internal: routerEnd,
-				Sole:     true,
+				Sole: true, SpoolDir: o.data,
 				Fallback: o.fallback.url, Proxies: o.proxies, Limits: o.requestLimits, Metrics: metrics, Log: log,
 			}),
 			with(timer.Run, timer.Config{View: view, Cluster: cluster, Router: routerAs(protocol.TimerPart), Endpoint: timerEnd, Metrics: metrics, Log: log}),

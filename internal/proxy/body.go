@@ -84,23 +84,28 @@ func (c *Call) startUpload() {
 	_ = http.NewResponseController(c.w).EnableFullDuplex()
 	// net/http would say this at the first read, but not if the function's headers came sooner.
 	if c.r.Header.Get("Expect") != "" && c.r.ProtoAtLeast(1, 1) {
-		c.w.WriteHeader(http.StatusContinue)
+		c.writeInterim(http.StatusContinue)
 	}
 	u, r, conn := c.upload, c.r, c.conn
 	u.done = make(chan struct{})
+	fail := func(err error) {
+		u.failure.CompareAndSwap(nil, &err)
+		_ = conn.Close()
+	}
+	// Once the answer has begun, nothing else bounds the wait for the body.
+	body := &callerReader{from: r.Body, timeout: c.timeout, tooSlow: func() { fail(ErrSlowBody) }}
 	go func() {
 		defer close(u.done)
 		// A caller that has left is dealt with in Send.
-		if err := u.run(r, conn); err != nil && r.Context().Err() == nil {
-			u.failure.Store(&err)
-			_ = conn.Close()
+		if err := u.run(r, body, conn); err != nil && r.Context().Err() == nil {
+			fail(err)
 		}
 	}()
 }
 
 // run copies the body. Its errors are the caller's: if the instance stops
 // reading, it may still answer, so the rest is read and dropped.
-func (u *upload) run(r *http.Request, conn io.Writer) error {
+func (u *upload) run(r *http.Request, body io.Reader, conn io.Writer) error {
 	buf := buffers.Get().(*buffer)
 	defer buffers.Put(buf)
 	to := conn
@@ -109,7 +114,7 @@ func (u *upload) run(r *http.Request, conn io.Writer) error {
 	}
 	var writeErr error
 	for left := u.limit; !u.received.Load(); {
-		n, err := r.Body.Read(buf[:])
+		n, err := body.Read(buf[:])
 		if left -= int64(n); left < 0 {
 			return ErrTooLarge
 		}

@@ -36,10 +36,11 @@ var (
 
 // These errors are the caller's doing.
 var (
-	ErrLeft     = errors.New("the caller left")
-	ErrTooLarge = errors.New("the request's body is too large")
-	ErrSlowBody = errors.New("the request's body came too slowly")
-	ErrBadBody  = errors.New("the request's body is malformed")
+	ErrLeft       = errors.New("the caller left")
+	ErrTooLarge   = errors.New("the request's body is too large")
+	ErrSlowBody   = errors.New("the request's body came too slowly")
+	ErrBadBody    = errors.New("the request's body is malformed")
+	ErrSlowReader = errors.New("the caller read too slowly")
 )
 
 // ErrTimeout says that the function sent no headers in time.
@@ -57,6 +58,8 @@ type Call struct {
 	NoWait bool
 	// Traceparent, if set, is that header for the next Send. The caller's request must have none.
 	Traceparent string
+	// Spool, if set, takes what a slow caller has yet to read of a large answer.
+	Spool *Spool
 
 	w       http.ResponseWriter
 	r       *http.Request
@@ -79,11 +82,13 @@ type Call struct {
 	answered atomic.Bool
 	response *http.Response
 	relayed  int64
+	// caller is set at the first write that could make the instance wait.
+	caller *callerWriter
 }
 
 // NewCall starts the function's request from the caller's, without the headers
 // that a caller may not set. target is the path and query that the function
-// sees, and timeout bounds the wait for its response's headers.
+// sees. timeout bounds the wait for its response's headers, and each wait for the caller.
 func NewCall(w http.ResponseWriter, r *http.Request, target string, timeout time.Duration) *Call {
 	c := &Call{w: w, r: r, timeout: timeout, buffer: buffers.Get().(*buffer)}
 	c.message = append(append(c.buffer[:0], r.Method...), ' ')

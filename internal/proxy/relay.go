@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"errors"
 	"io"
 	"maps"
 	"net/http"
@@ -29,35 +30,83 @@ func (c *Call) Relay(free func()) error {
 	}
 	c.w.WriteHeader(resp.StatusCode)
 
+	err := c.relayBody(free)
+	if c.caller != nil {
+		c.caller.renew() // net/http writes the end of the answer later.
+	}
+	if err == nil {
+		c.relayTrailers()
+	}
+	return err
+}
+
+// directBytes is how much of an answer is written by the handler's own goroutine.
+// A connection's buffers usually take that much without waiting for the caller.
+const directBytes = 64 << 10
+
+func (c *Call) relayBody(free func()) error {
 	// Flushing just before each wait for the instance delays no event of a
 	// stream, and lets a response that is all here go out in one write.
 	c.conn.beforeRead = c.flush
-	for {
-		n, err := resp.Body.Read(c.buffer[:])
-		if err == io.EOF {
+	for c.Spool == nil || c.relayed < directBytes {
+		n, readErr := c.response.Body.Read(c.buffer[:])
+		var err error
+		if readErr == io.EOF {
 			c.release(true)
 			free()
 		}
-		if n > 0 {
-			if _, err := c.w.Write(c.buffer[:n]); err != nil {
-				return ErrLeft
+		if c.conn == nil && c.caller == nil {
+			// The whole answer came at once. Most do, and no instance waits for their callers.
+			if _, err = c.w.Write(c.buffer[:n]); err != nil {
+				err = ErrLeft
 			}
-			c.relayed += int64(n)
-		}
-		if err == io.EOF {
-			c.relayTrailers()
-			return nil
+		} else {
+			_, err = c.toCaller().Write(c.buffer[:n])
 		}
 		if err != nil {
-			return c.explain(err)
+			return err
+		}
+		if c.relayed += int64(n); readErr == io.EOF {
+			return nil
+		} else if readErr != nil {
+			return c.explain(readErr)
 		}
 	}
+	return c.spoolBody(free)
+}
+
+// spoolBody reads the rest of the answer as fast as the instance writes it, while there is room.
+func (c *Call) spoolBody(free func()) error {
+	limitUnsent(c.r)
+	c.conn.beforeRead = nil
+	caller := c.toCaller()
+	backlog := newBacklog(c.Spool, caller)
+	// A write that fails also ends the request's context, and so the read here.
+	_, err := io.CopyBuffer(backlog, c.response.Body, c.buffer[:])
+	c.release(err == nil)
+	free()
+	caller.timeout.Store(int64(max(c.timeout, detachedTimeout)))
+	caller.renew()
+	sendErr := backlog.finish()
+	c.relayed += backlog.sent
+	if sendErr == nil && err != nil {
+		return c.explain(err)
+	}
+	return sendErr
+}
+
+func (c *Call) toCaller() *callerWriter {
+	if c.caller == nil {
+		c.caller = newCallerWriter(c.w, http.NewResponseController(c.w), c.timeout)
+	}
+	return c.caller
 }
 
 // Relayed returns how many bytes of the response's body have been passed on.
 func (c *Call) Relayed() int64 { return c.relayed }
 
-func (c *Call) flush() { _ = http.NewResponseController(c.w).Flush() }
+// flush leaves a failure to the next read or write, which then fails too.
+func (c *Call) flush() { _ = c.toCaller().flush() }
 
 func (c *Call) relayTrailers() {
 	if len(c.response.Trailer) == 0 {
@@ -79,9 +128,17 @@ func (c *Call) relayInterim() {
 	header := c.w.Header()
 	own := maps.Clone(header)
 	copyOut(header, c.response.Header)
-	c.w.WriteHeader(c.response.StatusCode)
+	c.writeInterim(c.response.StatusCode)
 	clear(header)
 	maps.Copy(header, own)
+}
+
+// writeInterim leaves no deadline behind, since the final answer can be long in coming.
+func (c *Call) writeInterim(status int) {
+	caller := c.toCaller()
+	caller.renew()
+	c.w.WriteHeader(status)
+	_ = caller.control.SetWriteDeadline(time.Time{})
 }
 
 // tunnel joins the caller to the instance until either closes.
@@ -96,6 +153,9 @@ func (c *Call) tunnel() error {
 	defer caller.Close()
 	// The server no longer knows this connection, so it cannot close it when it stops.
 	defer context.AfterFunc(c.r.Context(), func() { _ = caller.Close() })()
+	limitUnsent(c.r)
+	toCaller := newCallerWriter(caller, socketControl{caller}, c.timeout)
+	toCaller.renew()
 	_, _ = buffered.WriteString("HTTP/1.1 101 Switching Protocols\r\n")
 	_ = header.Write(buffered)
 	_, _ = buffered.WriteString("\r\n")
@@ -112,9 +172,12 @@ func (c *Call) tunnel() error {
 		_ = conn.CloseWrite()
 		_ = conn.SetReadDeadline(time.Now().Add(Linger))
 	}()
-	_, _ = io.Copy(caller, conn.reader)
+	_, err = io.Copy(toCaller, conn.reader)
 	_ = caller.Close()
 	c.release(false)
 	<-inbound
+	if errors.Is(err, ErrSlowReader) {
+		return err
+	}
 	return nil
 }

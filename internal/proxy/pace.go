@@ -1,0 +1,132 @@
+package proxy
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// paceBytes is what a caller has to read or send in each timeout that it is waited for.
+	paceBytes = 32 << 10
+	// detachedTimeout is the least such timeout once no instance waits for the caller.
+	detachedTimeout = time.Minute
+	// unsentBytes bounds what the kernel holds for a caller beyond what is on its way.
+	unsentBytes = 128 << 10
+)
+
+// callerWriter writes to the caller, and fails if that does not keep the pace.
+// Only waiting for the caller counts, so a quiet stream can last for ever.
+type callerWriter struct {
+	to      io.Writer
+	control writeControl
+	// timeout is a time.Duration.
+	timeout atomic.Int64
+}
+
+// writeControl is an http.ResponseController, or a socketControl.
+type writeControl interface {
+	SetWriteDeadline(time.Time) error
+	Flush() error
+}
+
+// socketControl is for a hijacked connection, which has no buffer.
+type socketControl struct{ net.Conn }
+
+func (socketControl) Flush() error { return nil }
+
+func newCallerWriter(to io.Writer, control writeControl, timeout time.Duration) *callerWriter {
+	w := &callerWriter{to: to, control: control}
+	w.timeout.Store(int64(timeout))
+	return w
+}
+
+// renew gives the caller a whole timeout, from now.
+func (w *callerWriter) renew() {
+	// It fails only without a connection, and then the write does too.
+	_ = w.control.SetWriteDeadline(time.Now().Add(time.Duration(w.timeout.Load())))
+}
+
+func (w *callerWriter) Write(p []byte) (int, error) {
+	for piece := range slices.Chunk(p, paceBytes) {
+		w.renew()
+		if _, err := w.to.Write(piece); err != nil {
+			return 0, writeFailure(err)
+		}
+	}
+	return len(p), nil
+}
+
+func (w *callerWriter) flush() error {
+	w.renew()
+	if err := w.control.Flush(); err != nil {
+		return writeFailure(err)
+	}
+	return nil
+}
+
+func writeFailure(err error) error {
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return ErrSlowReader
+	}
+	return ErrLeft
+}
+
+// WithConn is an http.Server's ConnContext. With it, a Call can see a slow caller's progress.
+func WithConn(ctx context.Context, conn net.Conn) context.Context {
+	return context.WithValue(ctx, connKey{}, conn)
+}
+
+type connKey struct{}
+
+// limitUnsent makes writes to a request's connection return as the caller reads. The kernel
+// would take megabytes at once and then none for minutes, so a slow caller would look stalled.
+func limitUnsent(r *http.Request) {
+	conn := r.Context().Value(connKey{})
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		if raw, err := tcp.SyscallConn(); err == nil {
+			// These fail only if the connection is closed.
+			_ = raw.Control(func(fd uintptr) {
+				_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsentBytes)
+			})
+		}
+	}
+}
+
+// callerReader reads a request's body, and calls tooSlow if the caller does not keep the pace.
+type callerReader struct {
+	from    io.Reader
+	timeout time.Duration
+	tooSlow func()
+	timer   *time.Timer
+	// got and waited count from when the caller last made up paceBytes.
+	got    int
+	waited time.Duration
+}
+
+func (r *callerReader) Read(p []byte) (int, error) {
+	if r.timer == nil {
+		r.timer = time.AfterFunc(r.timeout, r.tooSlow)
+	} else {
+		r.timer.Reset(r.timeout - r.waited)
+	}
+	began := time.Now()
+	n, err := r.from.Read(p)
+	r.timer.Stop()
+	if r.got, r.waited = r.got+n, r.waited+time.Since(began); r.got >= paceBytes {
+		r.got, r.waited = 0, 0
+	}
+	return n, err
+}

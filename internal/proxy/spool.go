@@ -1,0 +1,202 @@
+package proxy
+
+import (
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"gitfn.dev/gitfn/internal/disk"
+)
+
+const (
+	// memoryBytes is how much of an answer waits in memory for its caller.
+	memoryBytes = 128 << 10
+	// spillAfter is how long the instance waits for room there, before the disk is used.
+	spillAfter = 50 * time.Millisecond
+	// On disk, an answer can have 64 MiB waiting, and all answers together 512 MiB.
+	fileBytes      = 4 << 20
+	filesPerAnswer = 16
+	filesInAll     = 128
+)
+
+// Spool is the room on disk for answers whose callers read more slowly than their functions
+// write. An answer that fits there frees its instance at once. It is safe for concurrent use.
+type Spool struct {
+	dir string
+	// files has an element for each open file.
+	files chan struct{}
+}
+
+// NewSpool returns a Spool that uses the disk of a folder, and leaves no file there.
+func NewSpool(dir string) *Spool {
+	return &Spool{dir: dir, files: make(chan struct{}, filesInAll)}
+}
+
+type spoolFile struct {
+	*os.File
+	size int64
+}
+
+// open returns nil if there is no room. The instance then has to wait for its caller.
+func (s *Spool) open() *spoolFile {
+	select {
+	case s.files <- struct{}{}:
+	default:
+		return nil
+	}
+	// A slow caller must not take the last of the disk from the database.
+	if disk.CheckAfter(s.dir, filesPerAnswer*fileBytes) == nil {
+		if file, err := os.CreateTemp(s.dir, ".answer-"); err == nil {
+			_ = os.Remove(file.Name()) // It was just made.
+			return &spoolFile{File: file}
+		}
+	}
+	<-s.files
+	return nil
+}
+
+func (s *Spool) close(file *spoolFile) {
+	_ = file.Close() // Nothing reads it again.
+	<-s.files
+}
+
+// backlog is the part of one answer that the instance has written and the caller has yet to get.
+// The handler's goroutine adds to it, and a goroutine of its own sends it.
+type backlog struct {
+	spool  *Spool
+	caller *callerWriter
+	// added and taken wake the other goroutine.
+	added, taken chan struct{}
+	// done is closed once all is sent, or err is set. sent can be read from then on.
+	done chan struct{}
+	sent int64
+	err  error
+
+	mu sync.Mutex
+	// files has the oldest bytes first, and memory has the newest.
+	files  []*spoolFile
+	memory []byte
+	ended  bool
+}
+
+func newBacklog(spool *Spool, caller *callerWriter) *backlog {
+	b := &backlog{
+		spool: spool, caller: caller,
+		added: make(chan struct{}, 1), taken: make(chan struct{}, 1), done: make(chan struct{}),
+	}
+	go func() {
+		defer close(b.done)
+		b.err = b.send()
+	}()
+	return b
+}
+
+func wake(waiter chan struct{}) {
+	select {
+	case waiter <- struct{}{}:
+	default:
+	}
+}
+
+// Write waits for room. It fails once the caller has left or has been too slow.
+func (b *backlog) Write(p []byte) (int, error) {
+	for waited := false; !b.add(p, waited); {
+		var spill <-chan time.Time
+		if !waited {
+			spill = time.After(spillAfter)
+		}
+		select {
+		case <-b.taken:
+		case <-spill:
+			waited = true
+		case <-b.done:
+			return 0, b.err
+		}
+	}
+	wake(b.added)
+	return len(p), nil
+}
+
+// add reports whether there was room for p. A caller that keeps up never causes a write to disk.
+func (b *backlog) add(p []byte, waited bool) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.memory)+len(p) > memoryBytes {
+		if behind := waited || len(b.files) > 0; !behind || !b.spill() {
+			return false
+		}
+	}
+	b.memory = append(b.memory, p...)
+	return true
+}
+
+// spill reports whether it could move the bytes in memory to the disk.
+func (b *backlog) spill() bool {
+	if len(b.files) == 0 || b.files[len(b.files)-1].size+int64(len(b.memory)) > fileBytes {
+		// One more file is being sent.
+		if len(b.files) == filesPerAnswer-1 {
+			return false
+		}
+		file := b.spool.open()
+		if file == nil {
+			return false
+		}
+		b.files = append(b.files, file)
+	}
+	file := b.files[len(b.files)-1]
+	if _, err := file.WriteAt(b.memory, file.size); err != nil {
+		return false
+	}
+	file.size += int64(len(b.memory))
+	b.memory = b.memory[:0]
+	return true
+}
+
+// take removes the oldest part: a file, or else the bytes in memory, for which it leaves spare.
+func (b *backlog) take(spare []byte) (file *spoolFile, memory []byte, ended bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	defer wake(b.taken)
+	if len(b.files) > 0 {
+		file, b.files = b.files[0], b.files[1:]
+		return file, spare[:0], false
+	}
+	memory, b.memory = b.memory, spare[:0]
+	return nil, memory, b.ended
+}
+
+func (b *backlog) send() (err error) {
+	var memory []byte
+	for ended := false; !ended && err == nil; {
+		var file *spoolFile
+		switch file, memory, ended = b.take(memory); {
+		case file != nil:
+			_, err = io.Copy(b.caller, io.NewSectionReader(file, 0, file.size))
+			b.sent += file.size
+			b.spool.close(file)
+		case len(memory) > 0:
+			_, err = b.caller.Write(memory)
+			b.sent += int64(len(memory))
+		case !ended:
+			// Flushing before each wait delays no event of a stream.
+			if err = b.caller.flush(); err == nil {
+				<-b.added
+			}
+		}
+	}
+	return err
+}
+
+// finish returns once the caller has been sent all, or never will be.
+func (b *backlog) finish() error {
+	b.mu.Lock()
+	b.ended = true
+	b.mu.Unlock()
+	wake(b.added)
+	<-b.done
+	for _, file := range b.files {
+		b.spool.close(file)
+	}
+	return b.err
+}
