@@ -99,6 +99,9 @@ func (d *deployment) attempt(ctx context.Context) (outcome, error) {
 	if err := d.reopenChannel(ctx); err != nil {
 		return outcome{}, err
 	}
+	if err := d.saveFollowed(ctx); err != nil {
+		return outcome{}, err
+	}
 	d.tellNoticed()
 	d.changedSecrets.Clear()
 

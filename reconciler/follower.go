@@ -74,7 +74,7 @@ func (r *reconciler) newFollower(repository *v1.Repository) *follower {
 	f := &follower{
 		reconciler: r, repository: repository.DeepCopy(), key: client.ObjectKeyFromObject(repository),
 		fetchNow: kube.NewSignal(), recheck: kube.NewSignal(), retryNow: kube.NewSignal(),
-		headWanted: make(chan chan<- *source.Commit), opener: opener{closeSource: func() {}},
+		headWanted: make(chan chan<- *source.Commit), opener: opener{closeSource: func() {}, recalled: make(chan struct{})},
 	}
 	f.cache = r.cacheDir(f.key)
 	f.log = r.Log.With("repository", f.key.String())
@@ -208,6 +208,7 @@ func (f *follower) resumeOnce(ctx context.Context) error {
 	if err := f.reopenChannel(ctx); err != nil {
 		return err
 	}
+	f.recall()
 	state, err := f.awaitView(ctx)
 	if err != nil {
 		return err
@@ -242,7 +243,13 @@ func (f *follower) fetch(ctx context.Context) (*source.Commit, error) {
 	if err != nil {
 		return nil, err
 	}
-	return opened.Head(ctx)
+	before := opened.Following()
+	commit, err := opened.Head(ctx)
+	if opened.Following() != before {
+		f.recheck.Raise() // To have it saved, even if the commit is the same.
+	}
+	f.report.remark("branch", opened.PassedOver())
+	return commit, err
 }
 
 func (f *follower) logFetch(err error) {

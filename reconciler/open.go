@@ -20,6 +20,10 @@ type opener struct {
 	// opening guards these: a repair of storage opens the source too.
 	opening     sync.Mutex
 	closeSource func()
+
+	// past comes from the Channel. The source is not opened until recalled is closed, which says that it is set.
+	past     source.Past
+	recalled chan struct{}
 }
 
 // open returns the source, with the credentials as they are now.
@@ -35,6 +39,12 @@ func (f *follower) open(ctx context.Context) (*source.Source, error) {
 	if err != nil {
 		return nil, err
 	}
+	select {
+	case <-f.recalled:
+	case <-f.lifetime.Done():
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 	f.opening.Lock()
 	defer f.opening.Unlock()
 	if err := f.lifetime.Err(); err != nil {
@@ -43,7 +53,7 @@ func (f *follower) open(ctx context.Context) (*source.Source, error) {
 	if f.source.Load() == nil {
 		config := source.Config{
 			URL: spec.URL, Branch: spec.Branch, Tag: spec.Tag, Worktree: spec.Worktree, CacheDir: f.cache,
-			OnlyCredentials: !f.Grants.IsAll(),
+			OnlyCredentials: !f.Grants.IsAll(), Past: f.past,
 		}
 		if spec.Previews != nil {
 			config.Previewed = branchPattern(spec.Previews).MatchString

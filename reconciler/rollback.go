@@ -19,23 +19,49 @@ import (
 // rest takes the place of deployments while the Repository is suspended. It
 // has the Channel serve the Release that a rollback names, until ctx ends.
 func (f *follower) rest(ctx context.Context) {
-	for backoff := (kube.Backoff{}); ; {
+	for ctx.Err() == nil {
 		asked := *f.requests.Load()
+		// A new request must not wait for a router that has yet to confirm the last.
+		stop := kube.Background(ctx, func(ctx context.Context) { f.answer(ctx, asked) })
+		select {
+		case <-f.retryNow:
+		case <-ctx.Done():
+		}
+		stop()
+	}
+}
+
+// answer does what has been asked of a suspended Repository, and runs until ctx ends.
+func (f *follower) answer(ctx context.Context, asked requests) {
+	name, _, _ := strings.Cut(asked.rollback, " ")
+	for backoff := (kube.Backoff{}); ; {
 		var problems []v1.Problem
-		var again <-chan time.Time
-		if name, _, _ := strings.Cut(asked.rollback, " "); asked.rollback == api.Rollback(name, f.repository.Generation) {
-			var err error
-			if problems, err = f.rollBack(ctx, name); err != nil {
-				problems, again = []v1.Problem{{Message: "the rollback is not done yet: " + err.Error()}}, time.After(backoff.Next(prepare.MaxBackoff))
-			}
+		var err error
+		if asked.rollback == api.Rollback(name, f.repository.Generation) {
+			problems, err = f.rollBack(ctx, name)
+		}
+		if ctx.Err() != nil {
+			return
+		} else if err != nil {
+			problems = []v1.Problem{{Message: "the rollback is not done yet: " + err.Error()}}
 		}
 		f.report.end(outcome{state: v1.Suspended, problems: problems})
 		f.report.fetched(asked, nil)
+		if err == nil || !kube.Sleep(ctx, backoff.Next(prepare.MaxBackoff)) {
+			break
+		}
+	}
+	// Fetches go on for the previews, and can find that another branch is followed.
+	for ctx.Err() == nil {
+		var again <-chan time.Time
+		if err := f.saveFollowed(ctx); err != nil && ctx.Err() == nil {
+			f.log.Warn("cannot save which branch is followed; trying again", "error", err)
+			again = time.After(prepare.MaxBackoff)
+		}
 		select {
-		case <-f.retryNow:
+		case <-f.recheck:
 		case <-again:
 		case <-ctx.Done():
-			return
 		}
 	}
 }

@@ -14,6 +14,9 @@ import (
 // awaitStale returns true once something outside the commit has changed that its outcome rests on.
 func (d *deployment) awaitStale(ctx context.Context, o outcome) bool {
 	for {
+		if d.saveFollowed(ctx) != nil {
+			return ctx.Err() == nil // The next attempt tries again, and reports the error.
+		}
 		if d.signersChanged(o) || d.plan != nil && d.stale(ctx, o, d.View.State()) {
 			return true
 		}

@@ -42,6 +42,9 @@ type ReleaseSpec struct {
 	// Author is the name of the commit's author.
 	// +optional
 	Author string `json:"author,omitempty"`
+	// SignedCommit is the commit as git stores it, if its signature was checked. A rollback checks it again.
+	// +optional
+	SignedCommit []byte `json:"signedCommit,omitempty"`
 	// Format is the version of the content's encoding.
 	Format int32 `json:"format"`
 	// Content is the compressed objects.
@@ -92,6 +95,9 @@ type ChannelSpec struct {
 	// Since is when that Release began to serve.
 	// +optional
 	Since *metav1.Time `json:"since,omitempty"`
+	// WentBackFrom is the commit that served before, if the source went back from it to one of its ancestors.
+	// +optional
+	WentBackFrom string `json:"wentBackFrom,omitempty"`
 	// Candidate is the Release that is being prepared.
 	// +optional
 	Candidate *ReleaseReference `json:"candidate,omitempty"`
@@ -103,6 +109,36 @@ type ChannelSpec struct {
 	// Replaced holds the Releases that served before, newest first.
 	// +optional
 	Replaced []ReplacedRelease `json:"replaced,omitempty"`
+	// Followed is the ref that production follows.
+	// +optional
+	Followed *FollowedRef `json:"followed,omitempty"`
+	// Ancestry is the history of the last commit that was deployed.
+	// +optional
+	Ancestry *Ancestry `json:"ancestry,omitempty"`
+}
+
+// FollowedRef keeps a Repository that names no branch on the one that it has followed so far.
+type FollowedRef struct {
+	// Ref is a full name, such as refs/heads/main.
+	Ref string `json:"ref"`
+	// Head is the ref that the source's HEAD named, if that is known.
+	// +optional
+	Head string `json:"head,omitempty"`
+	// Source is a digest of the source's URL.
+	Source string `json:"source"`
+}
+
+// Ancestry shows that a commit is older than the live one, even when the git server no longer has the live one.
+type Ancestry struct {
+	// Setting is the Repository's branch or tag at the time, if it had one.
+	// +optional
+	Setting string `json:"setting,omitempty"`
+	// Commits holds the short hashes of the commit and of its nearest ancestors, nearest first.
+	// +optional
+	Commits []string `json:"commits,omitempty"`
+	// Horizon is set if there are more ancestors. None of those was committed later than this.
+	// +optional
+	Horizon *metav1.Time `json:"horizon,omitempty"`
 }
 
 // ChannelOwner is what a Channel remembers of its Repository, so that it can
@@ -114,6 +150,9 @@ type ChannelOwner struct {
 	Source string `json:"source"`
 	// +optional
 	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
+	// Deleted says that the Repository has gone, and has left the Channel serving.
+	// +optional
+	Deleted bool `json:"deleted,omitempty"`
 	// PreviewDomain is set while the Repository has previews turned on.
 	// +optional
 	PreviewDomain string `json:"previewDomain,omitempty"`
@@ -134,6 +173,9 @@ type ReplacedRelease struct {
 	// Since is when it began to serve. It is nil for a canary that never got all the traffic.
 	// +optional
 	Since *metav1.Time `json:"since,omitempty"`
+	// WentBackFrom is as it was in the Channel while the Release served.
+	// +optional
+	WentBackFrom string `json:"wentBackFrom,omitempty"`
 	// RolledBack says that a person or a failed canary ended it, and not a newer commit.
 	// +optional
 	RolledBack bool `json:"rolledBack,omitempty"`

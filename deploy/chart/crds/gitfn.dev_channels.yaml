@@ -63,6 +63,25 @@ spec:
           spec:
             description: ChannelSpec holds a Channel.
             properties:
+              ancestry:
+                description: Ancestry is the history of the last commit that was deployed.
+                properties:
+                  commits:
+                    description: Commits holds the short hashes of the commit and
+                      of its nearest ancestors, nearest first.
+                    items:
+                      type: string
+                    type: array
+                  horizon:
+                    description: Horizon is set if there are more ancestors. None
+                      of those was committed later than this.
+                    format: date-time
+                    type: string
+                  setting:
+                    description: Setting is the Repository's branch or tag at the
+                      time, if it had one.
+                    type: string
+                type: object
               canaryWeight:
                 description: CanaryWeight is the percentage of the requests that the
                   candidate takes already.
@@ -81,6 +100,23 @@ spec:
                 required:
                 - name
                 - revision
+                type: object
+              followed:
+                description: Followed is the ref that production follows.
+                properties:
+                  head:
+                    description: Head is the ref that the source's HEAD named, if
+                      that is known.
+                    type: string
+                  ref:
+                    description: Ref is a full name, such as refs/heads/main.
+                    type: string
+                  source:
+                    description: Source is a digest of the source's URL.
+                    type: string
+                required:
+                - ref
+                - source
                 type: object
               preview:
                 description: ChannelPreview marks a Channel as a preview's. Its objects
@@ -131,6 +167,10 @@ spec:
                         longer ask for it.
                       format: date-time
                       type: string
+                    wentBackFrom:
+                      description: WentBackFrom is as it was in the Channel while
+                        the Release served.
+                      type: string
                   required:
                   - name
                   - revision
@@ -140,6 +180,10 @@ spec:
               repository:
                 description: Repository is the Channel's owner.
                 properties:
+                  deleted:
+                    description: Deleted says that the Repository has gone, and has
+                      left the Channel serving.
+                    type: boolean
                   deletionPolicy:
                     description: DeletionPolicy says what becomes of a deleted Repository's
                       functions.
@@ -187,6 +231,10 @@ spec:
               since:
                 description: Since is when that Release began to serve.
                 format: date-time
+                type: string
+              wentBackFrom:
+                description: WentBackFrom is the commit that served before, if the
+                  source went back from it to one of its ancestors.
                 type: string
             required:
             - repository

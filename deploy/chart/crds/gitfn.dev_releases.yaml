@@ -77,6 +77,11 @@ spec:
               revision:
                 description: Revision is the commit's hash.
                 type: string
+              signedCommit:
+                description: SignedCommit is the commit as git stores it, if its signature
+                  was checked. A rollback checks it again.
+                format: byte
+                type: string
               subject:
                 description: Subject is the first line of the commit's message.
                 type: string

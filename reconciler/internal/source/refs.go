@@ -34,37 +34,34 @@ func (s *Source) choose(r refs, shared bool) (plumbing.Hash, error) {
 	if err != nil {
 		return id, err
 	}
-
-	if name == headRef && !shared && s.config.Previewed != nil && strings.HasPrefix(s.state.Followed, branchPrefix) &&
-		(target == headRef || s.config.Previewed(strings.TrimPrefix(target, branchPrefix))) {
-		if target, id, err = r.resolve(s.state.Followed); err != nil {
-			return id, err
-		}
+	before, err := s.earlier(r)
+	if err != nil {
+		return id, err
 	}
 
-	var branches []string
-	if id.IsZero() {
-		if branches, err = r.branches(); err != nil {
-			return id, err
-		}
-		// HEAD may say master where main was pushed. But if the followed branch
-		// was deleted, another that happens to be left must not be deployed.
-		if name == headRef && shared {
-			if s.state.Followed != "" {
-				target = s.state.Followed
-			} else if len(branches) == 1 {
-				target = branches[0]
-			}
-			if target, id, err = r.resolve(target); err != nil {
-				return id, err
-			}
-		}
+	next := Following{Ref: target, Head: target}
+	switch {
+	case name != headRef:
+	case !shared:
+		next.Ref, err = s.followWorkTree(r, before, target)
+		next.Head = next.Ref
+	case id.IsZero():
+		next, err = s.followWithoutHead(r, before, target)
+	default:
+		next = s.followShared(before, target)
 	}
-	s.followed.Store(&target)
-	if id.IsZero() {
-		return id, s.missing(target, branches)
+	s.followed.Store(&next.Ref)
+	if err == nil && next.Ref != target {
+		_, id, err = r.resolve(next.Ref)
 	}
-	return id, s.state.update(func(next *stateData) { next.Followed = target })
+	if err != nil {
+		return plumbing.ZeroHash, err
+	}
+	if id.IsZero() {
+		return id, s.missing(r, next.Ref, before)
+	}
+	s.following.Store(&next)
+	return id, nil
 }
 
 // followedRef returns the full name of what Head follows, as far as that is known.
@@ -117,8 +114,12 @@ func (s *Source) Branches() (hashes map[string]string, followed string, err erro
 	return hashes, "", nil
 }
 
-func (s *Source) missing(name string, branches []string) error {
-	if len(branches) == 0 && s.state.Followed == "" {
+func (s *Source) missing(r refs, name string, before Following) error {
+	branches, err := r.branches()
+	if err != nil {
+		return err
+	}
+	if len(branches) == 0 && before.Ref == "" {
 		if name == headRef {
 			return fmt.Errorf("%w: %s has no commit yet; push one", ErrEmpty, s.address.name)
 		}

@@ -31,6 +31,8 @@ type Config struct {
 	// Previewed, if set, names branches that a work tree can check out without taking HEAD's follower along.
 	// Nor does a detached HEAD then, as during a rebase of one.
 	Previewed func(branch string) bool
+	// Past keeps a Source with no Branch or Tag on the branch that was followed before.
+	Past Past
 	// Credentials is as in Access, and so is Proxy.
 	Credentials, Proxy map[string][]byte
 	// OnlyCredentials leaves alone the SSH keys, agent, settings and credential helpers of the user who runs gitfn.
@@ -66,6 +68,8 @@ type Source struct {
 	invalid atomic.Bool
 	// followed is the full name of the ref that Head last looked for.
 	followed atomic.Pointer[string]
+	// following is from the last Head that found its ref.
+	following atomic.Pointer[Following]
 
 	// earlierTurn is held during Fetch, and guards deepened: the commit whose long history is at hand.
 	earlierTurn chan struct{}
@@ -77,6 +81,8 @@ type Source struct {
 	state    *state
 	worktree *worktree
 	last     *Commit
+	// besideNoHead holds the branches that there were when HEAD last named none.
+	besideNoHead []string
 }
 
 // New returns a Source. It does no I/O: Head reports whatever is wrong.

@@ -51,6 +51,12 @@ func open(t testing.TB, config Config) *Source {
 	return s
 }
 
+// reopen is a restart that has lost the cache, and kept what the caller is to store.
+func reopen(t testing.TB, before *Source, config Config) *Source {
+	config.CacheDir, config.Past = t.TempDir(), Past{Following: before.Following()}
+	return open(t, config)
+}
+
 func head(t testing.TB, s *Source) *Commit {
 	t.Helper()
 	commit, err := s.Head(t.Context())
@@ -203,7 +209,7 @@ func TestDeletedBranchIsNamedAndNoOtherTakesItsPlace(t *testing.T) {
 		}
 
 		r.GitIn(r.Bare, "update-ref", "-d", "refs/heads/main")
-		restarted := open(t, r.config)
+		restarted := reopen(t, sources[0], r.config)
 		for _, s := range append(sources, restarted) {
 			if err := headError(t, s, `no branch "main"`, "other"); errors.Is(err, ErrEmpty) {
 				t.Errorf("%v is ErrEmpty", err)

@@ -12,7 +12,7 @@ import (
 type stateData struct {
 	// Source identifies the Config that the rest is about.
 	Source string `json:"source"`
-	// Followed is the ref that last gave a commit.
+	// Followed is where an earlier gitfn kept Following.Ref. It counts until the caller has stored that.
 	Followed string `json:"followed,omitempty"`
 	// Head is the last object fetched. The cache has its whole history, back to
 	// the commits in Shallow. Empty means that the cache is not to be trusted.
