@@ -47,7 +47,7 @@ var Calls = map[string]wire.Calls{
 			"GET /objects/" + BuildPrefix, "PUT /objects/" + BuildPrefix,
 			"POST /renew", "PUT " + wire.PodTokensPath,
 		},
-		PoolmgrPart: {"GET /objects/" + ArchivePrefix, "GET /objects/" + LogPrefix, "PUT /objects/" + LogPrefix},
+		PoolmgrPart: {"GET /objects/" + ArchivePrefix, "/objects/" + LogPrefix},
 	},
 	TimerPart: {
 		ReconcilerPart: {"/"},

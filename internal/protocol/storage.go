@@ -21,7 +21,7 @@ const (
 	// BuildPrefix and a digest of a build's inputs name the record of its result,
 	// a BuildResult. A record is of use for as long as its artifact is in storage.
 	BuildPrefix = "builds/"
-	// LogPrefix and NAMESPACE/NAME name a function's output.
+	// LogPrefix and NAMESPACE/NAME name a function's output. See LogKey.
 	LogPrefix = "logs/"
 	// JournalPrefix and a Channel's name name the record of its last commits.
 	JournalPrefix = "journals/"
@@ -52,7 +52,8 @@ type Storage struct{ *wire.Client }
 
 // StoredObject describes what is at a key.
 type StoredObject struct {
-	Key string `json:"key"`
+	Key  string `json:"key"`
+	Size int64  `json:"size"`
 	// Renewed is when it was last put or renewed.
 	Renewed time.Time `json:"renewed"`
 }
@@ -60,6 +61,16 @@ type StoredObject struct {
 // Put stores content, whole or not at all.
 func (s Storage) Put(ctx context.Context, key string, content io.Reader) error {
 	resp, err := s.Do(ctx, http.MethodPut, "/objects/"+key, content)
+	if err != nil {
+		return err
+	}
+	return resp.Body.Close()
+}
+
+// Append adds content to a log's segment, which it makes if there is none. Only one caller
+// at a time may append to a key. Unlike a Put, it can be lost in a power cut.
+func (s Storage) Append(ctx context.Context, key string, content io.Reader) error {
+	resp, err := s.Do(ctx, http.MethodPost, "/objects/"+key, content)
 	if err != nil {
 		return err
 	}
@@ -120,6 +131,12 @@ func (s Storage) Renew(ctx context.Context, keys ...string) (missing []string, e
 // List returns every object.
 func (s Storage) List(ctx context.Context) (objects []StoredObject, err error) {
 	err = s.Call(ctx, http.MethodGet, "/objects", nil, &objects)
+	return objects, err
+}
+
+// ListFolder returns the segments of a log, in the order of their keys. folder ends in LogFolderSuffix.
+func (s Storage) ListFolder(ctx context.Context, folder string) (objects []StoredObject, err error) {
+	err = s.Call(ctx, http.MethodGet, "/objects/"+folder, nil, &objects)
 	return objects, err
 }
 

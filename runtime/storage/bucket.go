@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -138,6 +139,18 @@ func (b *bucket) put(ctx context.Context, key string, content io.Reader) error {
 	})
 }
 
+// extend writes the object again, since S3 cannot append.
+func (b *bucket) extend(ctx context.Context, key string, content []byte) error {
+	stored, _, _, err := b.client.GetObject(ctx, b.Bucket, b.Prefix+key, minio.GetObjectOptions{})
+	if err = b.explain(err); errors.Is(err, fs.ErrNotExist) {
+		return b.put(ctx, key, bytes.NewReader(content))
+	} else if err != nil {
+		return err
+	}
+	defer stored.Close()
+	return b.put(ctx, key, io.MultiReader(stored, bytes.NewReader(content)))
+}
+
 func (b *bucket) serve(w http.ResponseWriter, r *http.Request, key string) error {
 	var options minio.GetObjectOptions
 	if span := r.Header.Get("Range"); span != "" {
@@ -210,13 +223,13 @@ func (b *bucket) remove(ctx context.Context, key string, cutoff time.Time) error
 	return nil
 }
 
-func (b *bucket) list(ctx context.Context) (objects []protocol.StoredObject, err error) {
-	for object := range b.client.ListObjectsIter(ctx, b.Bucket, minio.ListObjectsOptions{Prefix: b.Prefix, Recursive: true}) {
+func (b *bucket) list(ctx context.Context, folder string) (objects []protocol.StoredObject, err error) {
+	for object := range b.client.ListObjectsIter(ctx, b.Bucket, minio.ListObjectsOptions{Prefix: b.Prefix + folder, Recursive: true}) {
 		if object.Err != nil {
 			return nil, b.explain(object.Err)
 		}
 		if key := strings.TrimPrefix(object.Key, b.Prefix); validKey.MatchString(key) {
-			objects = append(objects, protocol.StoredObject{Key: key, Renewed: b.renewedAt(key)})
+			objects = append(objects, protocol.StoredObject{Key: key, Size: object.Size, Renewed: b.renewedAt(key)})
 		}
 	}
 	return objects, ctx.Err()

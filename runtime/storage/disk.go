@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"net/http"
 	"os"
+	"path"
 	"path/filepath"
 	"sync"
 	"time"
@@ -84,6 +85,30 @@ func (d *disk) publish(temporary, name string) error {
 	return os.Rename(temporary, name)
 }
 
+// extend does not sync, so that the kernel can gather many small appends into one write.
+func (d *disk) extend(_ context.Context, key string, content []byte) error {
+	name := d.path(key)
+	d.stamps.RLock()
+	defer d.stamps.RUnlock()
+	if err := makeFolder(filepath.Dir(name)); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	before, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	if _, err := file.Write(content); err != nil {
+		// The caller will send all of it again.
+		return errors.Join(err, file.Truncate(before.Size()))
+	}
+	return stamp(name)
+}
+
 func (d *disk) serve(w http.ResponseWriter, r *http.Request, key string) error {
 	file, err := os.Open(d.path(key))
 	if err != nil {
@@ -118,11 +143,20 @@ func (d *disk) remove(_ context.Context, key string, cutoff time.Time) error {
 	if err != nil || info.ModTime().After(cutoff) {
 		return err
 	}
-	return os.Remove(name)
+	if err := os.Remove(name); err != nil {
+		return err
+	}
+	if protocol.OwnerOf(key) != key {
+		_ = os.Remove(filepath.Dir(name)) // It fails unless that was the log's last segment.
+	}
+	return nil
 }
 
-func (d *disk) list(context.Context) (objects []protocol.StoredObject, err error) {
-	err = fs.WalkDir(os.DirFS(d.objects), ".", func(key string, entry fs.DirEntry, err error) error {
+func (d *disk) list(_ context.Context, folder string) (objects []protocol.StoredObject, err error) {
+	err = fs.WalkDir(os.DirFS(d.objects), path.Clean(folder), func(key string, entry fs.DirEntry, err error) error {
+		if errors.Is(err, fs.ErrNotExist) && key != "." {
+			return nil // A log with no segment has no folder.
+		}
 		if err != nil || entry.IsDir() || !validKey.MatchString(key) {
 			return err
 		}
@@ -131,7 +165,7 @@ func (d *disk) list(context.Context) (objects []protocol.StoredObject, err error
 			return nil
 		}
 		if err == nil {
-			objects = append(objects, protocol.StoredObject{Key: key, Renewed: info.ModTime()})
+			objects = append(objects, protocol.StoredObject{Key: key, Size: info.Size(), Renewed: info.ModTime()})
 		}
 		return err
 	})

@@ -105,4 +105,8 @@ func (s scoped) renew(ctx context.Context, keys []string) (hidden []string, err 
 
 func (scoped) remove(context.Context, string, time.Time) error { return errOutOfScope }
 
-func (scoped) list(context.Context) ([]protocol.StoredObject, error) { return nil, errOutOfScope }
+func (scoped) extend(context.Context, string, []byte) error { return errOutOfScope }
+
+func (scoped) list(context.Context, string) ([]protocol.StoredObject, error) {
+	return nil, errOutOfScope
+}

@@ -1,7 +1,7 @@
 // Package storage keeps archives, build records and logs, on disk or in an
 // S3-compatible bucket, and serves protocol.Storage.
 //
-// An object is whole or absent, even after a power cut, and an archive's content
+// An object that is put is whole or absent, even after a power cut, and an archive's content
 // has the hash in its key: one that is found damaged is deleted. One process at a
 // time serves a folder or a bucket.
 package storage
@@ -38,12 +38,15 @@ type Config struct {
 // store is where objects are kept. It is given only valid keys.
 type store interface {
 	put(ctx context.Context, key string, content io.Reader) error
+	// extend adds to the end of an object, or makes it.
+	extend(ctx context.Context, key string, content []byte) error
 	// serve answers with the object, or the range that r asks for. If there is
 	// none, the error is fs.ErrNotExist.
 	serve(w http.ResponseWriter, r *http.Request, key string) error
 	renew(ctx context.Context, keys []string) (missing []string, err error)
 	remove(ctx context.Context, key string, cutoff time.Time) error
-	list(ctx context.Context) ([]protocol.StoredObject, error)
+	// list returns the objects below a folder, or with "" all.
+	list(ctx context.Context, folder string) ([]protocol.StoredObject, error)
 }
 
 // Run serves until ctx ends.
@@ -69,8 +72,10 @@ func routes(s store) *http.ServeMux {
 	object := func(method string, handle func(w http.ResponseWriter, r *http.Request, key string) error) {
 		mux.HandleFunc(method+" /objects/{key...}", func(w http.ResponseWriter, r *http.Request) {
 			key := r.PathValue("key")
-			err := checkKeys(key)
-			if err == nil {
+			var err error
+			if method == http.MethodGet && validFolder.MatchString(key) {
+				err = serveFolder(w, r, s, key)
+			} else if err = checkKeys(key); err == nil {
 				err = handle(w, r, key)
 			}
 			if err != nil {
@@ -80,6 +85,16 @@ func routes(s store) *http.ServeMux {
 	}
 	object(http.MethodPut, func(_ http.ResponseWriter, r *http.Request, key string) error {
 		return s.put(r.Context(), key, r.Body)
+	})
+	object(http.MethodPost, func(w http.ResponseWriter, r *http.Request, key string) error {
+		if protocol.OwnerOf(key) == key {
+			return wire.Errorf(http.StatusBadRequest, "only a log's segment can be appended to")
+		}
+		content, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxAppend))
+		if err != nil {
+			return wire.Errorf(http.StatusBadRequest, "append to %s: %v", key, err)
+		}
+		return s.extend(r.Context(), key, content)
 	})
 	object(http.MethodGet, func(w http.ResponseWriter, r *http.Request, key string) error {
 		w.Header().Set("Content-Type", "application/octet-stream")
@@ -97,7 +112,7 @@ func routes(s store) *http.ServeMux {
 		return s.remove(r.Context(), key, cutoff)
 	})
 	mux.Handle("GET /objects", wire.Handle(func(r *http.Request, _ wire.None) ([]protocol.StoredObject, error) {
-		return s.list(r.Context())
+		return s.list(r.Context(), "")
 	}))
 	mux.Handle("POST /renew", wire.Handle(func(r *http.Request, keys []string) ([]string, error) {
 		if err := checkKeys(keys...); err != nil {
@@ -108,13 +123,29 @@ func routes(s store) *http.ServeMux {
 	return mux
 }
 
-const segment = `[0-9a-z][0-9a-z._-]{0,252}`
+func serveFolder(w http.ResponseWriter, r *http.Request, s store, folder string) error {
+	objects, err := s.list(r.Context(), folder)
+	if err == nil {
+		wire.WriteJSON(w, http.StatusOK, objects)
+	}
+	return err
+}
+
+// maxAppend bounds one append, which is held in memory.
+const maxAppend = 4 << 20
+
+const (
+	segment = `[0-9a-z][0-9a-z._-]{0,252}`
+	logName = protocol.LogPrefix + segment + `/` + segment + `(@` + segment + `)?`
+)
+
+var validFolder = regexp.MustCompile(`^` + logName + protocol.LogFolderSuffix + `$`)
 
 var validKey = regexp.MustCompile(`^(` +
 	protocol.ArchivePrefix + `[0-9a-f]{64}|` +
 	protocol.BuildPrefix + segment + `|` +
 	protocol.JournalPrefix + segment + `|` +
-	protocol.LogPrefix + segment + `/` + segment + `(@` + segment + `)?)$`)
+	logName + `(` + protocol.LogFolderSuffix + `[0-9]{15})?)$`)
 
 func checkKeys(keys ...string) error {
 	for _, key := range keys {

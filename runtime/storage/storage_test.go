@@ -85,6 +85,7 @@ var behaviours = map[string]func(*testing.T, storage.Config){
 	"a put is whole or not at all":                           putIsWholeOrNotAtAll,
 	"a damaged archive is lost":                              damagedArchiveIsLost,
 	"malformed keys are refused":                             malformedKeysAreRefused,
+	"segments are appended to and listed":                    segmentsAreAppendedToAndListed,
 	"ranges are read":                                        rangesAreRead,
 	"delete spares what was renewed or put after the cutoff": deleteSparesWhatIsNewer,
 	"what renew finds is not deleted":                        whatRenewFindsIsNotDeleted,
@@ -234,6 +235,28 @@ func malformedKeysAreRefused(t *testing.T, config storage.Config) {
 				t.Errorf("key %q gave %v, want 400", key, err)
 			}
 		}
+	}
+}
+
+func segmentsAreAppendedToAndListed(t *testing.T, config storage.Config) {
+	s, _ := start(t, config)
+	ctx, folder := t.Context(), logKey+protocol.LogFolderSuffix
+	first, second := folder+"000000000000001", folder+"000000000000002"
+	for _, part := range [][2]string{{second, "c"}, {first, "a"}, {first, "b"}, {logKey + "2" + protocol.LogFolderSuffix + "000000000000001", "x"}} {
+		must(t, s.Append(ctx, part[0], strings.NewReader(part[1])))
+	}
+	listed, err := s.ListFolder(ctx, folder)
+	if err != nil || len(listed) != 2 || listed[0].Key != first || listed[0].Size != 2 || get(t, s, first) != "ab" {
+		t.Fatalf("got %v, %v", listed, err)
+	}
+	for _, segment := range listed {
+		must(t, s.Delete(ctx, segment.Key, segment.Renewed))
+	}
+	if listed, err := s.ListFolder(ctx, folder); err != nil || len(listed) > 0 {
+		t.Errorf("an emptied log has %v, %v", listed, err)
+	}
+	if err := s.Append(ctx, protocol.ArchivePrefix+strings.Repeat("0", 64), strings.NewReader("x")); wire.StatusOf(err) != http.StatusBadRequest {
+		t.Errorf("an append to an archive gave %v", err)
 	}
 }
 

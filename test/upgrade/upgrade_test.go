@@ -91,7 +91,10 @@ func unpacked(t *testing.T, dir string) *harness.Up {
 
 func TestADataDirectory(t *testing.T) {
 	eachFixture(t, func(t *testing.T, dir string) {
-		up := unpacked(t, dir).Start().AwaitReady()
+		up := unpacked(t, dir)
+		// Only a fixture from before logs had segments has this file.
+		oldLog, _ := os.ReadFile(filepath.Join(up.Data, "storage", "objects", "logs", "default", "inputs"))
+		up.Start().AwaitReady().Run("logs", "inputs").Want(t, 0, string(oldLog))
 		up.Run("messages", "unread").Want(t, 0, "kept", "Trace: 7")
 		// The trigger goes on after the message that it has answered.
 		publish(t, up, "in", "later")

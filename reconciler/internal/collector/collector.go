@@ -118,7 +118,7 @@ func (c *Collector) Round(ctx context.Context, now time.Time) error {
 		if strings.HasPrefix(object.Key, protocol.BuildPrefix) {
 			cutoff = now.Add(-recordLife)
 		}
-		if due(object.Key) && object.Renewed.Before(cutoff) {
+		if due(protocol.OwnerOf(object.Key)) && object.Renewed.Before(cutoff) {
 			if err := c.Storage.Delete(ctx, object.Key, cutoff); err != nil {
 				return fmt.Errorf("delete %s: %w", object.Key, err)
 			}

@@ -71,7 +71,7 @@ func (w *world) archive(label string) v1.Checksum {
 // function stores a function's version, source, build output and log.
 func (w *world) function(name string) (*v1.Function, *v1.Package) {
 	source, meta := w.archive(name+" source"), metav1.ObjectMeta{Namespace: "default", Name: name}
-	w.put(protocol.LogPrefix+"default/"+name, name+" log")
+	w.put(protocol.LogPrefix+"default/"+name+protocol.LogFolderSuffix+"000000000000001", name+" log")
 	w.labels[name+"-1"] = name + " version"
 	w.must(w.Cluster.Create(w.t.Context(), &v1.FunctionVersion{
 		ObjectMeta: metav1.ObjectMeta{Namespace: w.Cluster.Namespace, Name: name + "-1"},

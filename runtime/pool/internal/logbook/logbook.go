@@ -9,10 +9,8 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
-	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -102,7 +100,7 @@ func (b *Book) store(ctx context.Context, function types.NamespacedName) error {
 	defer b.moving.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, storageTimeout)
 	defer cancel()
-	stored, err := b.stored(ctx, function)
+	stored, err := openStored(ctx, b.storage, function)
 	if err != nil {
 		return err
 	}
@@ -111,25 +109,13 @@ func (b *Book) store(ctx context.Context, function types.NamespacedName) error {
 	delete(b.unstored, function)
 	b.mu.Unlock()
 
-	err = b.storage.Put(ctx, protocol.LogPrefix+function.String(), bytes.NewReader(tail(append(stored, lines...))))
-	if err != nil {
+	if err := stored.append(ctx, tail(lines)); err != nil {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		b.unstored[function] = appendLines(lines, b.unstored[function])
-		return fmt.Errorf("store the log of %s: %w", function, err)
+		return err
 	}
-	return nil
-}
-
-func (b *Book) stored(ctx context.Context, function types.NamespacedName) ([]byte, error) {
-	content, err := b.storage.GetAll(ctx, protocol.LogPrefix+function.String())
-	if wire.StatusOf(err) == http.StatusNotFound {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, fmt.Errorf("read the log of %s: %w", function, err)
-	}
-	return content, nil
+	return stored.trim(ctx)
 }
 
 // Read calls send with a function's kept lines. With follow, it goes on with
@@ -166,7 +152,11 @@ func (b *Book) open(ctx context.Context, f *follower) ([]byte, error) {
 	defer b.moving.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, storageTimeout)
 	defer cancel()
-	stored, err := b.stored(ctx, f.function)
+	log, err := openStored(ctx, b.storage, f.function)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := log.read(ctx)
 	if err != nil {
 		return nil, err
 	}

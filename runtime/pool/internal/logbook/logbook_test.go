@@ -27,17 +27,19 @@ const epoch = "2000-01-01T00:00:00.000Z "
 
 // gate stands before real storage. It counts writes, and can refuse them.
 type gate struct {
-	next http.RoundTripper
-	puts atomic.Int32
-	shut atomic.Bool
+	next  http.RoundTripper
+	puts  atomic.Int32
+	bytes atomic.Int64
+	shut  atomic.Bool
 }
 
 func (g *gate) RoundTrip(req *http.Request) (*http.Response, error) {
-	if req.Method == http.MethodPut {
+	if req.Method == http.MethodPut || req.Method == http.MethodPost {
 		if g.shut.Load() {
 			return nil, errors.New("the disk is full")
 		}
 		g.puts.Add(1)
+		g.bytes.Add(req.ContentLength)
 	}
 	return g.next.RoundTrip(req)
 }
@@ -175,6 +177,38 @@ func TestFloodKeepsTheEndAndWaitsForNobody(t *testing.T) {
 		}
 		if got := read(t, book, other); got != epoch+"gitfn: quiet\n" {
 			t.Errorf("the other function has %q", got)
+		}
+	})
+}
+
+func TestWritesAreInProportionAndTheOldestLinesGo(t *testing.T) {
+	withBook(t, func(t *testing.T, book *Book, g *gate) {
+		// This is how gitfn stored a log before it had segments.
+		all := strings.Repeat(epoch+"unsegmented\n", 1000)
+		if err := book.storage.Put(t.Context(), protocol.LogPrefix+"default/hello", strings.NewReader(all)); err != nil {
+			t.Fatal(err)
+		}
+		for n := range 400 {
+			text := fmt.Sprintf("%01000d", n)
+			all += time.Now().UTC().Format(timeFormat) + "gitfn: " + text + "\n"
+			book.Note(hello, text)
+			if time.Sleep(time.Second); n%50 == 0 || n == 399 {
+				if got, want := read(t, book, hello), string(tail([]byte(all))); got != want {
+					t.Fatalf("after %d lines the log has %d bytes, from %.40q; want %d, from %.40q", n, len(got), got, len(want), want)
+				}
+			}
+		}
+		time.Sleep(time.Minute)
+		if written := g.bytes.Load(); written != int64(len(all)) {
+			t.Errorf("%d bytes were written for a log of %d", written, len(all))
+		}
+		objects, err := book.storage.List(t.Context())
+		var stored int64
+		for _, object := range objects {
+			stored += object.Size
+		}
+		if err != nil || stored < maxSize || stored > maxSize+segmentSize+4<<10 {
+			t.Errorf("storage holds %d bytes, %v", stored, err)
 		}
 	})
 }

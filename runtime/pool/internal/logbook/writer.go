@@ -37,13 +37,17 @@ func (b *Book) Note(function types.NamespacedName, text string) {
 func (b *Book) LastLine(ctx context.Context, function types.NamespacedName) (after time.Time, err error) {
 	err = b.Read(ctx, function, false, func(lines []byte) error {
 		for line := range bytes.Lines(lines) {
-			if at, err := time.Parse(timeFormat, string(line[:min(len(line), len(timeFormat))])); err == nil {
+			if at, err := timeOf(line); err == nil {
 				after = at.Add(time.Millisecond)
 			}
 		}
 		return nil
 	})
 	return after, err
+}
+
+func timeOf(line []byte) (time.Time, error) {
+	return time.Parse(timeFormat, string(line[:min(len(line), len(timeFormat))]))
 }
 
 // Write never fails, and never waits for storage or a reader.
