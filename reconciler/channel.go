@@ -16,7 +16,6 @@ import (
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/live"
 	"gitfn.dev/gitfn/internal/release"
-	"gitfn.dev/gitfn/reconciler/internal/plan"
 	"gitfn.dev/gitfn/reconciler/internal/source"
 	"gitfn.dev/gitfn/specs"
 	v1 "gitfn.dev/gitfn/specs/v1"
@@ -54,8 +53,12 @@ func (f *follower) openChannel(ctx context.Context) error {
 			f.channel = channel
 			break
 		}
-		if was := channel.Spec.Repository; was.DeletionPolicy == v1.Orphan && was.Namespace == owner.Namespace && was.Source == owner.Source {
+		if was := channel.Spec.Repository; f.preview == nil && was.Namespace == owner.Namespace && was.Source == owner.Source {
 			gone, err := f.isGone(ctx, ownerOf(channel))
+			if gone && was.DeletionPolicy != v1.Orphan {
+				// Its policy may have changed just before, and then the Channel is to be adopted.
+				err = fmt.Errorf("the deletion of Repository %s, which has the same source, has not been dealt with yet", ownerOf(channel))
+			}
 			if err != nil {
 				f.channel = nil
 				return err
@@ -133,11 +136,10 @@ func (f *follower) setCandidate(ctx context.Context, candidate *v1.ReleaseRefere
 
 // flipAlone makes a write that changes what serves, unless the commit's names or routes have gone to others.
 func (f *follower) flipAlone(ctx context.Context, commit *specs.Commit, change func(*v1.ChannelSpec)) ([]v1.Problem, error) {
-	f.flipping.Lock()
-	defer f.flipping.Unlock()
-	if conflicts := plan.Conflicts(commit, f.channel.Name, f.View.State()); len(conflicts) > 0 {
-		return conflicts, nil
+	if conflicts, err := f.flips.enter(ctx, f.View, f.channel.Name, commit); len(conflicts) > 0 || err != nil {
+		return conflicts, err
 	}
+	defer f.flips.leave(f.channel.Name)
 	if err := f.writeChannel(ctx, change); err != nil {
 		return nil, err
 	}

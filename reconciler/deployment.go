@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -46,6 +47,8 @@ type outcome struct {
 // run deploys the commit, and again whenever its outcome may have changed, until ctx ends.
 func (d *deployment) run(ctx context.Context) {
 	defer d.abandon()
+	d.changedSecrets.Store(&sync.Map{})
+	defer d.changedSecrets.Store(nil)
 	var backoff kube.Backoff
 	for {
 		o, err := d.attempt(ctx)
@@ -78,10 +81,7 @@ func (d *deployment) run(ctx context.Context) {
 
 		if o.state == v1.Pending {
 			d.stored = nil // Storage may have lost them.
-			select {
-			case <-time.After(backoff.Next(prepare.MaxBackoff)):
-			case <-d.retryNow:
-			case <-ctx.Done():
+			if !d.awaitRetry(ctx, backoff.Next(prepare.MaxBackoff)) {
 				return
 			}
 			continue
@@ -103,7 +103,7 @@ func (d *deployment) attempt(ctx context.Context) (outcome, error) {
 		return outcome{}, err
 	}
 	d.tellNoticed()
-	d.changedSecrets.Clear()
+	d.changedSecrets.Load().Clear()
 
 	d.step("load")
 	if problems, err := d.verify(ctx); len(problems) > 0 || err != nil {
@@ -252,8 +252,8 @@ func (d *deployment) record(ctx context.Context) (v1.ReleaseReference, error) {
 		}
 	}
 	if err := d.preparer.Store(ctx, unknown); err != nil {
-		if ctx.Err() == nil {
-			d.distrustTree() // The failure may be in reading the archives.
+		if errors.Is(err, prepare.ErrUnreadable) && ctx.Err() == nil {
+			d.distrustTree()
 		}
 		return reference, err
 	}

@@ -22,6 +22,8 @@ import (
 const (
 	localInterval  = time.Second
 	remoteInterval = 5 * time.Second
+	// startPatience is how long a reconciler that has just started waits for the routers.
+	startPatience = 5 * time.Second
 )
 
 // follower follows one generation of one Repository. One goroutine fetches, and
@@ -33,7 +35,8 @@ type follower struct {
 	key        types.NamespacedName
 	log        *slog.Logger
 	report     *report
-	stop       func()
+	// cancel tells the follower to stop, and stop also waits until it has.
+	cancel, stop func()
 	// preview is set if it follows a preview's branch, for the Repository's own follower.
 	preview *v1.ChannelPreview
 	// previews holds those followers, by branch. Only the fetching goroutine replaces the map.
@@ -41,15 +44,16 @@ type follower struct {
 
 	source   atomic.Pointer[source.Source]
 	requests atomic.Pointer[requests]
-	// fetchNow wakes the fetching goroutine. recheck and retryNow wake the
-	// deploying one: after an outcome, and during a backoff.
+	// fetchNow wakes the fetching goroutine. recheck has the deploying one look at what has
+	// changed around it, and retryNow ends its backoff.
 	fetchNow, recheck, retryNow kube.Signal
 	// headWanted wakes the fetching goroutine too, and takes the channel for what it then finds.
 	headWanted chan chan<- *source.Commit
 	// lost is set when a Release or a FunctionVersion has been deleted, which the live commit may need.
 	lost atomic.Bool
-	// changedSecrets holds the keys of the Secrets that have changed since the last attempt began.
-	changedSecrets sync.Map
+	// changedSecrets holds the keys of the Secrets whose change the deployment has yet to look at.
+	// It is nil while there is no deployment.
+	changedSecrets atomic.Pointer[sync.Map]
 
 	// lifetime ends when the follower is stopped.
 	lifetime context.Context
@@ -95,10 +99,15 @@ func (f *follower) ask(asked requests) {
 	}
 }
 
-func (f *follower) start(ctx context.Context) {
+// start has the follower begin once its predecessor, which can be nil, has stopped.
+func (f *follower) start(ctx context.Context, predecessor *follower) {
 	ctx, cancel := context.WithCancel(ctx)
-	f.lifetime = ctx
+	f.lifetime, f.cancel = ctx, cancel
 	wait := kube.Background(ctx, func(ctx context.Context) {
+		if predecessor != nil {
+			predecessor.stop()
+			predecessor = nil // Or each generation would keep all those before it in memory.
+		}
 		var wg sync.WaitGroup
 		if f.preview == nil {
 			wg.Go(func() { f.report.publish(ctx, f.Cluster, f.previewStatuses, f.log) })
@@ -107,13 +116,13 @@ func (f *follower) start(ctx context.Context) {
 		f.follow(ctx)
 		wg.Wait()
 	})
-	f.stop = func() {
+	f.stop = sync.OnceFunc(func() {
 		cancel()
 		wait()
 		f.opening.Lock()
 		defer f.opening.Unlock()
 		f.closeSource()
-	}
+	})
 }
 
 func (f *follower) follow(ctx context.Context) {
@@ -220,9 +229,13 @@ func (f *follower) resumeOnce(ctx context.Context) error {
 	if seen.Live == nil {
 		return nil
 	}
-	if seen.Err == nil {
-		if err := f.confirm(ctx); err != nil {
-			return err
+	// Being ready should mean that requests are answered. But a router that is stuck
+	// must not keep a rollback or a new commit from the others.
+	if seen.Err == nil && !f.Ready() {
+		waiting, cancel := context.WithTimeout(ctx, startPatience)
+		defer cancel()
+		if err := f.confirm(waiting); err != nil && ctx.Err() == nil {
+			f.log.Warn("going on without the routers", "error", err)
 		}
 	}
 	f.log.Info(short(seen.Live.Revision) + " serves, from the stored release")

@@ -82,6 +82,16 @@ func (r *reconciler) access(ctx context.Context, repository *v1.Repository) (acc
 	return access, nil
 }
 
+// leadsToSource reports whether a Secret is one that access reads.
+func (f *follower) leadsToSource(secret client.ObjectKey) bool {
+	return f.refersTo(f.repository.Spec.SecretRef, secret) || f.refersTo(f.repository.Spec.ProxySecretRef, secret)
+}
+
+// refersTo reports whether a reference in the Repository, which can be nil, means a Secret.
+func (f *follower) refersTo(ref *v1.SecretReference, secret client.ObjectKey) bool {
+	return ref != nil && secret == client.ObjectKey{Namespace: f.key.Namespace, Name: ref.Name}
+}
+
 // readSecret returns a Secret's data, which is nil only if ref is.
 func (r *reconciler) readSecret(ctx context.Context, namespace string, ref *v1.SecretReference) (map[string][]byte, error) {
 	if ref == nil {

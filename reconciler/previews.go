@@ -97,7 +97,7 @@ func (f *follower) setPreviews(ctx context.Context, heads map[string]string, ask
 		// A new head is a request to fetch, and tells its status that it is behind.
 		preview.ask(requests{sync: heads[branch], retry: asked.retry})
 		if after[branch] = preview; before[branch] == nil {
-			preview.start(ctx)
+			preview.start(ctx, nil)
 		}
 	}
 	f.previews.Store(&after)

@@ -96,8 +96,7 @@ type reconciler struct {
 	journal   *journal.Journal
 	metrics   *metrics
 
-	// flipping is held from the last check of who owns what until the view shows the flip.
-	flipping sync.Mutex
+	flips flipGate
 	// checkStorage wakes guardStorage. restoring joins the repairs of one Channel.
 	checkStorage kube.Signal
 	restoring    singleflight.Group
@@ -106,7 +105,9 @@ type reconciler struct {
 
 	mu        sync.Mutex
 	followers map[types.NamespacedName]*follower // Nil until the Repositories are first listed.
-	wasReady  bool
+	// leaving holds each Repository's last replaced follower, until that has stopped.
+	leaving  map[types.NamespacedName]*follower
+	wasReady bool
 }
 
 // Run syncs every Repository and serves the admin listener, until ctx ends.
@@ -114,7 +115,10 @@ func Run(ctx context.Context, config Config) error {
 	if err := os.MkdirAll(config.Dir, 0o700); err != nil {
 		return err
 	}
-	r := &reconciler{Config: config, metrics: newMetrics(config.Metrics), checkStorage: kube.NewSignal()}
+	r := &reconciler{
+		Config: config, metrics: newMetrics(config.Metrics), checkStorage: kube.NewSignal(),
+		leaving: map[types.NamespacedName]*follower{},
+	}
 	r.collector = &collector.Collector{
 		Cluster: r.Cluster, State: r.View.State, Storage: r.Storage, MarksFile: filepath.Join(r.Dir, "unreferenced.json"), Log: r.Log,
 	}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -151,6 +152,7 @@ func bounded(problems []v1.Problem, limit int) (kept []v1.Problem) {
 func (r *report) publish(ctx context.Context, cluster *kube.Cluster, previews func() []v1.PreviewStatus, log *slog.Logger) {
 	written := &r.repository.Status
 	var backoff kube.Backoff
+	var logged string
 	for {
 		select {
 		case <-r.dirty:
@@ -171,12 +173,16 @@ func (r *report) publish(ctx context.Context, cluster *kube.Cluster, previews fu
 			err = cluster.Status().Patch(ctx, r.repository.DeepCopy(), client.RawPatch(types.JSONPatchType, patch))
 		}
 		if err != nil {
-			log.Debug("cannot write the status", "error", err)
+			// A Repository that was deleted needs no status.
+			if ctx.Err() == nil && !apierrors.IsNotFound(err) && err.Error() != logged {
+				logged = err.Error()
+				log.Warn("cannot write the status, so it may be out of date; trying again", "error", err)
+			}
 			kube.Sleep(ctx, backoff.Next(prepare.MaxBackoff))
 			written = &v1.RepositoryStatus{Status: written.Status} // The write may have landed.
 			r.dirty.Raise()
 			continue
 		}
-		written, backoff = status, kube.Backoff{}
+		written, backoff, logged = status, kube.Backoff{}, ""
 	}
 }

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"os"
 	"path/filepath"
 	"sync"
 	"time"
@@ -22,35 +20,42 @@ import (
 // followRepositories keeps one follower per Repository, and sees to the Channels
 // of deleted ones, until ctx ends.
 func (r *reconciler) followRepositories(ctx context.Context) error {
-	dirty := kube.NewSignal()
-	// The policy that a Repository had when it was deleted may be newer than its Channel's copy.
-	var lastPolicies sync.Map
-	err := r.Cluster.OnChange(ctx, &v1.Repository{}, func(before, after client.Object) {
-		if after == nil {
-			lastPolicies.Store(client.ObjectKeyFromObject(before), before.(*v1.Repository).Spec.DeletionPolicy)
-		}
-		dirty.Raise()
-	})
+	deleted, err := r.watchDeletions(ctx)
 	if err != nil {
+		return err
+	}
+	dirty := kube.NewSignal()
+	if err := r.Cluster.OnChange(ctx, &v1.Repository{}, func(_, _ client.Object) { dirty.Raise() }); err != nil {
 		return err
 	}
 	// No status changes before recordEvents has seen it, as no follower runs yet.
 	if err := errors.Join(r.forwardEvents(ctx), r.recordEvents(ctx), r.Metrics.Register(gauges{r.Cluster})); err != nil {
 		return err
 	}
-	defer r.replaceFollowers(ctx, nil)
+	defer kube.Background(ctx, deleted.run)()
+
+	// Followers stop in the background: one that is stuck must not hold up another Repository.
+	var stopping sync.WaitGroup
+	defer stopping.Wait()
+	replace := func(repositories []v1.Repository) {
+		for _, f := range r.replaceFollowers(ctx, repositories) {
+			stopping.Go(func() {
+				r.awaitStop(f)
+				deleted.dirty.Raise()
+			})
+		}
+		deleted.dirty.Raise()
+	}
+	defer replace(nil)
 
 	var backoff kube.Backoff
 	for {
 		var retry <-chan time.Time
 		var repositories v1.RepositoryList
-		err := r.Cluster.Cache.List(ctx, &repositories)
-		if err == nil {
-			r.replaceFollowers(ctx, repositories.Items)
-			err = r.releaseChannels(ctx, &lastPolicies)
-		}
-		if err != nil && ctx.Err() == nil {
-			r.Log.Warn("cannot see to the deleted Repositories", "error", err)
+		if err := r.Cluster.Cache.List(ctx, &repositories); err == nil {
+			replace(repositories.Items)
+		} else if ctx.Err() == nil {
+			r.Log.Warn("cannot list the Repositories; trying again", "error", err)
 			retry = time.After(backoff.Next(time.Minute))
 		}
 		select {
@@ -86,15 +91,14 @@ func (r *reconciler) forwardEvents(ctx context.Context) error {
 	return errors.Join(
 		r.Cluster.OnChange(ctx, kube.SecretMetadata(), func(before, after client.Object) {
 			tell(func(f *follower) {
-				key, spec := client.ObjectKeyFromObject(cmp.Or(after, before)), &f.repository.Spec
-				for _, credentials := range []*v1.SecretReference{spec.SecretRef, spec.ProxySecretRef} {
-					if credentials != nil && credentials.Name == key.Name && key.Namespace == f.key.Namespace {
-						f.fetchNow.Raise()
-					}
+				key := client.ObjectKeyFromObject(cmp.Or(after, before))
+				if f.leadsToSource(key) {
+					f.fetchNow.Raise()
 				}
-				f.changedSecrets.Store(key, true)
-				f.retryNow.Raise()
-				f.recheck.Raise()
+				if changed := f.changedSecrets.Load(); changed != nil {
+					changed.Store(key, true)
+					f.recheck.Raise()
+				}
 			})
 		}),
 		r.Cluster.OnChange(ctx, &v1.FunctionVersion{}, noteLoss),
@@ -107,13 +111,11 @@ func releaseMetadata() client.Object {
 }
 
 // replaceFollowers leaves one follower for each Repository. A follower knows one
-// generation of the spec, so an edit starts a new one.
-func (r *reconciler) replaceFollowers(ctx context.Context, repositories []v1.Repository) {
+// generation of the spec, so an edit starts a new one. It returns those that it has told to stop.
+func (r *reconciler) replaceFollowers(ctx context.Context, repositories []v1.Repository) (replaced []*follower) {
 	r.mu.Lock()
-	before := r.followers
-	r.mu.Unlock()
-
-	after := map[types.NamespacedName]*follower{}
+	defer r.mu.Unlock()
+	before, after := r.followers, map[types.NamespacedName]*follower{}
 	var fresh []*follower
 	for i := range repositories {
 		repository := &repositories[i]
@@ -128,65 +130,32 @@ func (r *reconciler) replaceFollowers(ctx context.Context, repositories []v1.Rep
 	}
 	for key, f := range before {
 		if after[key] != f {
-			f.stop()
+			f.cancel()
+			r.leaving[key], replaced = f, append(replaced, f)
 		}
 	}
 	for _, f := range fresh {
-		f.start(ctx)
+		f.start(ctx, r.leaving[f.key])
 	}
-	r.mu.Lock()
 	r.followers = after
-	r.mu.Unlock()
+	return replaced
 }
 
-// releaseChannels deletes or orphans each Channel whose Repository has gone.
-func (r *reconciler) releaseChannels(ctx context.Context, lastPolicies *sync.Map) error {
-	var channels v1.ChannelList
-	if err := r.Cluster.Cache.List(ctx, &channels); err != nil {
-		return err
+// awaitStop returns once a follower that was replaced has stopped, and forgets it.
+func (r *reconciler) awaitStop(f *follower) {
+	f.stop()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.leaving[f.key] == f {
+		delete(r.leaving, f.key)
 	}
-	for i := range channels.Items {
-		channel := channels.Items[i].DeepCopy()
-		owner := &channel.Spec.Repository
-		key := ownerOf(channel)
-		if r.Cluster.Cache.Get(ctx, key, &v1.Repository{}) == nil {
-			continue
-		}
-		if gone, err := r.isGone(ctx, key); err != nil {
-			return err
-		} else if !gone {
-			continue
-		}
-		policy := owner.DeletionPolicy
-		if last, ok := lastPolicies.Load(key); ok {
-			policy = last.(v1.DeletionPolicy)
-		}
-		var err error
-		switch {
-		case policy != v1.Orphan || channel.Spec.Preview != nil:
-			err = r.Cluster.Delete(ctx, channel, client.Preconditions{UID: &channel.UID, ResourceVersion: &channel.ResourceVersion})
-		case owner.DeletionPolicy != v1.Orphan || channel.Spec.Candidate != nil:
-			if channel.Spec.CanaryWeight > 0 && channel.Spec.Candidate != nil {
-				withdraw(&channel.Spec, "", time.Now())
-			}
-			owner.DeletionPolicy, channel.Spec.Candidate = v1.Orphan, nil
-			err = r.Cluster.Update(ctx, channel)
-		}
-		if client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("channel %s: %w", channel.Name, err)
-		}
-		r.metrics.forget(key)
-		if err := errors.Join(os.RemoveAll(r.cacheDir(key)), os.RemoveAll(r.previewsDir(key))); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
-// isGone asks the API server itself, since a stale cache must never cost a Channel.
-func (r *reconciler) isGone(ctx context.Context, repository types.NamespacedName) (bool, error) {
-	err := r.Cluster.Get(ctx, repository, &v1.Repository{})
-	return err != nil && client.IgnoreNotFound(err) == nil, client.IgnoreNotFound(err)
+// isFollowed reports whether any follower, even one that is stopping, can write a Repository's Channels.
+func (r *reconciler) isFollowed(repository types.NamespacedName) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.followers[repository] != nil || r.leaving[repository] != nil
 }
 
 func (r *reconciler) cacheDir(repository types.NamespacedName) string {

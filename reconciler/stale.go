@@ -3,6 +3,7 @@ package reconciler
 import (
 	"context"
 	"slices"
+	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -17,7 +18,7 @@ func (d *deployment) awaitStale(ctx context.Context, o outcome) bool {
 		if d.saveFollowed(ctx) != nil {
 			return ctx.Err() == nil // The next attempt tries again, and reports the error.
 		}
-		if d.signersChanged(o) || d.plan != nil && d.stale(ctx, o, d.View.State()) {
+		if d.secretChanged(o.state) || d.plan != nil && d.stale(ctx, o, d.View.State()) {
 			return true
 		}
 		select {
@@ -40,25 +41,51 @@ func (d *deployment) stale(ctx context.Context, o outcome, state *live.State) bo
 			return true
 		}
 	}
-	// Code that did not build or load may have failed on a value that has been corrected since.
-	if o.state == v1.Rejected && slices.ContainsFunc(d.plan.Jobs, d.usesChangedSecret) {
+	return d.plan.Outdated(d.loaded, d.channel.Name, state, o.state == v1.Live)
+}
+
+// awaitRetry returns true once a Pending commit is due for another attempt: after the pause,
+// or sooner if somebody asks or a Secret that it needs has changed.
+func (d *deployment) awaitRetry(ctx context.Context, pause time.Duration) bool {
+	for due := time.After(pause); !d.secretChanged(v1.Pending); {
+		select {
+		case <-d.recheck:
+		case <-d.retryNow:
+			return true
+		case <-due:
+			return true
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
+}
+
+// secretChanged takes the Secrets that have changed, and reports whether an outcome may rest on one of them.
+func (d *deployment) secretChanged(state v1.State) (matters bool) {
+	changed := d.changedSecrets.Load()
+	for key := range changed.Range {
+		changed.Delete(key)
+		matters = matters || d.restsOn(state, key.(client.ObjectKey))
+	}
+	return matters
+}
+
+func (d *deployment) restsOn(state v1.State, secret client.ObjectKey) bool {
+	if d.plan != nil && slices.Contains(d.plan.Watched, secret) {
 		return true
 	}
-	return d.planIsStale(o, state)
-}
-
-func (d *deployment) usesChangedSecret(job prepare.Job) (uses bool) {
-	for key := range d.changedSecrets.Range {
-		secret := key.(client.ObjectKey)
-		uses = uses || secret.Namespace == job.Version.Spec.Namespace && job.Version.Spec.ReadsSecret(secret.Name)
+	if state != v1.Rejected && state != v1.Pending {
+		return false
 	}
-	return uses
-}
-
-// planIsStale reports whether something that the plan took from outside the commit has changed.
-func (d *deployment) planIsStale(o outcome, state *live.State) bool {
-	return d.plan.Outdated(d.loaded, d.channel.Name, state, o.state == v1.Live) || slices.ContainsFunc(d.plan.Watched, func(key client.ObjectKey) bool {
-		_, changed := d.changedSecrets.Load(key)
-		return changed
+	if keys := d.repository.Spec.Verify; keys != nil && d.refersTo(&keys.SecretRef, secret) {
+		return true
+	}
+	if state == v1.Pending && (d.leadsToSource(secret) || slices.Contains(d.decryptionKeys(), secret)) {
+		return true
+	}
+	// Code that did not build or load may have failed on a value that has been corrected since.
+	return d.plan != nil && slices.ContainsFunc(d.plan.Jobs, func(job prepare.Job) bool {
+		return secret.Namespace == job.Version.Spec.Namespace && job.Version.Spec.ReadsSecret(secret.Name)
 	})
 }

@@ -4,130 +4,20 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net"
-	"net/http"
 	"slices"
-	"strings"
-	"sync"
 	"testing"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gitfn.dev/gitfn/internal/kube"
-	"gitfn.dev/gitfn/internal/live"
-	"gitfn.dev/gitfn/internal/protocol"
-	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/reconciler/internal/mirror"
 	"gitfn.dev/gitfn/reconciler/internal/prepare"
-	"gitfn.dev/gitfn/specs"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/apiserver"
-	"gitfn.dev/gitfn/test/gitserver"
 	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/storagetest"
 )
-
-// admission adds to the embedded API server the answers that only a cluster's gives.
-type admission struct {
-	client.Client
-	mu      sync.Mutex
-	refuse  func(object client.Object, dryRun bool) error
-	dryRuns []string
-}
-
-func (a *admission) admit(object client.Object, dryRun bool) error {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if dryRun {
-		a.dryRuns = append(a.dryRuns, object.GetName())
-	}
-	return a.refuse(object, dryRun)
-}
-
-func (a *admission) Create(ctx context.Context, object client.Object, options ...client.CreateOption) error {
-	if err := a.admit(object, len(options) > 0); err != nil {
-		return err
-	}
-	return a.Client.Create(ctx, object, options...)
-}
-
-func (a *admission) Update(ctx context.Context, object client.Object, options ...client.UpdateOption) error {
-	if err := a.admit(object, len(options) > 0); err != nil {
-		return err
-	}
-	return a.Client.Update(ctx, object, options...)
-}
-
-// installation is a reconciler with a cluster's settings and no grants. Its commits have no functions.
-type installation struct {
-	*testing.T
-	*admission
-	cluster *kube.Cluster
-	view    *live.View
-}
-
-type confirmingRouter struct{}
-
-func (confirmingRouter) RoundTrip(*http.Request) (*http.Response, error) {
-	return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
-}
-
-func install(t *testing.T, refuse func(object client.Object, dryRun bool) error) installation {
-	cluster, log := apiserver.Start(t), slog.New(slog.DiscardHandler)
-	policy := &admission{Client: cluster.Client, refuse: refuse}
-	cluster.Client = policy
-	view, err := live.Watch(t.Context(), cluster, nil, log)
-	listener, listenErr := net.Listen("tcp", "127.0.0.1:0")
-	if err := errors.Join(err, listenErr); err != nil {
-		t.Fatal(err)
-	}
-	config := Config{
-		Cluster: cluster, View: view, Storage: storagetest.Start(t, t.TempDir()),
-		Router: protocol.Router{Client: &wire.Client{URL: "http://router", Transport: confirmingRouter{}}},
-		Pool:   protocol.Pool{Client: &wire.Client{URL: "http://poolmgr", Transport: confirmingRouter{}}},
-		Admin:  listener, Dir: t.TempDir(), DryRun: true, Metrics: prometheus.NewRegistry(), Log: log,
-	}
-	t.Cleanup(kube.Background(t.Context(), func(ctx context.Context) {
-		if err := Run(ctx, config); err != nil {
-			t.Error(err)
-		}
-	}))
-	return installation{t, policy, cluster, view}
-}
-
-func (in installation) add(namespace, url string) {
-	repository := &v1.Repository{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "main"}, Spec: v1.RepositorySpec{URL: url, Interval: "100ms"}}
-	if err := in.Client.Create(in.Context(), repository); err != nil {
-		in.Fatal(err)
-	}
-}
-
-func (in installation) follow(namespace, yaml string) *gitserver.Repo {
-	repo := gitserver.New(in.T)
-	repo.Write("app.yaml", yaml)
-	repo.CommitAndPush("First")
-	in.add(namespace, repo.HTTP(gitserver.HTTPOptions{}).URL)
-	return repo
-}
-
-// await returns once a Repository is in a state, with a text in its live revision or its problems.
-func (in installation) await(namespace string, state v1.State, text string) {
-	in.Helper()
-	harness.Eventually(in.T, namespace+" is "+string(state)+" with "+text, func() bool {
-		var repository v1.Repository
-		err := in.Get(in.Context(), client.ObjectKey{Namespace: namespace, Name: "main"}, &repository)
-		said := []string{repository.Status.Live}
-		for _, problem := range repository.Status.Problems {
-			said = append(said, specs.FormatProblem(problem))
-		}
-		return err == nil && repository.Status.State == state && strings.Contains(strings.Join(said, "\n"), text)
-	})
-}
 
 func TestNothingIsRecordedThatGrantsOrAdmissionRefuse(t *testing.T) {
 	missing := "absent"

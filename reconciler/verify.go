@@ -6,7 +6,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gitfn.dev/gitfn/reconciler/internal/source"
 	v1 "gitfn.dev/gitfn/specs/v1"
@@ -46,12 +45,4 @@ func (d *deployment) verify(ctx context.Context) ([]v1.Problem, error) {
 		return problem("commit %s %s", short(d.commit.Revision), why)
 	}
 	return nil, nil
-}
-
-// signersChanged reports whether a rejection may rest on keys that have changed since.
-func (d *deployment) signersChanged(o outcome) (changed bool) {
-	if keys := d.repository.Spec.Verify; keys != nil && o.state == v1.Rejected {
-		_, changed = d.changedSecrets.Load(client.ObjectKey{Namespace: d.key.Namespace, Name: keys.SecretRef.Name})
-	}
-	return changed
 }

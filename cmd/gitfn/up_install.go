@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -63,13 +64,20 @@ func setRepository(ctx context.Context, cluster *kube.Cluster, wanted *v1.Reposi
 	}
 	// A suspension stays, unless it came from a command line too.
 	suspended := slices.ContainsFunc(earlier.Items, func(old v1.Repository) bool { return old.Spec.Suspend && old.Labels[upLabel] != "suspended" })
+	// No flag sets the deletion policy, so it stays unless --repository has one.
+	policy := wanted.Spec.DeletionPolicy
+	for _, old := range earlier.Items {
+		policy = cmp.Or(policy, old.Spec.DeletionPolicy)
+	}
 	repository := &v1.Repository{ObjectMeta: *wanted.ObjectMeta.DeepCopy()}
 	_, err := controllerutil.CreateOrUpdate(ctx, cluster.Client, repository, func() error {
 		repository.Labels = labels.Merge(labels.Merge(repository.Labels, wanted.Labels), labels.Set{upLabel: "true"})
 		if wanted.Spec.Suspend {
 			repository.Labels[upLabel] = "suspended"
 		}
+		policy = cmp.Or(policy, repository.Spec.DeletionPolicy)
 		repository.Spec = wanted.Spec
+		repository.Spec.DeletionPolicy = policy
 		repository.Spec.Suspend = suspended || wanted.Spec.Suspend
 		return nil
 	})
@@ -103,6 +111,10 @@ func rename(ctx context.Context, cluster *kube.Cluster, from, to *v1.Repository)
 		channel := &channels.Items[i]
 		channel.Spec.Repository.Namespace, channel.Spec.Repository.Name = to.Namespace, to.Name
 		if err := cluster.Update(ctx, channel); err != nil {
+			return err
+		}
+	} else if i >= 0 && from.Spec.DeletionPolicy != v1.Orphan {
+		if err := cluster.Delete(ctx, &channels.Items[i]); err != nil {
 			return err
 		}
 	}

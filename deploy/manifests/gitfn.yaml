@@ -670,7 +670,7 @@ metadata:
 rules:
   - {"apiGroups":["gitfn.dev"],"resources":["channels","releases","functionversions"],"verbs":["get","list","watch","create","update","delete"]}
   - {"apiGroups":["coordination.k8s.io"],"resources":["leases"],"verbs":["create"]}
-  - {"apiGroups":["coordination.k8s.io"],"resourceNames":["gitfn-reconciler"],"resources":["leases"],"verbs":["get","update"]}
+  - {"apiGroups":["coordination.k8s.io"],"resourceNames":["gitfn-reconciler","gitfn-repositories"],"resources":["leases"],"verbs":["get","update"]}
   - {"apiGroups":["discovery.k8s.io"],"resources":["endpointslices"],"verbs":["list","watch"]}
 ---
 # Source: gitfn/templates/rbac.yaml

@@ -91,6 +91,6 @@ reconciler:
   own:
     - {apiGroups: [gitfn.dev], resources: [channels, releases, functionversions], verbs: [get, list, watch, create, update, delete]}
     - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-    - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gitfn-reconciler], verbs: [get, update]}
+    - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gitfn-reconciler, gitfn-repositories], verbs: [get, update]}
     - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
 {{- end }}

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -55,6 +56,16 @@ func Conflicts(commit *specs.Commit, channel string, state *live.State) (problem
 	}
 	slices.SortFunc(problems, CompareProblems)
 	return problems
+}
+
+// AfterFlip returns what Conflicts would see of a State once a Channel serves a commit.
+func AfterFlip(state *live.State, channel string, commit *specs.Commit) *live.State {
+	after, flipped := *state, *cmp.Or(state.Channels[channel], &live.Channel{})
+	content := &release.Content{Objects: commit.Objects}
+	flipped.Owned = &live.Owned{Content: content, Index: content.Index()}
+	after.Channels = maps.Clone(state.Channels)
+	after.Channels[channel] = &flipped
+	return &after
 }
 
 func isFor(object metav1.Object, channel *live.Channel) bool {

@@ -6,6 +6,7 @@ package prepare
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"reflect"
@@ -93,18 +94,36 @@ func (p *Preparer) Store(ctx context.Context, archives map[v1.Checksum]func(io.W
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(workers)
 	for _, key := range missing {
-		group.Go(func() error {
-			content, w := io.Pipe()
-			defer content.Close()
-			go func() { w.CloseWithError(writers[key](w)) }()
-			if err := p.Storage.Put(ctx, key, content); err != nil {
-				// Without %w: whatever storage says, the commit is not at fault.
-				return fmt.Errorf("store an archive: %v", err) //nolint:errorlint // See above.
-			}
-			return nil
-		})
+		group.Go(func() error { return p.put(ctx, key, writers[key]) })
 	}
 	return group.Wait()
+}
+
+// ErrUnreadable is the cause when Store fails in making an archive, and not in storing it.
+var ErrUnreadable = errors.New("cannot read the files of an archive")
+
+func (p *Preparer) put(ctx context.Context, key string, write func(io.Writer) error) error {
+	content, w := io.Pipe()
+	defer content.Close()
+	failed := make(chan error, 1)
+	go func() {
+		err := write(w)
+		if err != nil && !errors.Is(err, io.ErrClosedPipe) {
+			failed <- err // Before storage learns of it, and so before Put returns.
+		}
+		w.CloseWithError(err)
+	}()
+	// Neither error is wrapped: whatever they say, the commit is not at fault.
+	err := p.Storage.Put(ctx, key, content)
+	if err == nil {
+		return nil
+	}
+	select {
+	case cause := <-failed:
+		return fmt.Errorf("%w: %v", ErrUnreadable, cause) //nolint:errorlint // See above.
+	default:
+		return fmt.Errorf("store an archive: %v", err) //nolint:errorlint // See above.
+	}
 }
 
 // Prepare builds and loads a version whose archives are stored, and records the outcome.
