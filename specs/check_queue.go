@@ -4,11 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"mime"
-	"net"
-	"net/url"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -16,17 +13,22 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// maxTopic is Kafka's limit. It serves for NATS too.
+// maxTopic is Kafka's limit. It serves for the other brokers too.
 const maxTopic = 249
 
 var kafkaTopic = regexp.MustCompile(`^[a-zA-Z0-9._-]+$`)
 
 func (c *checker) queueTrigger(spec *v1.MessageQueueTriggerSpec) {
 	c.functionRef(spec.FunctionRef)
-	kafka := spec.Broker != nil && spec.Broker.Type == v1.Kafka
-	c.topic("spec.topic", spec.Topic, kafka, true)
+	kind := v1.NATS
+	if spec.Broker != nil {
+		kind = spec.Broker.Type
+	}
+	c.topic("spec.topic", spec.Topic, kind, true)
 	for _, output := range [][2]string{{"spec.responseTopic", spec.ResponseTopic}, {"spec.errorTopic", spec.ErrorTopic}} {
-		if field, topic := output[0], output[1]; topic != "" && c.topic(field, topic, kafka, false) && subjectMatches(spec.Topic, topic) {
+		field, topic := output[0], output[1]
+		feeds := topic == spec.Topic || kind == v1.NATS && subjectMatches(spec.Topic, topic)
+		if topic != "" && c.topic(field, topic, kind, false) && feeds {
 			c.fault(field, "%s %q feeds this trigger's own topic %q, so its messages would go round for ever; choose another", leaf(field), topic, spec.Topic)
 		}
 	}
@@ -40,17 +42,23 @@ func (c *checker) queueTrigger(spec *v1.MessageQueueTriggerSpec) {
 	}
 	if spec.Broker != nil {
 		c.broker(spec.Broker)
+		if spec.StartAt == v1.Latest && (kind == v1.RabbitMQ || spec.Broker.List) {
+			c.fault("spec.startAt", "a RabbitMQ queue or a Redis list is always read from its oldest message; remove startAt")
+		}
 	}
 }
 
 // topic reports whether a topic is valid.
-func (c *checker) topic(field, topic string, kafka, wildcards bool) bool {
+func (c *checker) topic(field, topic string, kind v1.BrokerType, wildcards bool) bool {
+	kafka := kind == v1.Kafka
 	switch err := CheckSubject(topic, wildcards); {
 	case topic == "":
 		c.fault(field, "topic is missing; name the topic whose messages the function gets")
 	case kafka && (!kafkaTopic.MatchString(topic) || len(topic) > maxTopic || topic == "." || topic == ".."):
 		c.fault(field, "%.80q is not a Kafka topic; use up to %d letters, digits, -, _ and .", topic, maxTopic)
-	case !kafka && err != nil:
+	case kind.HasURL() && (len(topic) > maxTopic || !utf8.ValidString(topic) || strings.ContainsFunc(topic, unicode.IsControl)):
+		c.fault(field, "%.80q cannot be a topic; use up to %d bytes of text, with no control character", topic, maxTopic)
+	case !kafka && !kind.HasURL() && err != nil:
 		c.fault(field, "%v", err)
 	default:
 		return true
@@ -87,51 +95,4 @@ func subjectMatches(pattern, subject string) bool {
 		want, have = want[:last], have[:last]
 	}
 	return slices.EqualFunc(want, have, func(a, b string) bool { return a == "*" || a == b })
-}
-
-func (c *checker) broker(broker *v1.Broker) {
-	if broker.Type == "" {
-		c.fault("spec.broker.type", "the broker has no type; set it to nats or kafka, or remove broker to use the embedded one")
-	}
-	oneOf(c, "spec.broker.type", broker.Type, v1.NATS, v1.Kafka)
-	if n := len(broker.Servers); n < 1 || n > 100 {
-		c.fault("spec.broker.servers", "servers has %d addresses; list from 1 to 100, as HOST:PORT", n)
-	}
-	kafka := broker.Type == v1.Kafka
-	for i, server := range broker.Servers {
-		// The address is not repeated, as it may hold a password.
-		switch field := fmt.Sprintf("spec.broker.servers[%d]", i); {
-		case strings.Contains(server, "@"):
-			c.fault(field, "the address holds credentials; move them to a Secret, and name that in secretRef")
-		case kafka && !isHostPort(server):
-			c.fault(field, "this is not the address of one Kafka broker; write HOST:PORT, such as kafka:9092")
-		case !kafka && !isHostPort(server) && !isNATSURL(server):
-			c.fault(field, "this is not the address of one NATS server; write HOST:PORT, or a URL that starts with nats://, tls://, ws:// or wss://")
-		}
-	}
-	if broker.SecretRef != nil {
-		c.name("spec.broker.secretRef.name", broker.SecretRef.Name)
-	}
-	if kafka && broker.Stream != "" {
-		c.fault("spec.broker.stream", "Kafka has no streams; remove stream")
-	}
-	for _, named := range [][2]string{{"spec.broker.group", broker.Group}, {"spec.broker.stream", broker.Stream}} {
-		if field, name := named[0], named[1]; len(name) > 255 || strings.ContainsFunc(name, unicode.IsControl) {
-			c.fault(field, "%s has a control character or is longer than 255 bytes; choose another", leaf(field))
-		} else if !kafka && (strings.ContainsAny(name, `.*>/\`) || strings.ContainsFunc(name, isBlank)) {
-			c.fault(field, `NATS refuses the name %.80q; leave out spaces and . * > / \`, name)
-		}
-	}
-}
-
-func isHostPort(address string) bool {
-	host, port, err := net.SplitHostPort(address)
-	number, _ := strconv.ParseUint(port, 10, 32)
-	return err == nil && host != "" && number > 0 && number < 1<<16 && !strings.ContainsAny(host, ",/") && !strings.ContainsFunc(host, isBlank)
-}
-
-func isNATSURL(address string) bool {
-	parsed, err := url.Parse(address)
-	return err == nil && slices.Contains([]string{"nats", "tls", "ws", "wss"}, parsed.Scheme) && parsed.Hostname() != "" &&
-		!strings.Contains(address, ",") && (parsed.Port() == "" || isHostPort(parsed.Host))
 }

@@ -5,10 +5,13 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"maps"
+	"net"
 	"slices"
 	"strings"
 
+	"gitfn.dev/gitfn/specs"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -19,6 +22,8 @@ type login struct {
 	username, password, token, creds string
 	// mechanism is for Kafka: "", or one of those below.
 	mechanism string
+	// servers is for RabbitMQ and Redis, whose Secret can have the address.
+	servers []specs.BrokerAddress
 }
 
 const (
@@ -47,9 +52,16 @@ func readLogin(broker *v1.Broker, secret map[string][]byte) (l login, err error)
 		known = known || value != ""
 		return value
 	}
-	l = login{username: get("username", "user"), password: get("password"), token: get("token"), creds: get("creds", "nats.creds")}
+	l = login{username: get("username", "user"), password: get("password", "passwordFromEnv"), token: get("token"), creds: get("creds", "nats.creds")}
 	ca, cert, key := get("ca.crt", "ca", "caCert"), get("tls.crt", "cert", "userCert"), get("tls.key", "key", "userKey")
 	mode, enabled := fold(get("sasl", "authMode")), fold(get("tls"))
+	if broker.Type.HasURL() {
+		if err := l.readServers(broker, get("url", "uri", "connection_string", "address", "host"), get("port")); err != nil {
+			return l, err
+		} else if l.servers[0].TLS {
+			enabled = "true"
+		}
+	}
 
 	switch mechanism := strings.TrimPrefix(mode, "sasl"); mechanism {
 	case "":
@@ -69,9 +81,9 @@ func readLogin(broker *v1.Broker, secret map[string][]byte) (l login, err error)
 	switch {
 	case broker.SecretRef != nil && !known:
 		return l, errors.New("has no key that a broker can use; set username and password, token, creds, ca.crt, or tls.crt and tls.key")
-	case (l.username == "") != (l.password == "") || l.mechanism != "" && l.username == "":
+	case l.username != "" && l.password == "", l.username == "" && (l.mechanism != "" || l.password != "" && broker.Type != v1.Redis):
 		return l, errors.New("needs both username and password; set what is missing")
-	case broker.Type == v1.Kafka && l.username == "" && l.token+l.creds != "":
+	case broker.Type != v1.NATS && l.password == "" && l.token+l.creds != "":
 		return l, errors.New("has a token or creds, which are for NATS; set username and password")
 	case !slices.Contains([]string{"", "enable", "true", "disable", "false"}, enabled):
 		return l, errors.New("has a tls that is neither enable nor disable; set one of those")
@@ -79,6 +91,33 @@ func readLogin(broker *v1.Broker, secret map[string][]byte) (l login, err error)
 		l.tls, err = tlsConfig(ca, cert, key)
 	}
 	return l, err
+}
+
+// readServers takes the trigger's addresses, or else the Secret's. A login in the Secret's
+// URL counts either way, unless the Secret has one in keys of its own.
+func (l *login) readServers(broker *v1.Broker, url, port string) error {
+	if port != "" && url != "" && !strings.Contains(url, ":") {
+		url = net.JoinHostPort(url, port)
+	}
+	inSecret, err := specs.ParseBrokerAddress(broker.Type, url)
+	if l.password == "" {
+		l.username, l.password = cmp.Or(l.username, inSecret.Username), inSecret.Password
+	}
+	for _, server := range broker.Servers {
+		address, _ := specs.ParseBrokerAddress(broker.Type, server) // It was checked with the trigger.
+		address.TLS = address.TLS || inSecret.TLS                   // Its password was not meant to go in the clear.
+		l.servers = append(l.servers, address)
+	}
+	switch {
+	case len(l.servers) > 0:
+	case url == "":
+		return errors.New("has no url, and the trigger has no broker.servers; set one of the two")
+	case err != nil:
+		return fmt.Errorf("has a url that is %w", err)
+	default:
+		l.servers = []specs.BrokerAddress{inSecret}
+	}
+	return nil
 }
 
 func tlsConfig(ca, cert, key string) (*tls.Config, error) {

@@ -35,13 +35,27 @@ func got[T any](value T, err error) T {
 // certificate returns one that serves as authority, server and client, and a configuration for either end.
 func certificate() (cert, key string, config *tls.Config) {
 	public, private, _ := ed25519.GenerateKey(rand.Reader)
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	template := &x509.Certificate{NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
 	template.Subject.CommonName = rand.Text()
 	cert = string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: got(x509.CreateCertificate(rand.Reader, template, template, public, private))}))
 	key = string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: got(x509.MarshalPKCS8PrivateKey(private))}))
 	config = got(tlsConfig(cert, cert, key))
 	config.ClientCAs, config.ClientAuth = config.RootCAs, tls.RequireAndVerifyClientCert
 	return cert, key, config
+}
+
+// signedCertificate returns one for either end, and its authority. Erlang refuses one that signed itself.
+func signedCertificate(name string) (ca, cert, key string) {
+	encode := func(kind string, der []byte) string {
+		return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
+	}
+	ca, _, config := certificate()
+	authority := config.Certificates[0]
+	public, private, _ := ed25519.GenerateKey(rand.Reader)
+	template := &x509.Certificate{NotBefore: authority.Leaf.NotBefore, NotAfter: authority.Leaf.NotAfter, IPAddresses: authority.Leaf.IPAddresses}
+	template.Subject.CommonName = name
+	signed := got(x509.CreateCertificate(rand.Reader, template, authority.Leaf, public, authority.PrivateKey))
+	return ca, encode("CERTIFICATE", signed), encode("PRIVATE KEY", got(x509.MarshalPKCS8PrivateKey(private)))
 }
 
 // begin starts a trigger that logs in with the Secret.

@@ -199,10 +199,7 @@ func (b *natsBroker) consume(ctx context.Context, d *delivery) {
 	most := cmp.Or(b.config.MaxRequestBatch, d.concurrency)
 	// It asks for no more than it has room for, so that other replicas get the rest.
 	for backoff := (kube.Backoff{}); d.room.Acquire(ctx, 1) == nil; {
-		places := 1
-		for places < most && d.room.TryAcquire(1) {
-			places++
-		}
+		places := 1 + takeFreePlaces(d, most-1)
 		pulling, cancel := context.WithTimeout(ctx, min(pullTime, cmp.Or(b.config.MaxRequestExpires, pullTime)))
 		batch, err := b.consumer.Fetch(places, jetstream.FetchContext(pulling))
 		if err == nil {

@@ -60,7 +60,7 @@ func TestLatestSkipsThePastButNoDowntime(t *testing.T) {
 		if past := w.received("past"); len(past) > 0 {
 			w.Errorf("got %v", past)
 		}
-	})
+	}, workQueues...)
 }
 
 func TestAnswersAndFailuresGoToTheirTopics(t *testing.T) {
@@ -115,13 +115,16 @@ func TestAnswersAndFailuresGoToTheirTopics(t *testing.T) {
 				w.Errorf("%s is %q, want %q", name, got, want)
 			}
 		}
-	})
+	}, "redis list") // It has no headers.
 }
 
 func TestNothingIsGivenUpWhileFunctionOrTopicIsMissing(t *testing.T) {
 	onEachBroker(t, func(w *world, b brokers.Broker) {
 		w.answer(func(rw http.ResponseWriter, _ call) { undelivered(rw, http.StatusNotFound) })
 		b.Send("in", brokers.Message{Body: "patient"})
+		if redis, isRedis := b.(*brokers.Redis); isRedis { // It would make a key that is missing.
+			w.must(redis.Client.Set(w.Context(), "failed", "of another type", 0).Err())
+		}
 		w.push(spec{Broker: b.Spec(), ErrorTopic: "failed"})
 		stop := w.start()
 		w.awaitProblem("the router says no")
@@ -251,7 +254,7 @@ func TestReplicasShareTheWorkAndAPreviewTakesNone(t *testing.T) {
 		if slices.ContainsFunc(w.awaitTopic(b, "out", 130), func(m brokers.Message) bool { return m.Body != "main" }) {
 			w.Error("the preview answered on production's topic")
 		}
-	})
+	}, workQueues...)
 }
 
 func TestAnOutageIsReportedAndRiddenOut(t *testing.T) {

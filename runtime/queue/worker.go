@@ -197,10 +197,7 @@ func (w *worker) connect(ctx context.Context, spec v1.MessageQueueTriggerSpec, s
 	if err != nil {
 		return nil, fmt.Errorf("the Secret %s %w", spec.Broker.SecretRef.Name, err)
 	}
-	if spec.Broker.Type == v1.Kafka {
-		return dialKafka(spec.Broker.Servers, login, sub)
-	}
-	return dialNATS(ctx, spec.Broker, login, sub)
+	return dial(ctx, spec.Broker, login, sub)
 }
 
 // group names the position. It must never change for a trigger and topic, or the topic would be read again.

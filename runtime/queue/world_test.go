@@ -58,13 +58,19 @@ type call struct {
 }
 
 // onEachBroker runs a test with a broker that has the topic "in". Its tests mostly wait, so all run at once.
-func onEachBroker(t *testing.T, test func(*world, brokers.Broker)) {
+func onEachBroker(t *testing.T, test func(*world, brokers.Broker), except ...string) {
 	t.Parallel()
 	var running sync.WaitGroup
 	for name, start := range map[string]func(*testing.T) brokers.Broker{
-		"nats":  func(t *testing.T) brokers.Broker { return brokers.StartNATS(t, "") },
-		"kafka": func(t *testing.T) brokers.Broker { return brokers.StartKafka(t, nil) },
+		"nats":       func(t *testing.T) brokers.Broker { return brokers.StartNATS(t, "") },
+		"kafka":      func(t *testing.T) brokers.Broker { return brokers.StartKafka(t, nil) },
+		"rabbitmq":   func(t *testing.T) brokers.Broker { return brokers.StartRabbitMQ(t, "") },
+		"redis":      func(t *testing.T) brokers.Broker { return brokers.StartRedis(t) },
+		"redis list": func(t *testing.T) brokers.Broker { b := brokers.StartRedis(t); b.List = true; return b },
 	} {
+		if slices.Contains(except, name) {
+			continue
+		}
 		running.Go(func() {
 			t.Run(name, func(t *testing.T) {
 				broker := start(t)
@@ -75,6 +81,9 @@ func onEachBroker(t *testing.T, test func(*world, brokers.Broker)) {
 	}
 	running.Wait()
 }
+
+// workQueues are the brokers that give each message to one reader, and so have no positions.
+var workQueues = []string{"rabbitmq", "redis list"}
 
 func newWorld(t *testing.T) *world {
 	scheme := runtime.NewScheme()

@@ -33,8 +33,8 @@ type MessageQueueTriggerList struct {
 type MessageQueueTriggerSpec struct {
 	// FunctionRef is the target, in the trigger's namespace.
 	FunctionRef FunctionReference `json:"functionRef"`
-	// Topic is a Kafka topic or a NATS subject, of up to 249 bytes. On NATS and the embedded broker, `*` matches one
-	// word and a final `>` the rest.
+	// Topic is a Kafka topic, a NATS subject, a RabbitMQ queue or a Redis key, of up to 249 bytes. On NATS and gitfn's
+	// own broker, `*` matches one word and a final `>` the rest.
 	// +kubebuilder:validation:MinLength=1
 	Topic string `json:"topic"`
 	// ResponseTopic gets the function's answers.
@@ -79,31 +79,40 @@ const (
 type Broker struct {
 	// Type is the kind of broker.
 	Type BrokerType `json:"type"`
-	// Servers lists addresses, as HOST:PORT or, for NATS, as URLs.
-	// +kubebuilder:validation:MinItems=1
+	// Servers lists addresses, as HOST:PORT or, but for Kafka, as URLs. For RabbitMQ and Redis, the Secret's url can
+	// take its place.
 	// +kubebuilder:validation:MaxItems=100
-	Servers []string `json:"servers"`
+	// +optional
+	Servers []string `json:"servers,omitempty"`
 	// TLS encrypts the connection. A Secret with ca.crt or tls.crt implies it.
 	// +optional
 	TLS bool `json:"tls,omitempty"`
 	// SecretRef names a Secret with credentials and certificates.
 	// +optional
 	SecretRef *SecretReference `json:"secretRef,omitempty"`
-	// Group is the Kafka consumer group or the NATS durable consumer. Default: one
+	// Group is the consumer group of Kafka or Redis, or the durable consumer of NATS. Default: one
 	// named after the trigger.
 	// +optional
 	Group string `json:"group,omitempty"`
 	// Stream is the JetStream stream. Default: the one that has the topic.
 	// +optional
 	Stream string `json:"stream,omitempty"`
+	// List says that the topics on Redis are lists, not streams.
+	// +optional
+	List bool `json:"list,omitempty"`
 }
 
 // BrokerType names a kind of broker.
-// +kubebuilder:validation:Enum=nats;kafka
+// +kubebuilder:validation:Enum=nats;kafka;rabbitmq;redis
 type BrokerType string
 
 // The kinds of broker.
 const (
-	NATS  BrokerType = "nats"
-	Kafka BrokerType = "kafka"
+	NATS     BrokerType = "nats"
+	Kafka    BrokerType = "kafka"
+	RabbitMQ BrokerType = "rabbitmq"
+	Redis    BrokerType = "redis"
 )
+
+// HasURL says whether one URL usually holds both such a broker's address and its login.
+func (t BrokerType) HasURL() bool { return t == RabbitMQ || t == Redis }

@@ -1,5 +1,5 @@
-// Package brokers runs message brokers for tests: the real nats-server, and for
-// Kafka franz-go's kfake, which speaks the protocol within the test's process.
+// Package brokers runs message brokers for tests: the real servers of NATS, RabbitMQ and Redis,
+// and for Kafka franz-go's kfake, which speaks the protocol within the test's process.
 package brokers
 
 import (

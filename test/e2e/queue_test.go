@@ -67,18 +67,20 @@ func TestQueueExampleOnTheEmbeddedBroker(t *testing.T) {
 
 func TestQueueTriggersOnEitherBackend(t *testing.T) {
 	repo := newRepo(t, "binary")
-	nats, kafka := brokers.StartNATS(t, ""), brokers.StartKafka(t, nil)
+	nats, kafka, rabbit, redis := brokers.StartNATS(t, ""), brokers.StartKafka(t, nil), brokers.StartRabbitMQ(t, ""), brokers.StartRedis(t)
 	trigger := func(name string, more ...string) string {
 		return harness.Object("MessageQueueTrigger", name, append(more, "functionRef: {name: echo}", "topic: in", "responseTopic: out")...)
 	}
 	repo.Write("echo.sh", `printf '%s from %s' "$(cat)" "$HTTP_X_FISSION_MQTRIGGER_TOPIC"`)
 	repo.Write("app.yaml", harness.Environment("binary")+harness.Function("echo", "binary", "echo.sh")+
-		trigger("nats", brokerField(t, nats))+trigger("kafka", brokerField(t, kafka))+trigger("embedded"))
+		trigger("nats", brokerField(t, nats))+trigger("kafka", brokerField(t, kafka))+
+		trigger("rabbitmq", brokerField(t, rabbit))+trigger("redis", brokerField(t, redis))+trigger("embedded"))
 	kafka.Create("in", "out")
+	rabbit.Create("in", "out")
 	site := harness.Deploy(t, repo)
 	site.AwaitOutput([]string{"status"}, "no JetStream stream has the topic in")
 	nats.Create("in", "out")
-	for _, broker := range []brokers.Broker{nats, kafka} {
+	for _, broker := range []brokers.Broker{nats, kafka, rabbit, redis} {
 		broker.Send("in", brokers.Message{Body: "hello", Header: map[string][]string{"x-fission-mqtrigger-topic": {"forged"}, "X-Gitfn-Caller": {"a/b"}}})
 		harness.Eventually(t, "the answer is in its topic", func() bool { return len(broker.Read("out")) > 0 })
 		if got := broker.Read("out")[0].Body; got != "hello from in" {
@@ -94,7 +96,12 @@ func TestQueueTriggersOnEitherBackend(t *testing.T) {
 func TestTenThousandMessagesOutliveKillsARestartAndAPush(t *testing.T) {
 	harness.NotOnCluster(t)
 	repo, dir := newRepo(t, "node"), t.TempDir()
-	all := map[string]brokers.Broker{"nats": brokers.StartNATS(t, ""), "kafka": brokers.StartKafka(t, nil)}
+	list := brokers.StartRedis(t)
+	list.List = true
+	all := map[string]brokers.Broker{
+		"nats": brokers.StartNATS(t, ""), "kafka": brokers.StartKafka(t, nil),
+		"rabbitmq": brokers.StartRabbitMQ(t, ""), "redis": brokers.StartRedis(t), "list": list,
+	}
 	specs := harness.Environment("node") + harness.Function("work", "node", "work.js")
 	for name, broker := range all {
 		broker.Create(name, "failed")
@@ -176,7 +183,8 @@ func TestTenThousandMessagesOutliveKillsARestartAndAPush(t *testing.T) {
 		t.Logf("%s: %d repeats", name, calls-5*round)
 		harness.Eventually(t, "the poison is in the error topic", func() bool { return len(broker.Read("failed")) > 0 })
 		for _, m := range broker.Read("failed") {
-			if m.Body != "poison" || fmt.Sprint(m.Header["Gitfn-Attempts"], m.Header["Gitfn-Error"]) != "[3] [status 500: indigestible]" {
+			// A list has no headers.
+			if why := fmt.Sprint(m.Header["Gitfn-Attempts"], m.Header["Gitfn-Error"]); m.Body != "poison" || broker != list && why != "[3] [status 500: indigestible]" {
 				t.Errorf("the error topic of %s has %v", name, m)
 			}
 		}

@@ -66,9 +66,13 @@ spec:
                 properties:
                   group:
                     description: |-
-                      Group is the Kafka consumer group or the NATS durable consumer. Default: one
+                      Group is the consumer group of Kafka or Redis, or the durable consumer of NATS. Default: one
                       named after the trigger.
                     type: string
+                  list:
+                    description: List says that the topics on Redis are lists, not
+                      streams.
+                    type: boolean
                   secretRef:
                     description: SecretRef names a Secret with credentials and certificates.
                     properties:
@@ -79,12 +83,12 @@ spec:
                     - name
                     type: object
                   servers:
-                    description: Servers lists addresses, as HOST:PORT or, for NATS,
-                      as URLs.
+                    description: |-
+                      Servers lists addresses, as HOST:PORT or, but for Kafka, as URLs. For RabbitMQ and Redis, the Secret's url can
+                      take its place.
                     items:
                       type: string
                     maxItems: 100
-                    minItems: 1
                     type: array
                   stream:
                     description: 'Stream is the JetStream stream. Default: the one
@@ -99,9 +103,10 @@ spec:
                     enum:
                     - nats
                     - kafka
+                    - rabbitmq
+                    - redis
                     type: string
                 required:
-                - servers
                 - type
                 type: object
               concurrency:
@@ -175,8 +180,8 @@ spec:
                 type: string
               topic:
                 description: |-
-                  Topic is a Kafka topic or a NATS subject, of up to 249 bytes. On NATS and the embedded broker, `*` matches one
-                  word and a final `>` the rest.
+                  Topic is a Kafka topic, a NATS subject, a RabbitMQ queue or a Redis key, of up to 249 bytes. On NATS and gitfn's
+                  own broker, `*` matches one word and a final `>` the rest.
                 minLength: 1
                 type: string
             required:

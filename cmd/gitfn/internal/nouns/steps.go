@@ -117,7 +117,7 @@ func setWatched(f *Flags, d draft) error {
 func setBroker(f *Flags, d draft) error {
 	for _, item := range f.all("metadata") {
 		switch key, value, _ := strings.Cut(item, "="); key {
-		case "bootstrapServers", "brokerList", "natsServer":
+		case "bootstrapServers", "brokerList", "natsServer", "host", "address":
 			d.set("spec.broker.servers", strings.Split(value, ","))
 		case "consumerGroup", "consumer":
 			d.set("spec.broker.group", value)
@@ -134,22 +134,32 @@ func setBroker(f *Flags, d draft) error {
 				return usage("--metadata offsetResetPolicy cannot be %q; write earliest or latest", value)
 			}
 			d.set("spec.startAt", start)
-		case "topic":
+		case "topic", "queueName", "listName":
 			d.set("spec.topic", cmp.Or(f.last("topic"), value))
 		default:
 			f.warn("--metadata %s does nothing here: %s", key, noKEDA)
 		}
 	}
 	given := f.last("mqtype")
-	kind, known := map[string]v1.BrokerType{"": "", "kafka": v1.Kafka, "nats": v1.NATS, "nats-jetstream": v1.NATS}[given]
+	kind, known := map[string]v1.BrokerType{
+		"": "", "kafka": v1.Kafka, "nats": v1.NATS, "nats-jetstream": v1.NATS,
+		"rabbitmq": v1.RabbitMQ, "redis": v1.Redis, "redis-streams": v1.Redis,
+	}[given]
+	// Fission's redis is a list, and so is KEDA's.
+	if given == "redis" {
+		d.set("spec.broker.list", true)
+	} else if given != "" && d.get("spec.broker.list") != nil {
+		d.set("spec.broker.list", nil)
+	}
+	addressInSecret := cmp.Or(kind, v1.BrokerType(d.text("spec.broker.type"))).HasURL() && d.get("spec.broker.secretRef") != nil && f.all("servers") == nil
 	switch {
 	case !known:
-		return usage("gitfn cannot read from %q; set --mqtype to kafka or nats-jetstream", given)
-	case d.get("spec.broker.servers") != nil:
+		return usage("gitfn cannot read from %q; set --mqtype to kafka, nats-jetstream, rabbitmq, redis or redis-streams", given)
+	case d.get("spec.broker.servers") != nil || addressInSecret:
 		d.set("spec.broker.type", cmp.Or(string(kind), d.text("spec.broker.type"), string(v1.Kafka)))
 	case f.all("servers") != nil:
 		d.set("spec.broker", nil)
-	case kind == v1.Kafka || d.get("spec.broker") != nil:
+	case kind != "" && kind != v1.NATS || d.get("spec.broker") != nil:
 		return usage("name the broker with --servers; for the one that `gitfn up` embeds, give none of a broker's flags")
 	}
 	return nil

@@ -1,0 +1,29 @@
+package queue
+
+import (
+	"context"
+
+	v1 "gitfn.dev/gitfn/specs/v1"
+)
+
+// dial connects to a user's broker through the adapter for its type.
+func dial(ctx context.Context, spec *v1.Broker, l login, sub subscription) (broker, error) {
+	switch spec.Type {
+	case v1.Kafka:
+		return dialKafka(spec.Servers, l, sub)
+	case v1.RabbitMQ:
+		return dialRabbitMQ(ctx, l, sub)
+	case v1.Redis:
+		return dialRedis(ctx, l, sub, spec.List)
+	default:
+		return dialNATS(ctx, spec, l, sub)
+	}
+}
+
+// takeFreePlaces takes up to most places in d's room without waiting, and returns how many it got.
+func takeFreePlaces(d *delivery, most int) (places int) {
+	for places < most && d.room.TryAcquire(1) {
+		places++
+	}
+	return places
+}
