@@ -92,7 +92,7 @@ func TestARestoredRepositoryIsTidy(t *testing.T) {
 		"mqtriggers":   {{"metadata": old.Version("stan", ""), "messageQueueType": "nats-streaming", "topic": "in", "function": latest}},
 	}.JSON(), dump.Options{}, RestoreOptions{})
 	wantOutcomes(t, r, "working Function hello (../Hello)", "changed Function hello-old (../Hello@old) …pinned", "changed TimeTrigger tick …meant seconds",
-		"changed KubernetesWatchTrigger pods …spec.fieldselector is not honoured", `blocked MessageQueueTrigger stan …not "nats-streaming"`)
+		"changed KubernetesWatchTrigger pods …spec.fieldselector is not honoured", `blocked MessageQueueTrigger stan …not read from "nats-streaming"`)
 	dir := t.TempDir()
 	exportAll(t, r, dir)
 	load(t, dir)
@@ -241,6 +241,32 @@ func TestTodaysFissionIsRestored(t *testing.T) {
 	got = fmt.Sprintln(commit.TimeTriggers[0].Spec.Cron, commit.Environments[0].Spec.Runtime.Image, commit.Functions[0].Namespace)
 	if want := "0 30 * * * * fission/node-env mine\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestARestoreKeepsWhatCallersSeeOrBlocks(t *testing.T) {
+	s := oneFunction(old.Literal([]byte("code")))
+	spec := s["functions"][0]["spec"].(old.Object)
+	spec["invocation"], spec["streaming"] = old.Object{"retry": old.Object{"maxAttempts": 2}}, old.Object{"protocol": "auto"}
+	spec["env"] = []any{old.Object{"name": "A", "value": "b"}}
+	stateful := old.Function("stateful", s["packages"][0]["metadata"].(old.Object)["name"].(string), "")
+	stateful["spec"].(old.Object)["state"] = old.Object{}
+	s["functions"] = append(s["functions"], stateful)
+	s["httptriggers"] = []old.Object{
+		old.Trigger("hook", "f", old.Object{"prefix": "/hook", "method": "POST", "invocationMode": "async"}),
+		old.New("pinned", old.Object{"prefix": "/old", "method": "GET", "functionref": old.Object{"type": "name", "name": "f", "alias": "prod"}}),
+	}
+	s["functionaliases"], s["workflows"] = []old.Object{old.New("prod", old.Object{"functionName": "f"})}, []old.Object{old.New("flow", old.Object{})}
+
+	r := restore(t, ofCRDs(s), dump.Options{}, RestoreOptions{})
+	wantOutcomes(t, r, "working Function f ", "working HTTPTrigger hook", "blocked HTTPTrigger pinned …functionref.alias",
+		"blocked Function stateful …spec.state", "blocked FunctionAlias prod", "blocked Workflow flow")
+	dir := t.TempDir()
+	exportAll(t, r, dir)
+	commit := load(t, dir)
+	route := commit.HTTPTriggers[0].Spec
+	if got := fmt.Sprint(len(commit.HTTPTriggers), route.Async, *route.Retries, commit.Functions[0].Spec.Env); got != "1 true 1 [{A b <nil>}]" {
+		t.Errorf("got %s", got)
 	}
 }
 

@@ -90,7 +90,10 @@ func (d *decoder) decode(node *yaml.Node, into reflect.Value, field string) {
 	}
 	if into.Kind() == reflect.Pointer {
 		into.Set(reflect.New(into.Type().Elem()))
-		into = into.Elem()
+		// A pointer to Unused tells only whether the field is there.
+		if into = into.Elem(); into.Type() == unusedType {
+			return
+		}
 	}
 	isScalar := into.Type() == quantityType || into.Type() == bytesType || into.Type() == portType
 	isList := !isScalar && into.Kind() == reflect.Slice

@@ -141,7 +141,7 @@ func (c converter) convert(r *Result) {
 	case *functionSpec:
 		r.Object, renamed = c.convertFunction(r, spec), functionFields
 	case *httpTriggerSpec:
-		r.Object, renamed = convertHTTPTrigger(r, spec), httpTriggerFields
+		r.Object, renamed = c.convertHTTPTrigger(r, spec), httpTriggerFields
 	case *timeTriggerSpec:
 		r.Object, renamed = convertTimeTrigger(r, spec), timeTriggerFields
 	case *watchTriggerSpec:

@@ -42,7 +42,7 @@ func TestTheManualListsEveryField(t *testing.T) {
 			for field := range strings.SplitSeq(cells[1], "`, `") {
 				want := "honoured or mapped"
 				switch {
-				case slices.Contains(refused, "spec."+field):
+				case refusal("spec."+strings.ReplaceAll(field, "[]", "")) != "":
 					want = "refused"
 				case known[field] == nil || slices.Contains(readToWarn, field[strings.LastIndex(field, ".")+1:]):
 					want = "warned"

@@ -3,6 +3,7 @@ package fission
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 
 	v1 "gitfn.dev/gitfn/specs/v1"
@@ -35,8 +36,16 @@ func (c converter) convertFunction(r *Result, in *functionSpec) *v1.Function {
 	for i, ref := range in.ConfigMaps {
 		out.ConfigMaps = append(out.ConfigMaps, r.local(fmt.Sprintf("spec.configmaps[%d]", i), ref))
 	}
+	out.Env, out.EnvFrom = functionVariables(r, in.Env), in.EnvFrom
+	r.refuseSwitches(in)
+	c.checkInvocation(r, in)
+	timeout := in.FunctionTimeout
+	if in.Streaming != nil {
+		// Fission waits for such a function as long as its idle timeout, whose default is 60 too.
+		timeout = max(timeout, cmp.Or(in.Streaming.IdleTimeout, 60))
+	}
 	// gitfn's defaults for these two are Fission's.
-	out.Timeout, out.IdleTimeout = seconds(in.FunctionTimeout, 60), seconds(in.IdleTimeout, 120)
+	out.Timeout, out.IdleTimeout = seconds(timeout, 60), seconds(in.IdleTimeout, 120)
 
 	ref := in.Environment
 	if pkg := c[key{"Package", r.spec.Meta.Namespace, out.Package}]; pkg != nil {
@@ -54,12 +63,24 @@ func (c converter) convertFunction(r *Result, in *functionSpec) *v1.Function {
 	return &v1.Function{Spec: out}
 }
 
+// functionVariables lets the last of two variables with one name win, as a container does.
+func functionVariables(r *Result, env []v1.EnvVar) (out []v1.EnvVar) {
+	for i, variable := range env {
+		if from := variable.ValueFrom; from != nil && from.SecretKeyRef == nil && from.ConfigMapKeyRef == nil {
+			r.refuse(fmt.Sprintf("spec.env[%d].valueFrom", i), "only a Secret or a ConfigMap can give %s a value, as in Fission; set value", variable.Name)
+			continue
+		}
+		out = append(slices.DeleteFunc(out, func(earlier v1.EnvVar) bool { return earlier.Name == variable.Name }), variable)
+	}
+	return out
+}
+
 func convertScaling(r *Result, in *functionSpec, environment *environmentSpec, out *v1.FunctionSettings) {
 	execution, own := in.InvokeStrategy.Execution, mergeResources(in.Resources)
 	minInstances := execution.MinScale
 	switch execution.ExecutorType {
 	case "", "poolmgr":
-		minInstances = in.RetainPods
+		minInstances = max(in.RetainPods, in.Provisioned.Target)
 		out.MaxInstances, out.RequestsPerInstance = new(cmp.Or(in.Concurrency, 500)), new(cmp.Or(in.RequestsPerPod, 1))
 		if own != nil {
 			r.warn("spec.resources", "spec.resources is not honoured for poolmgr, as in Fission; set resources on the Environment")

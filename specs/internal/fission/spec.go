@@ -2,13 +2,11 @@
 // converts their objects to gitfn's.
 //
 // The types here list the fields that a conversion knows of. Any other field
-// that holds something gets a warning, so none is dropped in silence.
+// that holds something is refused or gets a warning, so none is dropped in silence.
 package fission
 
 import (
 	"cmp"
-	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -55,6 +53,10 @@ func Read(doc document.Document, vars *document.Expander, namespace string) *Spe
 		s.place.File = doc.File
 	case "FissionTenant":
 		s.problems = append(s.problems, doc.Problem("gitfn has no FissionTenant; remove it, and give each tenant a Repository"))
+	case "FunctionAlias":
+		s.problems = append(s.problems, doc.Problem("gitfn has no FunctionAlias; %s", noVersions))
+	case "Workflow":
+		s.problems = append(s.problems, doc.Problem("gitfn has no Workflow; remove it, and have one function call the others"))
 	case "CanaryConfig":
 		s.warnings = append(s.warnings, doc.Problem("the CanaryConfig is skipped, as it is in Fission's spec directories; remove it"))
 	default: // Fission would skip it, but here a typo would then remove a live object.
@@ -75,15 +77,12 @@ func decodeObject[T any](s *Spec, doc document.Document, vars *document.Expander
 	s.Meta, s.body = object.Metadata, &object.Spec
 }
 
-// refused are the fields without which an object would not do its job.
-var refused = []string{"spec.source.oci", "spec.deployment.oci", "spec.streaming", "spec.tool", "spec.routeConfig"}
-
 func (s *Spec) decode(doc document.Document, into any, vars *document.Expander) {
 	decoded := doc.Decode(into, vars)
 	s.place, s.problems = decoded.Place, decoded.Problems
 	for _, field := range decoded.Unknown {
-		if slices.ContainsFunc(refused, func(name string) bool { return strings.EqualFold(name, field) }) {
-			s.problems = append(s.problems, s.place.Problem(field, "%s is not supported; remove it", field))
+		if fix := refusal(field); fix != "" {
+			s.problems = append(s.problems, s.place.Problem(field, "%s is not supported; %s", field, fix))
 		} else {
 			s.warnings = append(s.warnings, s.place.Problem(field, "%s is not honoured; remove it", field))
 		}
@@ -151,15 +150,29 @@ type functionSpec struct {
 		Ref          reference `json:"packageref"`
 		FunctionName string    `json:"functionName"`
 	} `json:"package"`
-	Secrets         []reference  `json:"secrets"`
-	ConfigMaps      []reference  `json:"configmaps"`
-	Resources       v1.Resources `json:"resources"`
-	FunctionTimeout int32        `json:"functionTimeout"`
-	IdleTimeout     int32        `json:"idletimeout"`
-	Concurrency     int32        `json:"concurrency"`
-	RequestsPerPod  int32        `json:"requestsPerPod"`
-	RetainPods      int32        `json:"retainPods"`
-	InvokeStrategy  struct {
+	Secrets         []reference        `json:"secrets"`
+	ConfigMaps      []reference        `json:"configmaps"`
+	Resources       v1.Resources       `json:"resources"`
+	FunctionTimeout int32              `json:"functionTimeout"`
+	IdleTimeout     int32              `json:"idletimeout"`
+	Concurrency     int32              `json:"concurrency"`
+	RequestsPerPod  int32              `json:"requestsPerPod"`
+	RetainPods      int32              `json:"retainPods"`
+	Env             []v1.EnvVar        `json:"env"`
+	EnvFrom         []v1.EnvFromSource `json:"envFrom"`
+	// Every answer streams in gitfn, so all that is left of this is the wait for the first byte.
+	Streaming  *streaming `json:"streaming"`
+	Invocation struct {
+		Retry struct {
+			MaxAttempts int32 `json:"maxAttempts"`
+		} `json:"retry"`
+	} `json:"invocation"`
+	Provisioned struct {
+		Target int32 `json:"target"`
+	} `json:"provisionedConcurrency"`
+	Tool           *document.Unused `json:"tool"`
+	State          *document.Unused `json:"state"`
+	InvokeStrategy struct {
 		StrategyType document.Unused `json:"StrategyType"`
 		Execution    struct {
 			ExecutorType          string `json:"ExecutorType"`
@@ -171,6 +184,12 @@ type functionSpec struct {
 	} `json:"InvokeStrategy"`
 }
 
+type streaming struct {
+	Protocol    document.Unused `json:"protocol"`
+	IdleTimeout int32           `json:"idleTimeoutSeconds"`
+	MaxDuration document.Unused `json:"maxDurationSeconds"`
+}
+
 type functionReference struct {
 	Type    string           `json:"type"`
 	Name    string           `json:"name"`
@@ -178,15 +197,16 @@ type functionReference struct {
 }
 
 type httpTriggerSpec struct {
-	FunctionRef   functionReference `json:"functionref"`
-	RelativeURL   string            `json:"relativeurl"`
-	Prefix        string            `json:"prefix"`
-	KeepPrefix    bool              `json:"keepPrefix"`
-	Methods       []string          `json:"methods"`
-	Method        string            `json:"method"`
-	Host          string            `json:"host"`
-	CORS          v1.CORS           `json:"corsConfig"`
-	CreateIngress bool              `json:"createingress"`
+	FunctionRef    functionReference `json:"functionref"`
+	RelativeURL    string            `json:"relativeurl"`
+	Prefix         string            `json:"prefix"`
+	KeepPrefix     bool              `json:"keepPrefix"`
+	Methods        []string          `json:"methods"`
+	Method         string            `json:"method"`
+	Host           string            `json:"host"`
+	CORS           v1.CORS           `json:"corsConfig"`
+	InvocationMode string            `json:"invocationMode"`
+	CreateIngress  bool              `json:"createingress"`
 	// It counts only with createingress, whose warning names it.
 	IngressConfig document.Unused `json:"ingressconfig"`
 }

@@ -20,8 +20,9 @@ func triggerFields(own map[string]string) map[string]string {
 	return own
 }
 
-func convertHTTPTrigger(r *Result, in *httpTriggerSpec) *v1.HTTPTrigger {
+func (c converter) convertHTTPTrigger(r *Result, in *httpTriggerSpec) *v1.HTTPTrigger {
 	out := v1.HTTPTriggerSpec{FunctionRef: convertReference(r, in.FunctionRef), Host: in.Host}
+	out.Invocation = c.convertInvocation(r, in.InvocationMode, out.FunctionRef)
 	switch {
 	case in.Prefix != "":
 		out.Prefix, out.KeepPrefix = in.Prefix, in.KeepPrefix

@@ -113,6 +113,10 @@ func (d *Dump) update(o *Object, opts Options) {
 		o.Block("gitfn has no CanaryConfig, so its route keeps the weights that it has; roll out commits with the Repository's rollout instead")
 	case "FissionTenant":
 		o.Block("gitfn has no FissionTenant; give each tenant a Repository")
+	case "FunctionAlias":
+		o.Block("gitfn has no FunctionAlias; use a rollout or `gitfn rollback` to move between commits")
+	case "Workflow":
+		o.Block("gitfn has no Workflow; have one function call the others")
 	}
 }
 

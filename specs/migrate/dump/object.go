@@ -42,6 +42,8 @@ var kinds = []kind{
 	{"MessageQueueTrigger", "mqtriggers", "triggers/messagequeue", "messagequeuetriggers"},
 	{"CanaryConfig", "canaryconfigs", "", "canaryconfigs"},
 	{"FissionTenant", "fissiontenants", "", "fissiontenants"},
+	{"FunctionAlias", "functionaliases", "", "functionaliases"},
+	{"Workflow", "workflows", "", "workflows"},
 }
 
 func (k kind) existsIn(source Source) bool {
