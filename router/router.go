@@ -50,6 +50,9 @@ type Config struct {
 	// Ready, if set, is called once the router has a table and poolmgr's list of
 	// instances, or has waited 5 seconds for the list.
 	Ready func()
+	// CaughtUp, if set, is called once the callers that waited for the start have
+	// instances, or have waited a second more.
+	CaughtUp func()
 	// Sole says that no other router takes over from this one, and that the instances stop
 	// with it. After ctx has ended, it goes on accepting until the work that was open has ended.
 	Sole bool
@@ -174,6 +177,15 @@ func run(ctx context.Context, cfg Config, patience patience) error {
 	tasks.Go(func() { ended <- fmt.Errorf("internal listener: %w", internal.Serve(cfg.Internal.Listener)) })
 	if cfg.Ready != nil {
 		tasks.Go(func() { rt.announce(running, empty.replaced, cfg.Ready) })
+	}
+	if cfg.CaughtUp != nil {
+		tasks.Go(func() {
+			rt.announce(running, empty.replaced, func() {
+				time.Sleep(20 * time.Millisecond) // Their requests have yet to be read.
+				drain.Until(time.Second, func() bool { return rt.balancer.Waiting() == 0 })
+				cfg.CaughtUp()
+			})
+		})
 	}
 
 	var err error

@@ -22,6 +22,18 @@ func with[Config any](run func(context.Context, Config) error, config Config) pa
 	return func(ctx context.Context) error { return run(ctx, config) }
 }
 
+// after holds a part back until start is closed.
+func after(start <-chan struct{}, run part) part {
+	return func(ctx context.Context) error {
+		select {
+		case <-start:
+			return run(ctx)
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
 // runStages starts all parts at once. When ctx ends or a part returns, it stops
 // them stage by stage, so that each can use the later ones to its end.
 func runStages(ctx context.Context, stages ...[]part) error {

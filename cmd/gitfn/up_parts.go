@@ -54,7 +54,7 @@ func (o *upOptions) serve(ctx context.Context, repository *v1.Repository, source
 	if err != nil {
 		return err
 	}
-	view, err := live.Watch(watching, cluster, grants.All(), log)
+	view, follow, err := live.Read(watching, cluster, grants.All(), log)
 	if err != nil {
 		return err
 	}
@@ -87,29 +87,33 @@ func (o *upOptions) serve(ctx context.Context, repository *v1.Repository, source
 		version, source.URL, front.url, urlOf(admin), signIn.Link(urlOf(admin), ""), local.Kubeconfig(o.data)))
 	defer context.AfterFunc(ctx, func() { log.Info("stopping, once open requests have ended; a second signal stops at once") })()
 	defer kube.Background(ctx, func(ctx context.Context) { showFirstSync(ctx, urlOf(admin), token, o.progress) })()
+	// The watches and the first sync read every object, which takes all cores for a while.
+	// Callers that have waited for this start go first.
+	caughtUp := make(chan struct{})
 	return runStages(ctx,
 		[]part{
 			with(observedRouter(o.accessLog), router.Config{
 				View: view, Pool: protocol.Pool{Client: poolEnd.As(protocol.RouterPart)}, Public: front.listener, Front: front.wrap, Internal: routerEnd,
-				Sole: true, SpoolDir: o.data,
+				Sole: true, SpoolDir: o.data, CaughtUp: func() { close(caughtUp) },
 				Fallback: o.fallback.url, Proxies: o.proxies, Limits: o.requestLimits, Metrics: metrics, Log: log,
 			}),
 			with(timer.Run, timer.Config{View: view, Cluster: cluster, Router: routerAs(protocol.TimerPart), Endpoint: timerEnd, Metrics: metrics, Log: log}),
 			with(watcher.Run, watcher.Config{View: view, Cluster: cluster, REST: plane.Config(), Router: routerAs(protocol.WatcherPart), Metrics: metrics, Log: log}),
 			with(queue.Run, queue.Config{View: view, Cluster: cluster, Router: routerAs(protocol.QueuePart), Dir: filepath.Join(o.data, "queue"), Endpoint: queueEnd, Metrics: metrics, Log: log}),
 		},
-		[]part{front.run, with(reconciler.Run, reconciler.Config{
+		[]part{front.run, after(caughtUp, with(reconciler.Run, reconciler.Config{
 			Cluster: cluster, REST: plane.Config(), View: view,
 			Storage: toStorage, Builder: protocol.Builder{Client: builderWire}, Pool: toPool, Router: toRouter, Timer: protocol.Timer{Client: timerWire},
 			Queue: protocol.Queue{Client: queueWire}, Admin: admin, AdminToken: token, SignIn: signIn, PublicURL: front.url,
 			PrivateMetrics: scrape.IsLoopback(admin) && len(o.https.config.Domains) == 0,
 			Dir:            filepath.Join(o.data, "reconciler"), Limits: o.specLimits, Grants: grants.All(), AgeKeys: local.AgeKeys, Metrics: metrics, Log: log,
-		})},
+		}))},
 		[]part{
 			with(pool.Run, pool.Config{View: view, Cluster: cluster, Backend: backend, Storage: storageAs(protocol.PoolmgrPart), Endpoint: poolEnd, Metrics: metrics, Log: log}),
 			with(builder.Run, builder.Config{Cluster: cluster, Backend: backend, Storage: storageAs(protocol.BuilderPart), Endpoint: builderEnd, Limits: o.specLimits, TrustPreviews: true, Metrics: metrics, Log: log}),
 		},
 		[]part{with(storage.Run, storage.Config{Dir: filepath.Join(o.data, "storage"), Endpoint: storageEnd, Log: log})},
+		[]part{after(caughtUp, follow)},
 	)
 }
 

@@ -46,7 +46,7 @@ func (o storageOptions) open(
 ) (storage.Interface, factory.DestroyFunc, error) {
 	versioner := storage.APIObjectVersioner{}
 	store, err := etcd3.New(o.etcd.client, nil, config.Codec, newObject, newList, config.Prefix, prefix, config.GroupResource,
-		identity.NewEncryptCheckTransformer(), config.LeaseManagerConfig, etcd3.NewDefaultDecoder(config.Codec, versioner), versioner)
+		identity.NewEncryptCheckTransformer(), config.LeaseManagerConfig, selectingDecoder{etcd3.NewDefaultDecoder(config.Codec, versioner)}, versioner)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -26,6 +26,8 @@ type builder struct {
 	cluster  *kube.Cluster
 	grants   grants.Grants
 	previous *State
+	// uncached says that the cache does not hold the loose objects yet.
+	uncached bool
 	// releases holds, by name, those that previous uses.
 	releases map[string]decoded
 	// owners holds whose each version is that a loose object names.

@@ -39,19 +39,11 @@ type View struct {
 // It holds loose objects to what is granted.
 func Watch(ctx context.Context, cluster *kube.Cluster, granted grants.Grants, log *slog.Logger) (*View, error) {
 	v := &View{cluster: cluster, log: log, dirty: kube.NewSignal(), changed: make(chan struct{})}
-	err := cluster.OnChange(ctx, &v1.Channel{}, func(_, _ client.Object) { v.dirty.Raise() })
-	if err != nil {
+	if err := v.watchChannels(ctx); err != nil {
 		return nil, err
 	}
-	for _, kind := range Kinds() {
-		err := cluster.OnChange(ctx, kind.Object, func(before, after client.Object) {
-			if affectsLoose(before, after) {
-				v.dirty.Raise()
-			}
-		})
-		if err != nil {
-			return nil, err
-		}
+	if err := v.watchLoose(ctx); err != nil {
+		return nil, err
 	}
 	b := &builder{cluster: cluster, grants: granted, previous: &State{}}
 	again, err := v.refresh(ctx, b)
@@ -60,6 +52,24 @@ func Watch(ctx context.Context, cluster *kube.Cluster, granted grants.Grants, lo
 	}
 	go v.run(ctx, b, again)
 	return v, nil
+}
+
+func (v *View) watchChannels(ctx context.Context) error {
+	return v.cluster.OnChange(ctx, &v1.Channel{}, func(_, _ client.Object) { v.dirty.Raise() })
+}
+
+func (v *View) watchLoose(ctx context.Context) error {
+	for _, kind := range Kinds() {
+		err := v.cluster.OnChange(ctx, kind.Object, func(before, after client.Object) {
+			if affectsLoose(before, after) {
+				v.dirty.Raise()
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (v *View) run(ctx context.Context, b *builder, again <-chan time.Time) {

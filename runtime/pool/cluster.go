@@ -3,6 +3,7 @@ package pool
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,6 +34,8 @@ type cluster interface {
 type apiServer struct {
 	inputs.Lookup
 	cluster *kube.Cluster
+	// versionsCached is set once the cache can answer for a version without a wait.
+	versionsCached *atomic.Bool
 }
 
 func (a apiServer) Warn(key types.NamespacedName, reason, message string) {
@@ -48,7 +51,7 @@ func (a apiServer) Warn(key types.NamespacedName, reason, message string) {
 
 func (a apiServer) Version(ctx context.Context, name string) (*v1.FunctionVersion, error) {
 	key := types.NamespacedName{Namespace: a.cluster.Namespace, Name: name}
-	if cached := new(v1.FunctionVersion); a.cluster.Cache.Get(ctx, key, cached) == nil && cached.Status.Artifact != nil {
+	if cached := new(v1.FunctionVersion); a.versionsCached.Load() && a.cluster.Cache.Get(ctx, key, cached) == nil && cached.Status.Artifact != nil {
 		return cached, nil
 	}
 	// The watch can lag behind the flip.
@@ -63,10 +66,11 @@ func (a apiServer) Version(ctx context.Context, name string) (*v1.FunctionVersio
 }
 
 func (a apiServer) Watch(ctx context.Context, changed func(inputName)) error {
-	// Or the first cold start would wait for this watch to begin.
-	if _, err := a.cluster.Cache.GetInformer(ctx, &v1.FunctionVersion{}); err != nil {
-		return fmt.Errorf("watch versions: %w", err)
-	}
+	// Loading thousands of versions would slow the cold starts of the callers that waited for a restart.
+	time.AfterFunc(time.Second, func() {
+		_, err := a.cluster.Cache.GetInformer(ctx, &v1.FunctionVersion{})
+		a.versionsCached.Store(err == nil)
+	})
 	for _, kind := range []string{secretKind, configMapKind} {
 		// Metadata only: most of a cluster's Secrets are none of gitfn's business.
 		metadata := &metav1.PartialObjectMetadata{}

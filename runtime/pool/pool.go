@@ -16,6 +16,7 @@ import (
 	"log/slog"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -51,7 +52,7 @@ type Config struct {
 // open requests, stores the logs and returns nil. The instances of a
 // backend.Remote are left instead, and the next Run adopts them.
 func Run(ctx context.Context, config Config) error {
-	return run(ctx, config, apiServer{inputs.FromCluster(config.Cluster), config.Cluster})
+	return run(ctx, config, apiServer{inputs.FromCluster(config.Cluster), config.Cluster, new(atomic.Bool)})
 }
 
 type manager struct {
