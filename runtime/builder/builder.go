@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"sync"
@@ -172,27 +171,10 @@ func (b *builder) build(ctx context.Context, key string, build backend.Build) (o
 		return outcome{result, "unneeded"}, nil
 	}
 	b.duration.Observe(time.Since(started).Seconds())
-	if wire.IsRejection(err) {
-		err = cmp.Or(b.verify(ctx, build.Version.Code.Checksum), err)
-	}
 	if err != nil {
 		return outcome{}, err
 	}
 	return outcome{result, "built"}, buildcache.Put(ctx, b.Storage, key, result)
-}
-
-// verify has storage check a source, which it does only for one that is read whole.
-// Of a large one a build first reads just parts, and would take damage there for a fault of the code.
-func (b *builder) verify(ctx context.Context, sum v1.Checksum) error {
-	content, err := b.Storage.Get(ctx, protocol.ArchiveKey(sum))
-	if err == nil {
-		defer content.Close()
-		_, err = io.Copy(io.Discard, content)
-	}
-	if err != nil {
-		return fmt.Errorf("read the source from storage: %w", err)
-	}
-	return nil
 }
 
 // errTooSlow is no rejection, since a slow registry looks just like a hung script.

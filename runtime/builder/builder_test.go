@@ -186,6 +186,24 @@ func TestADamagedSourceIsLostAndNotAtFault(t *testing.T) {
 	r.build(r.version("run", source))
 }
 
+func TestADamagedSourceIsNotBuiltWithoutItsDependencies(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, v1.Node)
+	source := files{"index.js": "", "package.json": `{"dependencies": {"left": "1.0.0"}}`, "padding": strings.Repeat("x", 100<<10)}
+	for name, text := range map[string]string{"its signature": "PK", "a name in its table of contents": "package.json"} {
+		version := r.version(".", source)
+		key := protocol.ArchiveKey(version.Code.Checksum)
+		path := filepath.Join(r.storageDir, "objects", key)
+		content, err := os.ReadFile(path)
+		r.must(err)
+		r.must(os.WriteFile(path, []byte(strings.ReplaceAll(string(content), text, "X"+text[1:])), 0o600))
+		r.wantFailure(version, "read the source")
+		if missing, err := r.storage.Renew(t.Context(), key); len(missing) != 1 {
+			t.Errorf("storage still has the source with damage to %s (%v)", name, err)
+		}
+	}
+}
+
 func TestCallersOfOneBuildShareIt(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, v1.Binary)

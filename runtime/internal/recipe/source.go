@@ -35,6 +35,11 @@ func openSource(ctx context.Context, storage protocol.Storage, code v1.Code, lim
 	if err := stored.load(0, firstRead); err != nil {
 		return nil, err
 	}
+	if stored.size > firstRead {
+		if err := verify(ctx, storage, code.Checksum); err != nil {
+			return nil, err
+		}
+	}
 	contents, zipped, err := fetcher.Contents(stored, stored.size, limits)
 	if err != nil {
 		return nil, err
@@ -52,6 +57,20 @@ func openSource(ctx context.Context, storage protocol.Storage, code v1.Code, lim
 		return nil, wire.Reject("the function's source has no %q; check its path", s.main)
 	}
 	return s, nil
+}
+
+// verify has storage check a source, which it does only for one that is read whole. Nothing
+// else guards a zip's table of contents, and damage there can hide a manifest from the build.
+func verify(ctx context.Context, storage protocol.Storage, sum v1.Checksum) error {
+	content, err := storage.Get(ctx, protocol.ArchiveKey(sum))
+	if err == nil {
+		defer content.Close()
+		_, err = io.Copy(io.Discard, content)
+	}
+	if err != nil {
+		return fmt.Errorf("read the source from storage: %w", err)
+	}
+	return nil
 }
 
 func (s *source) has(file string) bool {
@@ -140,8 +159,8 @@ func fileWith(name string, content []byte) archive.File {
 // Most sources fit in the first read.
 const firstRead, laterReads = 64 << 10, 256 << 10
 
-// storedFile reads an object in storage a block at a time, so that the table of
-// contents of a large zip costs no more than that of a small one.
+// storedFile reads an object in storage a block at a time, so that a large
+// zip takes neither memory nor disk before it is known to need a build.
 type storedFile struct {
 	read        func(offset int64, part []byte) (size int64, err error)
 	size, start int64
