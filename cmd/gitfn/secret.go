@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -36,15 +37,20 @@ func secretSetCommand() *cobra.Command {
 		Short: "Set one key of a Secret, from standard input",
 		Long: `Set one key of a Secret, from standard input. Instances that use the Secret are replaced, with no failed request.
 
-A value of one line of text loses its line ending, so that echo works. Any other is stored byte for byte.`,
+A value of one line of text loses its line ending, so that echo works. Any other is stored byte for byte.
+An empty value is refused, as that is what a failed command leaves in a pipe.`,
 		Example: "  gitfn secret set database url < url.txt",
 		Args:    cobra.ExactArgs(2),
 	}
 	raw := cmd.Flags().Bool("raw", false, "keep the line ending of a one-line value")
+	allowEmpty := cmd.Flags().Bool("allow-empty", false, "store the value even if it is empty")
 	return clientCommand(cmd, func(ctx context.Context, s server, args []string) error {
 		value, err := readSecret(ctx, args[1])
 		if err != nil {
 			return err
+		}
+		if len(withoutLineEnding(value)) == 0 && !*allowEmpty {
+			return errors.New("the value is empty, so nothing was set; check the command that gives it, or add --allow-empty")
 		}
 		if !*raw {
 			value = withoutLineEnding(value)
