@@ -40,7 +40,7 @@ func (r *reconciler) pinRevision(ctx context.Context, key client.ObjectKey, ref 
 	}
 	f := r.follower(owner.Repository)
 	if f == nil {
-		return nil, fmt.Errorf("nothing follows Repository %s", owner.Repository)
+		return nil, fmt.Errorf("the Repository of function %s has been deleted; create it again, or pin a version", key.Name)
 	}
 	var channel v1.Channel
 	if err := r.Cluster.Get(ctx, r.Cluster.Key(owner.Live.Channel), &channel); err != nil {

@@ -150,7 +150,7 @@ func (s *State) addLooseRoutes(routes []looseRoute) {
 	holders, gate := map[string]client.Object{}, looseGate{State: s}
 	for _, r := range routes {
 		claims := Claims(r.trigger)
-		problem := s.conflictOf(claims, holders)
+		problem := s.conflictOf(r.author.GetNamespace(), claims, holders)
 		if problem == "" {
 			problem = gate.admit(r.trigger)
 		}
@@ -165,7 +165,7 @@ func (s *State) addLooseRoutes(routes []looseRoute) {
 	}
 }
 
-func (s *State) conflictOf(claims []string, holders map[string]client.Object) string {
+func (s *State) conflictOf(tenant string, claims []string, holders map[string]client.Object) string {
 	for _, claim := range claims {
 		holder := holders[claim]
 		for _, channel := range s.Channels {
@@ -174,7 +174,8 @@ func (s *State) conflictOf(claims []string, holders map[string]client.Object) st
 			}
 		}
 		if holder != nil {
-			return fmt.Sprintf("the route %s belongs to %s %s; choose another", claim, release.ID(holder).Kind, client.ObjectKeyFromObject(holder))
+			name := release.ID(holder).Kind + " " + client.ObjectKeyFromObject(holder).String()
+			return fmt.Sprintf("the route %s belongs to %s; choose another", claim, s.NameFor(tenant, holder.GetNamespace(), name))
 		}
 	}
 	return ""

@@ -57,6 +57,15 @@ func (s *State) Intrusion(wanted, held Route) string {
 	return ""
 }
 
+// NameFor returns the name of something in a namespace, for a message to a tenant.
+// Of a namespace that it may not write to, a tenant learns only that it is another's.
+func (s *State) NameFor(tenant, namespace, name string) string {
+	if s.Grants.MayWrite(tenant, namespace) {
+		return name
+	}
+	return "another tenant"
+}
+
 // Reserved reports whether a host is granted to some namespaces alone. Routes without a host do not answer there.
 func (s *State) Reserved(host string) bool {
 	granted, _ := s.Grants.Host("", host)
@@ -90,7 +99,7 @@ func (g *looseGate) admit(trigger *v1.HTTPTrigger) string {
 				continue
 			}
 			if how := g.Intrusion(wanted, held); how != "" {
-				return fmt.Sprintf("%s namespace %s; choose another", how, held.Tenant)
+				return fmt.Sprintf("%s %s; choose another", how, g.NameFor(wanted.Tenant, held.Tenant, "namespace "+held.Tenant))
 			}
 		}
 		g.held = append(g.held, wanted)

@@ -50,11 +50,13 @@ func TestLooseObjectsAreHeldToTheGrants(t *testing.T) {
 		in("b", codePackage("borrower", "ops/granted", literal)), in("b", codePackage("literal", "default/node", literal)),
 		codePackage("copy", "node", stored), in("b", codePackage("stranger", "default/node", stored)),
 		function("apart", "GET /b"), function("host", "GET ops.test/x"), function("shadow", "GET any.test/hello"), function("wider", "GET /*"),
+		function("same", "GET /hello"),
 	)
 	want := map[string]string{
 		"granted": "", "ungranted": "podSpec.hostPID is not granted to namespace b", "system": "gitfn's own",
 		"borrower": "in Environment ops/granted", "literal": "", "copy": "", "stranger": "a checksum alone",
-		"apart": "", "host": "granted to another namespace", "shadow": "overlaps GET /hello", "wider": "overlaps GET /hello",
+		"apart": "", "host": "granted to another namespace", "shadow": "overlaps GET /hello", "wider": "overlaps GET /hello, which belongs to another tenant;",
+		"same": "belongs to another tenant;",
 	}
 	state := f.await(func(s *State) bool { return len(s.Verdicts) == len(want) })
 	for id, verdict := range state.Verdicts {

@@ -84,19 +84,23 @@ func (c claimant) ties(other *live.Channel) (problems []v1.Problem) {
 	for _, object := range c.commit.All() {
 		id := release.ID(object)
 		if theirs := other.Owned.Index[id]; theirs != nil && !moves(object, theirs, c.had != nil && c.had.Index[id] != nil) {
-			problems = append(problems, ProblemAt(c.commit, object, "%s %s/%s belongs to Repository %s; rename it, or mark it there with %s: %s",
-				id.Kind, id.Namespace, id.Name, other.Repository, v1.HandoverAnnotation, c.own.Repository))
+			problems = append(problems, ProblemAt(c.commit, object, "%s %s/%s belongs to %s; rename it, or mark it there with %s: %s",
+				id.Kind, id.Namespace, id.Name, c.nameOf(other), v1.HandoverAnnotation, c.own.Repository))
 		}
 	}
 	for _, trigger := range c.commit.HTTPTriggers {
 		for _, claim := range live.Claims(trigger) {
 			if theirs := other.Owned.Route(claim); theirs != nil && !moves(trigger, theirs, c.hadRoute(claim)) {
-				problems = append(problems, ProblemAt(c.commit, trigger, "the route %s belongs to Repository %s; choose another, or mark it there with %s: %s",
-					claim, other.Repository, v1.HandoverAnnotation, c.own.Repository))
+				problems = append(problems, ProblemAt(c.commit, trigger, "the route %s belongs to %s; choose another, or mark it there with %s: %s",
+					claim, c.nameOf(other), v1.HandoverAnnotation, c.own.Repository))
 			}
 		}
 	}
 	return problems
+}
+
+func (c claimant) nameOf(other *live.Channel) string {
+	return c.state.NameFor(c.own.Repository.Namespace, other.Repository.Namespace, "Repository "+other.Repository.String())
 }
 
 func (c claimant) hadRoute(claim string) bool { return c.had != nil && c.had.Route(claim) != nil }
@@ -114,17 +118,18 @@ func (c claimant) intrusion(wanted live.Route, others []*live.Channel, loose []l
 	for _, other := range others {
 		for _, held := range other.Routes() {
 			if how := c.state.Intrusion(wanted, held); how != "" && !isFor(held.Trigger, c.own) {
-				return how + " Repository " + other.Repository.String()
+				return how + " " + c.nameOf(other)
 			}
 		}
 	}
+	// The commit may not write where these are, so it must not learn where that is.
 	for _, held := range loose {
 		if how := c.state.Intrusion(wanted, held); how != "" {
-			return how + " namespace " + held.Tenant
+			return how + " another tenant"
 		}
 		// The view judges loose routes anew each time, and would leave this one out.
 		if c.state.Intrusion(held, wanted) != "" {
-			return "the route " + claims[0] + " overlaps one of namespace " + held.Tenant
+			return "the route " + claims[0] + " overlaps one of another tenant"
 		}
 	}
 	return ""

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -78,19 +79,19 @@ func TestConflicts(t *testing.T) {
 	// The commit is for a/main. The other Repository is b/main, and loose routes are in c.
 	for name, tc := range map[string]struct{ theirs, loose, had, mine, want string }{
 		"apart":                          {theirs: routed("b", "GET /b/*", ""), mine: routed("a", "GET /a", "")},
-		"a more specific route":          {theirs: routed("b", "GET /b/*", ""), mine: routed("a", "GET /b/pay", ""), want: "GET /b/pay overlaps GET /b (prefix), which belongs to Repository b/main"},
+		"a more specific route":          {theirs: routed("b", "GET /b/*", ""), mine: routed("a", "GET /b/pay", ""), want: "GET /b/pay overlaps GET /b (prefix), which belongs to another tenant"},
 		"a wider route":                  {theirs: routed("b", "GET /b", ""), mine: routed("a", "GET /*", ""), want: "overlaps"},
-		"their host":                     {theirs: routed("b", "GET b.test/b", ""), mine: routed("a", "GET b.test:81/a", ""), want: "the host b.test belongs to Repository b/main"},
+		"their host":                     {theirs: routed("b", "GET b.test/b", ""), mine: routed("a", "GET b.test:81/a", ""), want: "the host b.test belongs to another tenant"},
 		"a host granted to both":         {theirs: routed("b", "GET both.test/b", ""), mine: routed("a", "GET both.test/a", "")},
 		"an overlap there":               {theirs: routed("b", "GET both.test/*", ""), mine: routed("a", "GET both.test/a", ""), want: "overlaps"},
 		"a host over a hostless route":   {theirs: routed("b", "GET /b", ""), mine: routed("a", "GET any.test/b", ""), want: "overlaps"},
 		"unless it is granted":           {theirs: routed("b", "GET /b", ""), mine: routed("a", "GET both.test/b", "")},
 		"a hostless route under a host":  {theirs: routed("b", "GET b.test/*", ""), mine: routed("a", "GET /a", "")},
 		"what is live stays":             {theirs: routed("b", "GET /a", ""), had: routed("a", "GET a.test/a", ""), mine: routed("a", "GET a.test/a", "")},
-		"a loose route":                  {loose: routed("c", "GET /c", ""), mine: routed("a", "GET /c", ""), want: "belongs to namespace c"},
-		"one that would be left out":     {loose: routed("c", "GET c.test/c", ""), mine: routed("a", "GET /c", ""), want: "overlaps one of namespace c"},
+		"a loose route":                  {loose: routed("c", "GET /c", ""), mine: routed("a", "GET /c", ""), want: "belongs to another tenant"},
+		"one that would be left out":     {loose: routed("c", "GET c.test/c", ""), mine: routed("a", "GET /c", ""), want: "overlaps one of another tenant"},
 		"a loose route of its own":       {loose: routed("a", "GET /c", ""), mine: routed("a", "GET /c", "")},
-		"a name":                         {theirs: routed("a", "GET /b", ""), mine: routed("a", "GET /a", ""), want: "Function a/f belongs to Repository b/main"},
+		"a name":                         {theirs: routed("a", "GET /b", ""), mine: routed("a", "GET /a", ""), want: "Function a/f belongs to another tenant"},
 		"a marked name and route":        {theirs: routed("a", "GET /b", "a/main"), mine: routed("a", "GET /b", "")},
 		"a marked route by another name": {theirs: routed("b", "GET b.test/b", "a/main"), mine: routed("a", "GET b.test/b", "")},
 		"marked for a third":             {theirs: routed("a", "GET /b", "c/main"), mine: routed("a", "GET /b", ""), want: "belongs to"},
@@ -110,7 +111,11 @@ func TestConflicts(t *testing.T) {
 					Repository: types.NamespacedName{Namespace: namespace, Name: "main"}, Owned: &live.Owned{Content: content, Index: content.Index()},
 				}
 			}
-			wantProblems(t, Conflicts(load(t, tc.mine), "a", state), tc.want)
+			problems := Conflicts(load(t, tc.mine), "a", state)
+			wantProblems(t, problems, tc.want)
+			if text := fmt.Sprint(problems); strings.Contains(text, "b/main") || strings.Contains(text, "namespace") {
+				t.Errorf("another tenant is named: %s", text)
+			}
 		})
 	}
 }
