@@ -32,6 +32,12 @@ type deployment struct {
 	// retried says that somebody has asked for this commit again.
 	retried bool
 	noticed time.Time
+	// sighting says for how long the source has named the commit.
+	sighting *sighting
+	// wentBackFrom is the commit that was live at first, if this one is its ancestor.
+	wentBackFrom string
+	// signedCommit is the commit as git stores it, once its signature has been checked.
+	signedCommit []byte
 
 	loaded *specs.Commit // Nil until the commit has been read.
 	plan   *plan.Plan    // Nil if the commit has problems of its own.
@@ -102,7 +108,14 @@ func (d *deployment) attempt(ctx context.Context) (outcome, error) {
 	if err := d.saveFollowed(ctx); err != nil {
 		return outcome{}, err
 	}
+	d.noteDirection(ctx)
+	if err := ctx.Err(); err != nil {
+		return outcome{}, err
+	}
 	d.tellNoticed()
+	if err := d.awaitMeant(ctx); err != nil {
+		return outcome{}, err
+	}
 	d.changedSecrets.Load().Clear()
 
 	d.step("load")
@@ -181,6 +194,9 @@ func (d *deployment) release(ctx context.Context) (outcome, error) {
 	if o.problems, err = d.flip(ctx, candidate); len(o.problems) > 0 {
 		o.state, d.plan.Problems = v1.Rejected, o.problems
 	}
+	if err == nil && o.state == v1.Live && d.channel.Spec.WentBackFrom != "" {
+		o.warnings = append(o.warnings, v1.Problem{Message: d.wentBack(d.channel.Spec.WentBackFrom)})
+	}
 	o.warnings = append(o.warnings, d.remarks(ctx)...)
 	return o, err
 }
@@ -221,18 +237,27 @@ func (d *deployment) distrustTree() {
 	d.loaded, d.commit = nil, &source.Commit{Revision: d.commit.Revision, Message: d.commit.Message, Author: d.commit.Author}
 }
 
+// encodeRelease returns a commit's Release, or a rejection if that is too large to store.
+func encodeRelease(channel, revision string, content *release.Content) (*v1.Release, error) {
+	object, err := release.Encode(channel, revision, content)
+	if err != nil {
+		return nil, err
+	}
+	if size := len(object.Spec.Content); size > release.MaxBytes {
+		return nil, wire.Reject("the specs compress to %d KiB, and the limit is %d KiB; move long values into ConfigMaps, or split the repository",
+			size>>10, release.MaxBytes>>10)
+	}
+	return object, nil
+}
+
 // record writes the Release, names it as the candidate, and stores its archives.
 func (d *deployment) record(ctx context.Context) (v1.ReleaseReference, error) {
-	object, err := release.Encode(d.channel.Name, d.commit.Revision, d.plan.Content)
+	object, err := encodeRelease(d.channel.Name, d.commit.Revision, d.plan.Content)
 	if err != nil {
 		return v1.ReleaseReference{}, err
 	}
-	if size := len(object.Spec.Content); size > release.MaxBytes {
-		return v1.ReleaseReference{}, wire.Reject("the specs compress to %d KiB, and the limit is %d KiB; move long values into ConfigMaps, or split the repository",
-			size>>10, release.MaxBytes>>10)
-	}
 	reference := v1.ReleaseReference{Name: object.Name, Revision: d.commit.Revision}
-	object.Namespace = d.Cluster.Namespace
+	object.Namespace, object.Spec.SignedCommit = d.Cluster.Namespace, d.signedCommit
 	object.Spec.Subject, object.Spec.Author = subjectOf(d.commit), fmt.Sprintf("%.100s", d.commit.Author)
 	kube.SetReady(&object.Status, 0, metav1.ConditionTrue, "Valid", "")
 	d.collector.Keep(object.Name)
@@ -262,17 +287,22 @@ func (d *deployment) record(ctx context.Context) (v1.ReleaseReference, error) {
 
 // flip is the deployment. It returns the conflicts that arose since the plan, if any did.
 func (d *deployment) flip(ctx context.Context, to v1.ReleaseReference) ([]v1.Problem, error) {
-	if slices.Contains(d.channel.Spec.Serving, to) {
-		if err := d.setCandidate(ctx, nil); err != nil {
-			return nil, err
-		}
-	} else {
-		conflicts, err := d.flipAlone(ctx, d.loaded, func(spec *v1.ChannelSpec) { flip(spec, to, time.Now()) })
+	if ancestry := d.ancestry(); !slices.Contains(d.channel.Spec.Serving, to) {
+		conflicts, err := d.flipAlone(ctx, d.loaded, func(spec *v1.ChannelSpec) {
+			flip(spec, to, time.Now())
+			spec.Ancestry, spec.WentBackFrom = ancestry, d.wentBackFrom
+		})
 		if len(conflicts) > 0 || err != nil {
 			return conflicts, err
 		}
 		d.story.flipped = true
+		d.report.flipped()
+		d.hooked.Store(nil) // The webhook of an earlier push must not vouch for a stale replica.
 		d.step("confirm")
+	} else if d.channel.Spec.Candidate != nil || d.channel.Spec.Ancestry != ancestry {
+		if err := d.writeChannel(ctx, func(spec *v1.ChannelSpec) { spec.Candidate, spec.Ancestry = nil, ancestry }); err != nil {
+			return nil, err
+		}
 	}
 	d.report.serving(to.Revision)
 	d.stored = make(map[v1.Checksum]bool, len(d.plan.Archives))

@@ -54,7 +54,11 @@ func (r *reconciler) Diff(ctx context.Context, channel *v1.Channel, revision str
 		if err != nil {
 			return api.Diff{}, err
 		}
-		return f.diff(ctx, channel, commit.Tree, api.NewDiff(serving, commit.Revision), messagesSince(opened, commit, serving))
+		about := upload.Commit{Revision: commit.Revision, Messages: messagesSince(opened, commit, serving)}
+		if about.Object, err = commit.Object(); err != nil {
+			return api.Diff{}, err
+		}
+		return f.diff(ctx, channel, commit.Tree, api.NewDiff(serving, commit.Revision), about)
 	}
 	spool, err := os.CreateTemp(r.Dir, "upload")
 	if err != nil {
@@ -66,7 +70,7 @@ func (r *reconciler) Diff(ctx context.Context, channel *v1.Channel, revision str
 	if err != nil {
 		return api.Diff{}, wire.Reject("cannot take the upload: %v; for a commit that is pushed, run `gitfn diff REV` outside the clone", err)
 	}
-	return f.diff(ctx, channel, tree, api.NewDiff(serving, commit.Revision), commit.Messages)
+	return f.diff(ctx, channel, tree, api.NewDiff(serving, commit.Revision), commit)
 }
 
 // lookUp finds a revision in the source, which a suspended Repository has not opened yet.
@@ -84,7 +88,7 @@ func (f *follower) lookUp(ctx context.Context, revision string) (*source.Source,
 }
 
 // diff takes a tree through the steps of a deployment up to the first that writes.
-func (f *follower) diff(ctx context.Context, channel *v1.Channel, tree fs.FS, diff api.Diff, messages []string) (api.Diff, error) {
+func (f *follower) diff(ctx context.Context, channel *v1.Channel, tree fs.FS, diff api.Diff, commit upload.Commit) (api.Diff, error) {
 	loaded, err := new(specs.Loader).Load(tree, f.loadOptions())
 	if err != nil {
 		return diff, err
@@ -94,6 +98,11 @@ func (f *follower) diff(ctx context.Context, channel *v1.Channel, tree fs.FS, di
 		return len(problems) > 0
 	}
 	diff.Warnings = append(diff.Warnings, loaded.Warnings...)
+	if commit.Object != nil {
+		if unsigned, err := f.checkSigned(ctx, commit.Revision, commit.Object); err != nil || rejects(unsigned) {
+			return diff, err
+		}
+	}
 	if rejects(loaded.Problems) || rejects(plan.Ungranted(loaded, f.Grants, f.key.Namespace, f.Cluster.Namespace)) {
 		return diff, nil
 	}
@@ -106,11 +115,22 @@ func (f *follower) diff(ctx context.Context, channel *v1.Channel, tree fs.FS, di
 		return diff, err
 	}
 	// The follower's own Channel is the deploying goroutine's.
-	d := &deployment{follower: &follower{reconciler: f.reconciler, channel: channel}, loaded: loaded, plan: p}
+	d := &deployment{follower: &follower{reconciler: f.reconciler, repository: f.repository, channel: channel}, loaded: loaded, plan: p}
 	if refusals, err := d.dryRun(ctx, state); err != nil || rejects(refusals) {
 		return diff, err
 	}
-	diff.Held = plan.Hold(d.servingFunctions(state), len(loaded.Functions), func() []string { return messages })
+	object, err := encodeRelease(channel.Name, commit.Revision, p.Content)
+	if wire.IsRejection(err) {
+		rejects(problemf("%v", err))
+		return diff, nil
+	} else if err != nil {
+		return diff, err
+	}
+	if failure := d.earlierFailure(v1.ReleaseReference{Name: object.Name}); failure != "" {
+		rejects(problemf("%s", failure))
+		return diff, nil
+	}
+	diff.Held = plan.Hold(d.servingFunctions(state), len(loaded.Functions), func() []string { return commit.Messages })
 	diff.Warnings = slices.Concat(diff.Warnings, d.remarks(ctx), d.missingSecrets(ctx))
 	diff.Objects = compare.Objects(p.Before, p.Content, func(data v1.Checksum) map[string][]byte { return d.configMapData(ctx, data) })
 	diff.Routes = compare.Routes(p.Before, p.Content)

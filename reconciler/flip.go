@@ -25,9 +25,10 @@ const (
 func flip(spec *v1.ChannelSpec, to v1.ReleaseReference, now time.Time) {
 	began := &metav1.Time{Time: now}
 	for _, serving := range spec.Serving {
-		retain(spec, v1.ReplacedRelease{ReleaseReference: serving, Since: cmp.Or(spec.Since, began)}, now)
+		retain(spec, v1.ReplacedRelease{ReleaseReference: serving, Since: cmp.Or(spec.Since, began), WentBackFrom: spec.WentBackFrom}, now)
 	}
 	spec.Sequence++
+	spec.WentBackFrom = ""
 	spec.Serving, spec.Since, spec.Candidate, spec.CanaryWeight = []v1.ReleaseReference{to}, began, nil, 0
 	spec.Replaced = trim(slices.DeleteFunc(spec.Replaced, func(r v1.ReplacedRelease) bool { return r.Name == to.Name }), now)
 }

@@ -55,6 +55,9 @@ type follower struct {
 	// It is nil while there is no deployment.
 	changedSecrets atomic.Pointer[sync.Map]
 
+	// hooked is the last push to its ref that a webhook has told of since the last flip.
+	hooked atomic.Pointer[hookedPush]
+
 	// lifetime ends when the follower is stopped.
 	lifetime context.Context
 
@@ -144,6 +147,7 @@ func (f *follower) follow(ctx context.Context) {
 		approved, promoted bool
 	}
 	var current attempt
+	var seen *sighting
 	var failures kube.Backoff
 	var answer chan<- *source.Commit
 	for {
@@ -163,6 +167,7 @@ func (f *follower) follow(ctx context.Context) {
 			failures = kube.Backoff{}
 		}
 		if commit != nil && !suspended {
+			seen = f.sight(seen, commit.Revision, noticed)
 			approval := api.Approval(f.repository, commit.Revision)
 			promoted := asked.approve == approval+api.AndPromotion
 			if f.report.isRolling() { // A retry is then meant for a preview, and must not undo the steps so far.
@@ -171,7 +176,10 @@ func (f *follower) follow(ctx context.Context) {
 			if next := (attempt{commit.Revision, asked.retry, promoted || asked.approve == approval, promoted}); next != current {
 				stopDeploy()
 				f.report.begin(commit.Revision)
-				d := &deployment{follower: f, commit: commit, approved: next.approved, promoted: promoted, retried: next.revision == current.revision, noticed: noticed}
+				d := &deployment{
+					follower: f, commit: commit, approved: next.approved, promoted: promoted,
+					retried: next.revision == current.revision, noticed: noticed, sighting: seen,
+				}
 				current, stopDeploy = next, kube.Background(ctx, d.run)
 			}
 		}
@@ -240,6 +248,7 @@ func (f *follower) resumeOnce(ctx context.Context) error {
 	}
 	f.log.Info(short(seen.Live.Revision) + " serves, from the stored release")
 	f.report.serving(seen.Live.Revision)
+	f.reportUngranted(seen)
 	return nil
 }
 

@@ -40,7 +40,9 @@ func (r *reconciler) hooks() http.Handler {
 		}
 		found, ok := hooks.Load(key)
 		if !ok {
-			found, _ = hooks.LoadOrStore(key, &hook{Receiver: forge.NewReceiver(func() { r.nudge(key) }, func(text string) { r.remark(key, "forged", text) })})
+			receiver := forge.NewReceiver(func() { r.nudge(key) }, func(text string) { r.remark(key, "forged", text) })
+			receiver.OnPush = func(push forge.Push) { r.notePush(key, push) }
+			found, _ = hooks.LoadOrStore(key, &hook{Receiver: receiver})
 		}
 		h, name := found.(*hook), repository.Spec.WebhookSecretRef.Name
 		token := r.hookToken(req.Context(), h, types.NamespacedName{Namespace: key.Namespace, Name: name})

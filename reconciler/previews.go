@@ -28,6 +28,14 @@ const (
 
 func branchOf(preview *v1.ChannelPreview) string { return cmp.Or(preview, &v1.ChannelPreview{}).Branch }
 
+// withPreviews returns a Repository's follower, which can be nil, and those of its previews.
+func (f *follower) withPreviews() []*follower {
+	if f == nil {
+		return nil
+	}
+	return slices.AppendSeq([]*follower{f}, maps.Values(*f.previews.Load()))
+}
+
 // resumePreviews follows the branches that have a Channel, which serves even while git is away.
 func (f *follower) resumePreviews(ctx context.Context) {
 	known := map[string]string{}

@@ -41,6 +41,11 @@ func Propose(ctx context.Context, root, hash string, basis api.DiffBasis, send f
 		return diff, nil
 	}
 	about := upload.Commit{Revision: commit.Revision, Messages: messagesSince(clone, commit, basis.Live)}
+	if hash != "" { // Working files are yet to be committed, and signed.
+		if about.Object, err = commit.Object(); err != nil {
+			return api.Diff{}, err
+		}
+	}
 	body, w := io.Pipe()
 	defer body.Close()
 	go func() { w.CloseWithError(read.Write(w, about)) }()

@@ -100,6 +100,8 @@ type reconciler struct {
 	// checkStorage wakes guardStorage. restoring joins the repairs of one Channel.
 	checkStorage kube.Signal
 	restoring    singleflight.Group
+	// awaited holds an *awaitedCommit for each `gitfn wait` that names a commit.
+	awaited sync.Map
 	// previewHosts holds the hosts of the previews that are followed, whose Channels the view may not show yet.
 	previewHosts sync.Map
 

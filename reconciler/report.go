@@ -32,13 +32,15 @@ type report struct {
 	repository *v1.Repository
 	dirty      kube.Signal
 
-	mu              sync.Mutex
-	serves, latest  string
-	outcome         outcome
-	canary          *v1.CanaryStatus
-	fetchErr        error
-	handled         requests
-	remarks         map[string]string
+	mu             sync.Mutex
+	serves, latest string
+	outcome        outcome
+	canary         *v1.CanaryStatus
+	fetchErr       error
+	handled        requests
+	remarks        map[string]string
+	// ungranted holds warnings about the Release that served at the start, until another does.
+	ungranted       []v1.Problem
 	hasFetched      bool
 	hasEndedAttempt bool
 }
@@ -54,7 +56,11 @@ func (r *report) update(change func()) {
 	r.dirty.Raise()
 }
 
+// serving notes the commit of a Release that serves.
 func (r *report) serving(revision string) { r.update(func() { r.serves = revision }) }
+
+// flipped notes that another Release serves.
+func (r *report) flipped() { r.update(func() { r.ungranted = nil }) }
 
 func (r *report) begin(revision string) {
 	r.update(func() { r.latest, r.outcome = revision, outcome{state: v1.Pending} })
@@ -113,6 +119,7 @@ func (r *report) status(before *v1.RepositoryStatus) *v1.RepositoryStatus {
 	case r.fetchErr != nil:
 		o = outcome{state: v1.Unreachable, problems: []v1.Problem{{Message: r.fetchErr.Error()}}}
 	}
+	o.warnings = slices.Concat(r.ungranted, o.warnings)
 	for _, topic := range slices.Sorted(maps.Keys(r.remarks)) {
 		if warning := r.remarks[topic]; warning != "" {
 			o.warnings = slices.Concat([]v1.Problem{{Message: warning}}, o.warnings)

@@ -73,9 +73,8 @@ func (r *reconciler) forwardEvents(ctx context.Context) error {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		for _, f := range r.followers {
-			what(f)
-			for _, preview := range *f.previews.Load() {
-				what(preview)
+			for _, each := range f.withPreviews() {
+				what(each)
 			}
 		}
 	}

@@ -2,15 +2,11 @@ package reconciler
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"time"
 
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"gitfn.dev/gitfn/internal/api"
 	"gitfn.dev/gitfn/internal/kube"
-	"gitfn.dev/gitfn/internal/release"
 	"gitfn.dev/gitfn/reconciler/internal/plan"
 	"gitfn.dev/gitfn/reconciler/internal/prepare"
 	v1 "gitfn.dev/gitfn/specs/v1"
@@ -75,6 +71,7 @@ func (f *follower) rollBack(ctx context.Context, name string) ([]v1.Problem, err
 		if problems, err := f.flipBack(ctx, name); len(problems) > 0 || err != nil {
 			return problems, err
 		}
+		f.report.flipped()
 		f.log.Info("rolled back to " + short(f.servingRevision()) + "; no commit goes live until `gitfn resume`")
 	}
 	f.report.serving(f.servingRevision())
@@ -82,26 +79,11 @@ func (f *follower) rollBack(ctx context.Context, name string) ([]v1.Problem, err
 	return nil, f.confirm(ctx)
 }
 
+// flipBack repeats the quick ones of the checks that `gitfn rollback` has made with CheckRollback.
 func (f *follower) flipBack(ctx context.Context, name string) ([]v1.Problem, error) {
-	var object v1.Release
-	if err := f.Cluster.Get(ctx, f.Cluster.Key(name), &object); client.IgnoreNotFound(err) != nil {
-		return nil, fmt.Errorf("read the release: %w", err)
+	kept, problems, err := f.findKept(ctx, f.channel, name)
+	if len(problems) > 0 || err != nil {
+		return problems, err
 	}
-	index := indexOf(f.channel.Spec.Replaced, name)
-	if object.Name == "" || index < 0 {
-		return []v1.Problem{{Message: fmt.Sprintf("the Repository keeps no release %.100q; `gitfn history` lists those that it has", name)}}, nil
-	}
-	content := f.View.State().Channel(f.channel.Name).Before(name)
-	if content == nil {
-		var err error
-		if content, err = release.Decode(&object); err != nil {
-			return nil, err
-		}
-	}
-	// Grants and other Repositories may have changed since it served.
-	commit := plan.Recorded(content)
-	if problems := plan.Ungranted(commit, f.Grants, f.key.Namespace, f.Cluster.Namespace); len(problems) > 0 {
-		return problems, nil
-	}
-	return f.flipAlone(ctx, commit, func(spec *v1.ChannelSpec) { flipBack(spec, index, time.Now()) })
+	return f.flipAlone(ctx, plan.Recorded(kept.content), func(spec *v1.ChannelSpec) { flipBack(spec, kept.index, time.Now()) })
 }

@@ -51,7 +51,11 @@ func subjectOf(commit *source.Commit) string {
 
 func (d *deployment) tellNoticed() {
 	if !d.story.noticed && d.commit.Revision != d.servingRevision() {
-		d.log.Info(short(d.commit.Revision) + " new: " + subjectOf(d.commit))
+		age := "new"
+		if d.wentBackFrom != "" {
+			age = "older than " + short(d.wentBackFrom)
+		}
+		d.log.Info(short(d.commit.Revision) + " " + age + ": " + subjectOf(d.commit))
 	}
 	entry := journal.Entry{Revision: d.commit.Revision, Subject: subjectOf(d.commit), Author: fmt.Sprintf("%.100s", d.commit.Author), Began: time.Now()}
 	if !d.story.noticed {
@@ -71,7 +75,9 @@ func (d *deployment) tell(o outcome) {
 	flipped := o.state == v1.Live && d.story.flipped
 	end := journal.Outcome{State: o.state, Problems: bounded(o.problems, maxProblems), Warnings: bounded(o.warnings, maxProblems), Tree: d.commit.Tree}
 	if flipped {
-		end.Changes = d.changes()
+		if end.Changes = d.changes(); d.wentBackFrom != "" {
+			end.Changes = d.wentBack(d.wentBackFrom) + "; " + end.Changes
+		}
 	}
 	d.story.attempt.End(end)
 	if told == d.story.last && !flipped {

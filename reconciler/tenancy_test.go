@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"gitfn.dev/gitfn/internal/grants"
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/reconciler/internal/mirror"
 	"gitfn.dev/gitfn/reconciler/internal/prepare"
@@ -89,5 +90,30 @@ func TestFailingMirrorHoldsUpOnlyItsOwnRepository(t *testing.T) {
 	cancel()
 	if err != nil || m.Await(ctx, channels["broken"], 1) == nil {
 		t.Errorf("want only the sound Repository mirrored: %v", err)
+	}
+}
+
+func TestStatusSaysWhatServesOnWithoutItsGrant(t *testing.T) {
+	in := install(t, admitAll, func(config *Config) { config.Grants = grants.Grants{{Namespace: "shop", Privileged: true}} })
+	repo := in.follow("shop", harness.Environment("node", "podSpec: {hostPID: true}"))
+	in.await("shop", v1.Live, "")
+	in.edit("shop", `{"spec": {"suspend": true}}`) // So that no commit is judged anew.
+	in.stop()
+	in.config.Grants = nil
+	in.start()
+	in.await("shop", v1.Suspended, "still serves with what follows")
+	in.await("shop", v1.Suspended, "app.yaml: Environment shop/node: podSpec.hostPID is not granted")
+	harness.Eventually(t, "the object says so too", func() bool {
+		var environment v1.Environment
+		err := in.Get(t.Context(), client.ObjectKey{Namespace: "shop", Name: "node"}, &environment)
+		return err == nil && len(environment.Status.Conditions) > 0 && environment.Status.Conditions[0].Reason == "NoLongerGranted"
+	})
+
+	repo.Write("app.yaml", harness.Environment("node"))
+	in.edit("shop", `{"spec": {"suspend": false}}`)
+	in.await("shop", v1.Live, repo.CommitAndPush("Do without"))
+	repository := mainOf("shop")
+	if in.must(in.Get(t.Context(), client.ObjectKeyFromObject(repository), repository)); len(repository.Status.Warnings) > 0 {
+		t.Errorf("the warnings stay: %v", repository.Status.Warnings)
 	}
 }

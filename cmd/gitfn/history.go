@@ -55,6 +55,9 @@ func historyCommand() *cobra.Command {
 			if release.Failure != "" {
 				subject += " (" + release.Failure + ")"
 			}
+			if release.WentBackFrom != "" {
+				subject += " (the branch went back from " + api.ShortRevision(release.WentBackFrom) + ")"
+			}
 			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", api.ShortRevision(release.Revision), release.State, since, console.Line(release.Author), console.Line(subject))
 		}
 		return table.Flush()
@@ -67,6 +70,7 @@ func rollbackCommand() *cobra.Command {
 		Short: "Serve an earlier Release, and suspend the Repository",
 		Long: `Serve an earlier Release, with no fetch and no build, and return once every router does.
 The Repository is suspended, so that an unrelated commit cannot bring the fault back.
+If the Release could not serve, as when a Secret that it needs has gone, nothing changes.
 
 REV is a hash that "gitfn history" lists, or the start of one. The default is the Release
 before, so a second rollback goes further back. During a canary, it is the live Release.`,

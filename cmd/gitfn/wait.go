@@ -30,6 +30,7 @@ func waitCommand() *cobra.Command {
 
 REV defaults to HEAD of the current repository, and outside one to the source's head.
 If it is the head of a preview's branch, and not production's too, the wait is for that preview.
+If the branch was reset to REV, that goes live at once, and not after 60 s.
 Meanwhile it shows the step and the builds that it waits for, or a canary's steps. It waits on while the source is unreachable.
 
 Exits 0 once the commit is live and kubectl shows its objects, and 3 at the timeout. Exits 1 if it is

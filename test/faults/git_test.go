@@ -130,7 +130,8 @@ func (r *run) gitFaults() []round {
 			w.Header().Set("Content-Type", "text/html")
 			send(w, []byte("<h1>Sign in</h1>"))
 		}),
-		fault{"git names an old head", r.rewind},
+		fault{"git names an old head", r.staleReplica},
+		fault{"the branch is reset", r.reset},
 		fault{"a rollback", r.rollBack},
 	)
 }
@@ -151,21 +152,51 @@ func (r *run) goingBack() (end func()) {
 	return func() { r.record(func(h *history.History) { h.Rollbacks[index].Ended = r.now() }) }
 }
 
-// rewind is a stale replica of the git server. Nothing tells that from a branch that was reset, so gitfn follows it.
-func (r *run) rewind(*history.Fault) (heal func()) {
-	good := slices.DeleteFunc(slices.Clone(r.commits[:len(r.commits)-1]), func(c history.Commit) bool { return c.Flaw != "" })
-	old, end := good[max(0, len(good)-2)].Revision, r.goingBack()
+// nameOldHead has the git server name a good commit from before the live one, which it returns.
+// It returns "" and tells no lie if there is none.
+func (r *run) nameOldHead() (old string) {
+	live := r.status().Live
+	for _, commit := range r.commits[:slices.IndexFunc(r.commits, func(c history.Commit) bool { return c.Revision == live })] {
+		if commit.Flaw == "" {
+			old = commit.Revision
+		}
+	}
 	r.git.lie.Store(new(lie(func(w http.ResponseWriter, req *http.Request, truth []byte) bool {
-		if req.Method == http.MethodGet {
+		lies := old != "" && req.Method == http.MethodGet
+		if lies {
 			send(w, withHead(truth, old))
 		}
-		return req.Method == http.MethodGet
+		return lies
 	})))
+	return old
+}
+
+// staleReplica catches up well within gitfn's patience, so no router may go back.
+func (r *run) staleReplica(*history.Fault) (heal func()) {
+	old := r.nameOldHead()
 	return func() {
-		r.require("the old head is live", func() bool { s := r.status(); return s.State == v1.Live && s.Latest == old })
+		defer r.git.lie.Store(nil)
+		r.require("the old head has a verdict", func() bool {
+			s := r.status()
+			return old == "" || s.Latest == old && (s.State != v1.Pending || len(s.Problems) > 0)
+		})
+		r.callAll()
+	}
+}
+
+// reset looks the same, but somebody waits for the old commit.
+func (r *run) reset(*history.Fault) (heal func()) {
+	old := r.nameOldHead()
+	return func() {
+		defer r.git.lie.Store(nil)
+		if old == "" {
+			return
+		}
+		r.require("gitfn sees the old head", func() bool { return r.status().Latest == old })
+		end := r.goingBack()
+		r.site.Wait(old)
 		end()
 		r.callAll()
-		r.git.lie.Store(nil)
 	}
 }
 

@@ -46,6 +46,10 @@ var bugs = []struct {
 		`,
 	},
 	{
+		"a stale replica of the git server is believed", history.WholeCommits, "names an old head",
+		"reconciler/reset.go", "|| d.isMeant() {", "|| d.isMeant() || ON {",
+	},
+	{
 		"a request is sent again when its instance dies", history.Requests, "^. crashes",
 		"router/invoke.go", "if call.Sent() || errors.Is(err, proxy.ErrLeft) {", "if !ON && call.Sent() || errors.Is(err, proxy.ErrLeft) {",
 	},

@@ -38,6 +38,10 @@ type Syncs interface {
 	Settle(ctx context.Context, repository types.NamespacedName) error
 	// SyncPreviews returns once the previews know of every push so far, with production's head, or "".
 	SyncPreviews(ctx context.Context, repository types.NamespacedName) (head string)
+	// Awaiting notes that somebody waits for a revision, until ctx ends. A source that goes back to it is then believed.
+	Awaiting(ctx context.Context, repository types.NamespacedName, revision string)
+	// CheckRollback returns why a Release that a Channel keeps could not serve now.
+	CheckRollback(ctx context.Context, channel *v1.Channel, release string) ([]v1.Problem, error)
 	// DiffBasis returns how a Repository's commits are read.
 	DiffBasis(repository types.NamespacedName) (api.DiffBasis, error)
 	// Diff returns what a commit would change in a Channel: a revision of the source, else an upload.

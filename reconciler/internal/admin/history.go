@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -9,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gitfn.dev/gitfn/internal/api"
@@ -34,18 +34,18 @@ func (s server) channel(ctx context.Context, repository *v1.Repository) (*v1.Cha
 // kept lists a Channel's Releases, newest first.
 func kept(spec *v1.ChannelSpec) []api.Release {
 	releases := []api.Release{}
-	add := func(reference v1.ReleaseReference, state api.ReleaseState, since *metav1.Time, failure string) {
-		release := api.Release{Name: reference.Name, Revision: reference.Revision, State: state, Failure: failure}
-		if since != nil {
-			release.Since = since.UTC()
+	add := func(state api.ReleaseState, r v1.ReplacedRelease) {
+		release := api.Release{Name: r.Name, Revision: r.Revision, State: state, Failure: r.Failure, WentBackFrom: r.WentBackFrom}
+		if r.Since != nil {
+			release.Since = r.Since.UTC()
 		}
 		releases = append(releases, release)
 	}
 	if spec.Candidate != nil && spec.CanaryWeight > 0 {
-		add(*spec.Candidate, api.Canary, nil, "")
+		add(api.Canary, v1.ReplacedRelease{ReleaseReference: *spec.Candidate})
 	}
 	for _, serving := range spec.Serving {
-		add(serving, api.Live, spec.Since, "")
+		add(api.Live, v1.ReplacedRelease{ReleaseReference: serving, Since: spec.Since, WentBackFrom: spec.WentBackFrom})
 	}
 	for _, replaced := range spec.Replaced {
 		state := api.Replaced
@@ -54,7 +54,7 @@ func kept(spec *v1.ChannelSpec) []api.Release {
 		} else if replaced.RolledBack {
 			state = api.RolledBack
 		}
-		add(replaced.ReleaseReference, state, replaced.Since, replaced.Failure)
+		add(state, replaced)
 	}
 	return releases
 }
@@ -113,6 +113,7 @@ func (s server) rollback(r *http.Request, to api.RollbackTo) (status api.Reposit
 	ctx, cancel := context.WithTimeout(r.Context(), rollbackTimeout)
 	defer cancel()
 	var target api.Release
+	var checked string
 	repository, status, err := s.setSuspend(r.WithContext(ctx), true, func(repository *v1.Repository) error {
 		channel, err := s.channel(ctx, repository)
 		if err != nil {
@@ -123,6 +124,10 @@ func (s server) rollback(r *http.Request, to api.RollbackTo) (status api.Reposit
 		} else {
 			target, err = releaseOf(kept(&channel.Spec), to.Revision)
 		}
+		// Before the suspension, so that a refusal changes nothing.
+		if err == nil && target.State != api.Live && target.State != api.Canary && target.Name != checked {
+			checked, err = target.Name, s.checkRollback(ctx, channel, target)
+		}
 		generation := repository.Generation
 		if !repository.Spec.Suspend {
 			generation++ // This very patch suspends it.
@@ -131,7 +136,7 @@ func (s server) rollback(r *http.Request, to api.RollbackTo) (status api.Reposit
 		return err
 	})
 	if err == nil {
-		err = s.confirmRollback(ctx, repository, target, status)
+		err = s.confirmRollback(r.WithContext(ctx), repository, target, status)
 	}
 	if err != nil && ctx.Err() != nil {
 		err = wire.Errorf(http.StatusGatewayTimeout, "the rollback is not confirmed after %v; see `gitfn status`", rollbackTimeout)
@@ -139,16 +144,36 @@ func (s server) rollback(r *http.Request, to api.RollbackTo) (status api.Reposit
 	return status, err
 }
 
-func (s server) confirmRollback(ctx context.Context, repository *v1.Repository, target api.Release, status api.RepositoryStatus) error {
-	channel, err := s.channel(ctx, repository)
+func (s server) checkRollback(ctx context.Context, channel *v1.Channel, target api.Release) error {
+	problems, err := s.Syncs.CheckRollback(ctx, channel, target.Name)
+	if len(problems) > 0 {
+		return rollbackRefusal(target, "nothing has changed", problems)
+	}
+	return err
+}
+
+func (s server) confirmRollback(r *http.Request, repository *v1.Repository, target api.Release, status api.RepositoryStatus) error {
+	channel, err := s.channel(r.Context(), repository)
 	if err != nil {
 		return err
 	}
-	if serving := channel.Spec.Serving; len(serving) == 0 || serving[0].Name != target.Name || channel.Spec.CanaryWeight > 0 {
-		headline := fmt.Sprintf("cannot roll back to %s; the Repository is %s, and %s serves on", api.ShortRevision(target.Revision), status.State, api.ShortRevision(status.Live))
-		return wire.Errorf(http.StatusConflict, "%s", strings.Join(append([]string{headline}, api.FormatProblems(status.Problems, nil)...), "\n"))
+	if serving := channel.Spec.Serving; len(serving) > 0 && serving[0].Name == target.Name && channel.Spec.CanaryWeight == 0 {
+		return s.Syncs.Settle(r.Context(), client.ObjectKeyFromObject(repository))
 	}
-	return s.Syncs.Settle(ctx, client.ObjectKeyFromObject(repository))
+	// A rollback that was refused must not happen later, when nobody expects it.
+	_, err = s.edit(r, func(now *v1.Repository) error {
+		if now.Annotations[v1.RollbackAnnotation] == repository.Annotations[v1.RollbackAnnotation] {
+			delete(now.Annotations, v1.RollbackAnnotation)
+		}
+		return nil
+	})
+	outcome := fmt.Sprintf("the Repository is %s, and %s serves on", status.State, api.ShortRevision(status.Live))
+	return cmp.Or(err, rollbackRefusal(target, outcome, status.Problems))
+}
+
+func rollbackRefusal(target api.Release, outcome string, problems []v1.Problem) error {
+	headline := fmt.Sprintf("cannot roll back to %s; %s", api.ShortRevision(target.Revision), outcome)
+	return wire.Errorf(http.StatusConflict, "%s", strings.Join(append([]string{headline}, api.FormatProblems(problems, nil)...), "\n"))
 }
 
 func (s server) suspend(r *http.Request, _ wire.None) (api.RepositoryStatus, error) {

@@ -16,6 +16,7 @@ func (s server) wait(r *http.Request, wait api.Wait) (waited api.Waited, err err
 		return waited, err
 	}
 	key := client.ObjectKeyFromObject(repository)
+	s.Syncs.Awaiting(r.Context(), key, wait.Revision)
 	w := waiter{revision: wait.Revision, worktree: repository.Spec.Worktree}
 	if repository.Spec.Suspend && repository.Spec.Previews != nil {
 		w.suspendedHead = s.Syncs.SyncPreviews(r.Context(), key)

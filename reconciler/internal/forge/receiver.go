@@ -3,6 +3,7 @@ package forge
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"sync"
 	"time"
@@ -31,6 +32,9 @@ var forgedWarning = fmt.Sprintf("a webhook with a wrong signature was refused in
 // Nothing tells a forged hook from a real one before its signature is checked, not
 // even its address behind a proxy. So all are checked, and only then counted, apart.
 type Receiver struct {
+	// OnPush, if set, is called for each push that a signed hook tells of. Set it before the first hook.
+	OnPush func(Push)
+
 	nudge          func()
 	warn           func(text string)
 	signed, forged *rate.Limiter
@@ -45,7 +49,7 @@ func NewReceiver(nudge func(), warn func(text string)) *Receiver {
 	return &Receiver{nudge: nudge, warn: warn, signed: rate.NewLimiter(1, hookBurst), forged: rate.NewLimiter(1, hookBurst)}
 }
 
-// Receive answers a hook, whose content means nothing.
+// Receive answers a hook. Any that is signed brings a fetch, whatever its content.
 func (h *Receiver) Receive(w http.ResponseWriter, r *http.Request, secret string) {
 	err := h.receive(w, r, secret)
 	if err == nil {
@@ -68,8 +72,14 @@ func (h *Receiver) receive(w http.ResponseWriter, r *http.Request, secret string
 		return tooLarge
 	}
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(maxHookTime)) // It fails only without a connection.
-	signed, err := authentic(r.Header, http.MaxBytesReader(w, r.Body, limit), secret, time.Now())
+	var start bodyStart
+	signed, err := authentic(r.Header, io.TeeReader(http.MaxBytesReader(w, r.Body, limit), &start), secret, time.Now())
 	if signed {
+		if h.OnPush != nil {
+			for _, push := range pushesOf(start) {
+				h.OnPush(push)
+			}
+		}
 		return h.accept()
 	}
 	// A body that never ends costs as much as a forged one.

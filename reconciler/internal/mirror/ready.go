@@ -48,7 +48,7 @@ func (m *Mirror) reportReady(ctx context.Context) error {
 		for _, object := range objects {
 			var w write
 			if owner := state.Owner(release.ID(object)); owner != nil && mirrored < mirroredPerPass {
-				if w = m.setStatus(object, mirroredOutcome(owner, object)); w != nil {
+				if w = m.setStatus(object, mirroredOutcome(state, owner, object)); w != nil {
 					mirrored++ // Its own watch event brings the next pass.
 				}
 			} else if o, ok := m.looseOutcome(ctx, state, progress, object); ok {
@@ -63,8 +63,12 @@ func (m *Mirror) reportReady(ctx context.Context) error {
 	return m.writeAll(ctx, writes)
 }
 
-func mirroredOutcome(owner *live.Channel, object client.Object) outcome {
+func mirroredOutcome(state *live.State, owner *live.Channel, object client.Object) outcome {
 	o := outcome{ready: metav1.ConditionTrue, reason: "Live"}
+	// The Repository's status says more. But an orphan has none, and it may be in another tenant's namespace.
+	if len(state.Grants.Check(owner.Owned.Index[release.ID(object)], owner.Repository.Namespace, state.System)) > 0 {
+		o.reason, o.message = "NoLongerGranted", "it needs a grant that has been taken away, and still serves because its commit went live before that"
+	}
 	if _, ok := object.(*v1.Function); ok {
 		o.version = owner.Live.Functions[client.ObjectKeyFromObject(object)].Version
 	}

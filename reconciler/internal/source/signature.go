@@ -20,22 +20,22 @@ const clockSkew = 5 * time.Minute
 
 const badSignature = "has a signature that does not match it; sign it again with `git commit --amend -S`"
 
-// Refusal returns why the commit's signature does not do, as words that follow "the commit", or "" if it does.
-// A key must be good at the time now: a commit's own date is whatever its maker says.
-func (c *Commit) Refusal(signers *Signers, now time.Time) (string, error) {
+// Object returns the commit as git stores it, with its signature. It is nil for uncommitted edits.
+func (c *Commit) Object() ([]byte, error) {
 	files, ok := c.Tree.(*tree)
 	if !ok || !plumbing.IsHash(c.Revision) || plumbing.NewHash(c.Revision).IsZero() {
-		return "has uncommitted edits, which nobody has signed; commit them with `git commit -S`", nil
+		return nil, nil
 	}
 	_, raw, err := files.store.read(plumbing.NewHash(c.Revision))
-	if err != nil {
-		return "", err
-	}
-	return signers.refusal(raw, now), nil
+	return raw, err
 }
 
-func (s *Signers) refusal(commit []byte, now time.Time) string {
+// Refusal returns why the signature of a commit's Object does not do, as words that follow "the commit",
+// or "" if it does. A key must be good at the time now: a commit's own date is whatever its maker says.
+func (s *Signers) Refusal(commit []byte, now time.Time) string {
 	switch signed, signature := splitSignature(commit); {
+	case commit == nil:
+		return "has uncommitted edits, which nobody has signed; commit them with `git commit -S`"
 	case len(signature) == 0:
 		return "is not signed; sign it with a listed key: `git commit --amend -S`"
 	case bytes.HasPrefix(signature, []byte("-----BEGIN SSH SIGNATURE-----")):

@@ -21,8 +21,9 @@ func judge(t *testing.T, commit *Commit, days int, want string, pairs ...string)
 	signers, err := ReadSigners(secret(pairs...))
 	got := fmt.Sprint(err)
 	if err == nil {
-		got, err = commit.Refusal(signers, time.Now().AddDate(0, 0, days))
+		object, err := commit.Object()
 		check(t, err)
+		got = signers.Refusal(object, time.Now().AddDate(0, 0, days))
 	}
 	if !strings.Contains(got, want) || (got == "") != (want == "") {
 		t.Errorf("got %q, want %q", got, want)

@@ -27,6 +27,8 @@ type Commit struct {
 	Revision string `json:"revision"`
 	// Messages is those of the commits that are not live yet.
 	Messages []string `json:"messages"`
+	// Object is the commit as git stores it, for its signature. Working files have none.
+	Object []byte `json:"object,omitempty"`
 }
 
 // Recorder is a commit's tree that notes what is read of it. It is not safe for concurrent use.
