@@ -10,6 +10,7 @@ import (
 	"gitfn.dev/gitfn/cmd/gitfn/internal/local"
 	"gitfn.dev/gitfn/deploy/controlplane"
 	"gitfn.dev/gitfn/internal/api"
+	"gitfn.dev/gitfn/internal/drain"
 	"gitfn.dev/gitfn/internal/grants"
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/live"
@@ -90,9 +91,14 @@ func (o *upOptions) serve(ctx context.Context, repository *v1.Repository, source
 	// The watches and the first sync read every object, which takes all cores for a while.
 	// Callers that have waited for this start go first.
 	caughtUp := make(chan struct{})
-	return runStages(ctx,
+	stages, routerStopped := drain.WithRouter(ctx)
+	runRouter := func(ctx context.Context, config router.Config) error {
+		defer routerStopped()
+		return observedRouter(o.accessLog)(ctx, config)
+	}
+	return runStages(stages,
 		[]part{
-			with(observedRouter(o.accessLog), router.Config{
+			with(runRouter, router.Config{
 				View: view, Pool: protocol.Pool{Client: poolEnd.As(protocol.RouterPart)}, Public: front.listener, Front: front.wrap, Internal: routerEnd,
 				Sole: true, SpoolDir: o.data, CaughtUp: func() { close(caughtUp) },
 				Fallback: o.fallback.url, Proxies: o.proxies, Limits: o.requestLimits, Metrics: metrics, Log: log,

@@ -184,6 +184,7 @@ func TestStopWaitsForOpenWorkAndServesMeanwhile(t *testing.T) {
 	repo.Write("work.mjs", waitUntilHandler)
 	repo.Write("report.js", reportHandler)
 	repo.Write("long.js", "module.exports = async () => ({status: (await fetch(process.env.HOLD)).status, body: 'ended'});")
+	repo.Write("timer.yaml", harness.Object("TimeTrigger", "daily", "cron: '@daily'", "functionRef: {name: long}"))
 	repo.Write("events.js", "module.exports = ({response}) => { response.write('data: first\\n'); };")
 	repo.Write(harness.Handler("node", "cold", "cold"))
 	up := serve(t, repo)
@@ -193,13 +194,17 @@ func TestStopWaitsForOpenWorkAndServesMeanwhile(t *testing.T) {
 		answer, err := harness.Send(http.MethodGet, up.URL+"/long", "")
 		call <- fmt.Sprint(answer.Body, " ", err)
 	}()
+	timer := up.Command("timer", "run", "daily")
+	if err := timer.Start(); err != nil {
+		t.Fatal(err)
+	}
 	stream, err := harness.Client.Get(up.URL + "/events")
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer stream.Body.Close()
 	up.WantBody("/work", "call 1")
-	harness.Eventually(t, "the call and the task are open", func() bool { return long.Arrived() == 1 && hold.Arrived() == 1 })
+	harness.Eventually(t, "the calls and the task are open", func() bool { return long.Arrived() == 2 && hold.Arrived() == 1 })
 
 	up.Signal(syscall.SIGTERM)
 	time.Sleep(38 * time.Second) // This is past the time that streams get.
@@ -207,6 +212,9 @@ func TestStopWaitsForOpenWorkAndServesMeanwhile(t *testing.T) {
 	long.Open()
 	if got := <-call; got != "ended <nil>" {
 		t.Errorf("the long call got %q", got)
+	}
+	if err := timer.Wait(); err != nil {
+		t.Errorf("the timer's long run failed: %v", err)
 	}
 	time.Sleep(7 * time.Second) // This is past the time that the last requests get.
 	up.WantBody("/cold", "cold")

@@ -17,13 +17,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"gitfn.dev/gitfn/internal/drain"
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 )
 
 const (
-	// DrainTime is how long a call in flight outlasts a shutdown. The router waits as long.
+	// DrainTime is how long a call in flight outlasts a shutdown.
 	DrainTime = 30 * time.Second
 	// DeliveryTime is how long a call that does not reach its function is sent again.
 	DeliveryTime = 2 * time.Minute
@@ -59,10 +60,14 @@ type Answer struct {
 }
 
 // Draining returns a context that ends DrainTime after ctx.
+// When `gitfn up` stops, it lasts for as long as the router waits for open calls.
 func Draining(ctx context.Context) (context.Context, context.CancelFunc) {
 	inFlight, cut := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() {
 		kube.Sleep(inFlight, DrainTime)
+		if drain.AwaitRouter(inFlight) {
+			kube.Sleep(inFlight, 5*time.Second) // The last answers have yet to be recorded.
+		}
 		cut()
 	})
 	return inFlight, func() {
