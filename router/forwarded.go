@@ -8,8 +8,6 @@ import (
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
-
-	"gitfn.dev/gitfn/internal/proxy"
 )
 
 // Proxies are the addresses whose X-Forwarded-* headers are believed. A *Proxies is also a flag.
@@ -83,7 +81,7 @@ func (req *request) clientAddress() string {
 }
 
 // stampForwarded tells the function whom the request is from, and what that caller asked for.
-func (req *request) stampForwarded(call *proxy.Call) {
+func (req *request) stampForwarded(call stamper) {
 	host, scheme := req.Host, "http"
 	if req.TLS != nil {
 		scheme = "https"

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"gitfn.dev/gitfn/internal/live"
+	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/proxy"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/router/internal/balancer"
@@ -132,5 +133,8 @@ func (rt *router) explain(req *request, to live.Target, err error) error {
 		return wire.Errorf(http.StatusGatewayTimeout, "the function did not answer within its timeout of %s", to.Limits.Timeout)
 	}
 	rt.log.Warn("a function gave no valid answer", "function", req.function, "request", req.id, "error", err)
+	if req.origin == fromPart {
+		req.w.Header().Set(protocol.DiedHeader, "true")
+	}
 	return wire.Errorf(http.StatusBadGateway, "the function died or gave no valid answer%s", detail)
 }

@@ -203,6 +203,10 @@ func (rt *router) serveCaller(req *request, t *table) {
 		req.fail(wire.Errorf(http.StatusForbidden, "the calling function %s has been removed, and can call no route", caller))
 		return
 	}
+	if topic, ok := strings.CutPrefix(req.path, protocol.TopicsPath+"/"); ok {
+		rt.serveTopic(req, caller, topic)
+		return
+	}
 	rt.serveMatch(req, t, scope.match(req.Method, req.Host, req.path))
 }
 
@@ -215,7 +219,11 @@ func (rt *router) serveMatch(req *request, t *table, match route.Match[*binding]
 				req.tally, req.inCanary = c.tally, group == c.Candidate
 			}
 		}
-		if g, to := match.Value.guard, match.Value.targets.Pick(); g == nil || req.pass(g, to) {
+		switch g, to := match.Value.guard, match.Value.targets.Pick(); {
+		case g != nil && !req.pass(g, to):
+		case req.isAsync():
+			rt.accept(req, t, match)
+		default:
 			rt.invoke(req, to, match.Path, match.Params)
 		}
 	case len(match.Allow) > 0:

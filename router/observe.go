@@ -38,6 +38,9 @@ func (req *request) source() (source, name string) {
 	case fromFunction:
 		return "function", req.Header.Get(protocol.CallerHeader)
 	}
+	if req.Header[protocol.StoredPrefix+fullURLHeader] != nil {
+		return "async", ""
+	}
 	// A message can bring any header but X-Fission-*, so those come first.
 	for _, trigger := range [][2]string{{"timer", "X-Fission-Timer-Name"}, {"queue", "X-Fission-MQTrigger-Topic"}, {"watch", "X-Kubernetes-Object-Type"}} {
 		if name := req.Header.Get(trigger[1]); name != "" {

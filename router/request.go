@@ -123,6 +123,9 @@ func (req *request) stamp(call *proxy.Call, to live.Target, params []route.Param
 	call.Set("X-Fission-Request-Id", req.id)
 	call.Set("X-Fission-Function-Name", to.Name)
 	call.Set("X-Fission-Function-Namespace", to.Namespace)
+	if req.stampStored(call) {
+		return
+	}
 	for _, param := range params {
 		call.Set(http.CanonicalHeaderKey("X-Fission-Params-"+param.Name), param.Value)
 	}

@@ -41,6 +41,8 @@ type Config struct {
 	Pool     protocol.Pool
 	Public   net.Listener
 	Internal wire.Endpoint
+	// Queue stores asynchronous calls, and the messages that functions publish.
+	Queue protocol.Queue
 	// Fallback, if set, gets the public requests that match no route.
 	Fallback *url.URL
 	// Proxies says whose X-Forwarded-* headers are believed on the public listener.
@@ -118,6 +120,8 @@ type router struct {
 	balancer *balancer.Balancer
 	spool    *proxy.Spool
 	proxies  Proxies
+	queue    protocol.Queue
+	unstored unstored
 	table    atomic.Pointer[table]
 	// These three can be nil.
 	fallback  *fallback
@@ -143,7 +147,7 @@ func run(ctx context.Context, cfg Config, patience patience) error {
 			HeaderBytes: cmp.Or(cfg.Limits.HeaderBytes, defaults.HeaderBytes),
 			Waiting:     cmp.Or(cfg.Limits.Waiting, defaults.Waiting),
 		},
-		patience: patience, tracer: cfg.Tracer, log: cmp.Or(cfg.Log, slog.Default()), stopping: make(chan struct{}),
+		patience: patience, queue: cfg.Queue, tracer: cfg.Tracer, log: cmp.Or(cfg.Log, slog.Default()), stopping: make(chan struct{}),
 	}
 	rt.balancer = balancer.New(rt.limits.Waiting, rt.log)
 	rt.spool = proxy.NewSpool(cmp.Or(cfg.SpoolDir, os.TempDir()))

@@ -11,7 +11,7 @@ import (
 var helpGroups = []struct{ title, commands string }{
 	{"Getting started", "init up dashboard doctor"},
 	{"Deploying", "wait status diff history rollback suspend resume approve retry"},
-	{"Running functions", "invoke logs secret publish messages"},
+	{"Running functions", "invoke logs secret publish messages calls failed"},
 	{"Specs, offline", "validate render schema"},
 	{"Objects outside git", "env package function route timer watch mqtrigger"},
 	{"Operating, and the rest", ""},

@@ -84,6 +84,7 @@ func rootCommand() *cobra.Command {
 		validateCommand(), renderCommand(), migrateCommand(),
 		upCommand(), serviceCommand(), serveCommand(), waitCommand(), statusCommand(), dashboardCommand(), approveCommand(), retryCommand(),
 		invokeCommand(), logsCommand(), secretCommand(), publishCommand(), messagesCommand(), tokenCommand(),
+		callsCommand(), failedCommand(),
 		initCommand(), doctorCommand(), schemaCommand(), completionCommand(),
 		versionCommand(),
 	)

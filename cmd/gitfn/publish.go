@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"net/url"
 	"os"
 	"slices"
 	"strconv"
@@ -26,15 +27,23 @@ func oneTopic(wildcards bool) cobra.PositionalArgs {
 	return cobra.MatchAll(cobra.ExactArgs(1), func(_ *cobra.Command, args []string) error { return specs.CheckSubject(args[0], wildcards) })
 }
 
+// addTopicsFlags adds the flags that say whose topics are meant. It returns what gives their part of a query.
+func addTopicsFlags(cmd *cobra.Command) (query func() string) {
+	namespace := cmd.Flags().StringP("namespace", "n", "", "whose topics, on a cluster (default: the Repository's namespace)")
+	preview := addPreviewFlag(cmd)
+	return func() string { return "&namespace=" + url.QueryEscape(*namespace) + preview.query() }
+}
+
 func publishCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "publish TOPIC",
-		Short:   "Send standard input to the embedded broker",
-		Long:    "Send standard input, byte for byte, as one message to the broker that `gitfn up` embeds. Returns once it is on disk.",
+		Short:   "Send standard input to gitfn's own broker",
+		Long:    "Send standard input, byte for byte, as one message to gitfn's own broker. Returns once it is on disk.",
 		Example: `  echo '{"id": 7}' | gitfn publish orders`,
 		Args:    oneTopic(false),
 	}
 	headers := cmd.Flags().StringArrayP("header", "H", nil, "a header, as 'Name: value'; can be repeated")
+	topics := addTopicsFlags(cmd)
 	return clientCommand(cmd, func(ctx context.Context, s server, args []string) (err error) {
 		message := protocol.Message{Header: map[string][]string{}}
 		for _, header := range *headers {
@@ -47,7 +56,7 @@ func publishCommand() *cobra.Command {
 		if message.Body, err = readMessage(ctx); err != nil {
 			return err
 		}
-		return s.Call(ctx, http.MethodPost, s.Path("publish", args[0]), message, nil)
+		return s.Call(ctx, http.MethodPost, s.Path("publish", args[0])+topics(), message, nil)
 	})
 }
 
@@ -66,16 +75,16 @@ func readMessage(ctx context.Context) ([]byte, error) {
 func messagesCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "messages TOPIC",
-		Short: "Show what a topic of the embedded broker holds",
-		Long: `Show what a topic of the embedded broker holds, oldest first. It takes nothing away from any trigger.
+		Short: "Show what a topic of gitfn's own broker holds",
+		Long: `Show what a topic of gitfn's own broker holds, oldest first. It takes nothing away from any trigger.
 
 With -o json, each message is one line, and its body is in base64.`,
 		Example: "  gitfn messages orders.failed\n  gitfn messages 'orders.>' -o json",
 		Args:    oneTopic(true),
 	}
-	asJSON := addOutputFlag(cmd)
+	asJSON, topics := addOutputFlag(cmd), addTopicsFlags(cmd)
 	return clientCommand(cmd, func(ctx context.Context, s server, args []string) error {
-		resp, err := s.Do(ctx, http.MethodGet, s.Path("messages", args[0]), nil)
+		resp, err := s.Do(ctx, http.MethodGet, s.Path("messages", args[0])+topics(), nil)
 		if err != nil {
 			return err
 		}

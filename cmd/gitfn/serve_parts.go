@@ -30,6 +30,7 @@ import (
 const (
 	builderName    = "gitfn-builder"
 	poolmgrName    = "gitfn-poolmgr"
+	queueName      = "gitfn-queue"
 	reconcilerName = "gitfn-reconciler"
 	routersName    = "gitfn-router-internal"
 	storageName    = "gitfn-storage"
@@ -65,6 +66,8 @@ func (r *replica) dial(service string) *wire.Client {
 	part := strings.TrimSuffix(strings.TrimPrefix(service, "gitfn-"), "-internal")
 	return r.credentials.Dial(part, r.url(service))
 }
+
+func (r *replica) queue() protocol.Queue { return protocol.Queue{Client: r.dial(queueName)} }
 
 // admitPods makes an endpoint take the tokens of the pods that poolmgr runs, until stop is called.
 func (r *replica) admitPods(ctx context.Context, endpoint *wire.Endpoint) (stop func()) {
@@ -110,7 +113,7 @@ func (r *replica) serveRouter(ctx context.Context) error {
 		accessLog = "-"
 	}
 	return observedRouter(accessLog)(ctx, router.Config{
-		View: view, Pool: protocol.Pool{Client: r.dial(poolmgrName)}, Public: public, Internal: endpoint,
+		View: view, Pool: protocol.Pool{Client: r.dial(poolmgrName)}, Queue: r.queue(), Public: public, Internal: endpoint,
 		Fallback: r.fallback.url, Proxies: r.proxies, Ready: r.setReady, Notice: routerNotice, Drain: routerDrain, Limits: r.requestLimits, Metrics: r.metrics.Load(), Log: r.log,
 	})
 }
@@ -127,7 +130,8 @@ func (r *replica) serveTimer(ctx context.Context) error {
 	}
 	r.setReady()
 	return timer.Run(ctx, timer.Config{
-		View: view, Cluster: cluster, Router: protocol.Router{Client: r.dial(routersName)}, Endpoint: endpoint, Metrics: r.metrics.Load(), Log: r.log,
+		View: view, Cluster: cluster, Router: protocol.Router{Client: r.dial(routersName)}, Queue: r.queue(),
+		Endpoint: endpoint, Metrics: r.metrics.Load(), Log: r.log,
 	})
 }
 
@@ -199,7 +203,7 @@ func (r *replica) leadReconciler(ctx context.Context, listener net.Listener) err
 		Cluster: cluster, REST: r.rest, View: view, Grants: r.Grants, DryRun: true, CallersRights: true,
 		Storage: protocol.Storage{Client: r.dial(storageName)}, Builder: protocol.Builder{Client: r.dial(builderName)},
 		Pool: protocol.Pool{Client: r.dial(poolmgrName)}, Router: routers, Timer: protocol.Timer{Client: r.dial(timerName)},
-		Admin: listener, AdminToken: r.adminToken, OnReady: r.setReady,
+		Queue: r.queue(), Admin: listener, AdminToken: r.adminToken, OnReady: r.setReady,
 		Dir: cmp.Or(r.data, filepath.Join(os.TempDir(), "gitfn")), Limits: r.specLimits, Metrics: r.metrics.Load(), Log: r.log,
 	})
 }
@@ -221,10 +225,22 @@ func (r *replica) serveQueue(ctx context.Context) error {
 		return err
 	}
 	defer stop()
-	r.setReady()
-	return queue.Run(ctx, queue.Config{
-		View: view, Cluster: cluster, Router: protocol.Router{Client: r.dial(routersName)}, Metrics: r.metrics.Load(), Log: r.log,
+	endpoint, err := r.endpoint()
+	if err != nil {
+		return err
+	}
+	queuePart := queue.New(queue.Config{
+		View: view, Cluster: cluster, Router: protocol.Router{Client: r.dial(routersName)},
+		NATS: r.NATS, Endpoint: endpoint, Metrics: r.metrics.Load(), Log: r.log,
 	})
+	// Routers go on sending it calls until its Service has learnt that it is stopping.
+	notice := func(ctx context.Context) error {
+		<-ctx.Done()
+		time.Sleep(routerNotice)
+		return nil
+	}
+	r.setReady()
+	return runStages(ctx, []part{queuePart.Deliver, notice}, []part{queuePart.Serve})
 }
 
 // serveWatcher elects one replica, since each would make every call. Nothing calls a watcher, so its seat is not served.
@@ -240,6 +256,7 @@ func (r *replica) leadWatcher(ctx context.Context, _ net.Listener) error {
 	defer stop()
 	r.setReady()
 	return watcher.Run(ctx, watcher.Config{
-		View: view, Cluster: cluster, REST: r.rest, Kinds: r.Watch, Router: protocol.Router{Client: r.dial(routersName)}, Metrics: r.metrics.Load(), Log: r.log,
+		View: view, Cluster: cluster, REST: r.rest, Kinds: r.Watch, Router: protocol.Router{Client: r.dial(routersName)},
+		Queue: r.queue(), Metrics: r.metrics.Load(), Log: r.log,
 	})
 }

@@ -17,6 +17,7 @@ import (
 
 	"gitfn.dev/gitfn/internal/grants"
 	"gitfn.dev/gitfn/router"
+	"gitfn.dev/gitfn/runtime/queue"
 	"gitfn.dev/gitfn/runtime/storage"
 	"gitfn.dev/gitfn/specs"
 )
@@ -35,6 +36,8 @@ type settings struct {
 	Limits   map[string]json.RawMessage `json:"limits"`
 	S3       *storage.S3                `json:"s3"`
 	Grants   grants.Grants              `json:"grants"`
+	// NATS is gitfn's own broker, for topics, asynchronous calls and failed work.
+	NATS queue.NATS `json:"nats"`
 	// TrustedProxies lists the addresses and networks whose X-Forwarded-* headers are believed.
 	TrustedProxies []string `json:"trustedProxies"`
 	// Watch lists what triggers may watch, each as PLURAL or PLURAL.GROUP. Without it, RBAC alone decides.
@@ -99,6 +102,9 @@ func parseSettings(content []byte) (*settings, error) {
 	}
 	if s.S3 != nil && s.S3.Bucket == "" {
 		return nil, errors.New("s3.bucket is missing; name one, or leave s3 out to use the volume")
+	}
+	if s.NATS.Replicas < 0 || s.NATS.Replicas > 5 {
+		return nil, fmt.Errorf("nats.replicas is %d; write a number from 1 to 5, and at most that of the servers", s.NATS.Replicas)
 	}
 	for i, grant := range s.Grants {
 		if grant.Namespace == "" {

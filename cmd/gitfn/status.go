@@ -34,6 +34,9 @@ func statusCommand() *cobra.Command {
 		for _, repository := range status.Repositories {
 			printWithPreviews(os.Stdout, repository)
 		}
+		if status.OtherFailed > 0 {
+			fmt.Printf("warning: there is failed work outside any Repository (%d); see `gitfn failed list`\n", status.OtherFailed)
+		}
 		return nil
 	})
 }

@@ -77,12 +77,17 @@ func (o *upOptions) serve(ctx context.Context, repository *v1.Repository, source
 	toStorage, toPool, toRouter := protocol.Storage{Client: storageWire}, protocol.Pool{Client: poolWire}, protocol.Router{Client: routerWire}
 	routerAs := func(caller string) protocol.Router { return protocol.Router{Client: routerEnd.As(caller)} }
 	storageAs := func(caller string) protocol.Storage { return protocol.Storage{Client: storageEnd.As(caller)} }
+	queueAs := func(caller string) protocol.Queue { return protocol.Queue{Client: queueEnd.As(caller)} }
 	backend, err := process.New(process.Config{Dir: filepath.Join(o.data, "run"), Storage: toStorage, Router: toRouter, Limits: o.specLimits.Archive(), Log: log})
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, backend.Close()) }()
 
+	queuePart := queue.New(queue.Config{
+		View: view, Cluster: cluster, Router: routerAs(protocol.QueuePart),
+		Dir: filepath.Join(o.data, "queue"), Endpoint: queueEnd, Metrics: metrics, Log: log,
+	})
 	signIn := api.SignIn{Code: rand.Text()}
 	log.Info(fmt.Sprintf("gitfn %s follows %s\nfunctions  %s\nadmin      %s\ndashboard  %s\nkubeconfig %s",
 		version, source.URL, front.url, urlOf(admin), signIn.Link(urlOf(admin), ""), local.Kubeconfig(o.data)))
@@ -100,12 +105,12 @@ func (o *upOptions) serve(ctx context.Context, repository *v1.Repository, source
 		[]part{
 			with(runRouter, router.Config{
 				View: view, Pool: protocol.Pool{Client: poolEnd.As(protocol.RouterPart)}, Public: front.listener, Front: front.wrap, Internal: routerEnd,
-				Sole: true, SpoolDir: o.data, CaughtUp: func() { close(caughtUp) },
+				Queue: queueAs(protocol.RouterPart), Sole: true, SpoolDir: o.data, CaughtUp: func() { close(caughtUp) },
 				Fallback: o.fallback.url, Proxies: o.proxies, Limits: o.requestLimits, Metrics: metrics, Log: log,
 			}),
-			with(timer.Run, timer.Config{View: view, Cluster: cluster, Router: routerAs(protocol.TimerPart), Endpoint: timerEnd, Metrics: metrics, Log: log}),
-			with(watcher.Run, watcher.Config{View: view, Cluster: cluster, REST: plane.Config(), Router: routerAs(protocol.WatcherPart), Metrics: metrics, Log: log}),
-			with(queue.Run, queue.Config{View: view, Cluster: cluster, Router: routerAs(protocol.QueuePart), Dir: filepath.Join(o.data, "queue"), Endpoint: queueEnd, Metrics: metrics, Log: log}),
+			with(timer.Run, timer.Config{View: view, Cluster: cluster, Router: routerAs(protocol.TimerPart), Queue: queueAs(protocol.TimerPart), Endpoint: timerEnd, Metrics: metrics, Log: log}),
+			with(watcher.Run, watcher.Config{View: view, Cluster: cluster, REST: plane.Config(), Router: routerAs(protocol.WatcherPart), Queue: queueAs(protocol.WatcherPart), Metrics: metrics, Log: log}),
+			queuePart.Deliver,
 		},
 		[]part{front.run, after(caughtUp, with(reconciler.Run, reconciler.Config{
 			Cluster: cluster, REST: plane.Config(), View: view,
@@ -118,7 +123,7 @@ func (o *upOptions) serve(ctx context.Context, repository *v1.Repository, source
 			with(pool.Run, pool.Config{View: view, Cluster: cluster, Backend: backend, Storage: storageAs(protocol.PoolmgrPart), Endpoint: poolEnd, Metrics: metrics, Log: log}),
 			with(builder.Run, builder.Config{Cluster: cluster, Backend: backend, Storage: storageAs(protocol.BuilderPart), Endpoint: builderEnd, Limits: o.specLimits, TrustPreviews: true, Metrics: metrics, Log: log}),
 		},
-		[]part{with(storage.Run, storage.Config{Dir: filepath.Join(o.data, "storage"), Endpoint: storageEnd, Log: log})},
+		[]part{queuePart.Serve, with(storage.Run, storage.Config{Dir: filepath.Join(o.data, "storage"), Endpoint: storageEnd, Log: log})},
 		[]part{after(caughtUp, follow)},
 	)
 }

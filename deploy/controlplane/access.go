@@ -19,6 +19,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/keyutil"
+
+	"gitfn.dev/gitfn/internal/disk"
 )
 
 const anyPort = "127.0.0.1:0"
@@ -48,7 +50,7 @@ func listen(path string) (net.Listener, *access, error) {
 		a.Port = port
 		encoded, err := json.Marshal(a)
 		if err == nil {
-			err = writeFile(path, encoded)
+			err = disk.WriteFile(path, encoded)
 		}
 		if err != nil {
 			return nil, nil, errors.Join(err, listener.Close())
@@ -120,5 +122,5 @@ func (a *access) writeKubeconfig(path string) error {
 	if err != nil {
 		return err
 	}
-	return writeFile(path, encoded)
+	return disk.WriteFile(path, encoded)
 }

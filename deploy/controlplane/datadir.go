@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/gofrs/flock"
+
+	"gitfn.dev/gitfn/internal/disk"
 )
 
 // format is the version of the data directory's layout, for all parts.
@@ -38,10 +40,10 @@ func claimDataDir(dir string) (unlock func() error, err error) {
 		// Within a work tree, git must not commit the Secrets, nor --worktree follow gitfn's own writes.
 		var err error
 		if ignore := filepath.Join(dir, ".gitignore"); !exists(ignore) {
-			err = writeFile(ignore, []byte("*\n"))
+			err = disk.WriteFile(ignore, []byte("*\n"))
 		}
 		if err == nil {
-			err = writeFile(filepath.Join(dir, "format"), fmt.Appendln(nil, format))
+			err = disk.WriteFile(filepath.Join(dir, "format"), fmt.Appendln(nil, format))
 		}
 		if err != nil {
 			return nil, errors.Join(err, lock.Unlock())
@@ -76,30 +78,4 @@ func inspect(dir string) (fresh bool, err error) {
 		return false, fmt.Errorf("the data directory %s has format %d, and this gitfn reads only up to %d; upgrade gitfn, or choose another with --data", dir, found, format)
 	}
 	return false, nil
-}
-
-// writeFile replaces a private file whole, or not at all. It needs the lock.
-func writeFile(path string, content []byte) error {
-	dir, name := filepath.Split(path)
-	file, err := os.OpenFile(filepath.Join(dir, "."+name+".new"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(content)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return err
-	}
-	return syncDir(filepath.Dir(path))
-}
-
-// syncDir makes a folder's list of entries outlast a power cut.
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }

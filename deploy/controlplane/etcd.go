@@ -17,6 +17,8 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.etcd.io/raft/v3/raftpb"
+
+	"gitfn.dev/gitfn/internal/disk"
 )
 
 func init() {
@@ -61,7 +63,7 @@ func startEtcd(ctx context.Context, dir string, log *slog.Logger) (*etcd, error)
 	// Nothing is stored by then, so such a start is marked, and done again.
 	unfinished := dir + ".unfinished"
 	if !exists(dir) || exists(unfinished) {
-		if err := errors.Join(writeFile(unfinished, nil), os.RemoveAll(dir)); err != nil {
+		if err := errors.Join(disk.WriteFile(unfinished, nil), os.RemoveAll(dir)); err != nil {
 			return nil, err
 		}
 	}
@@ -79,7 +81,7 @@ func startEtcd(ctx context.Context, dir string, log *slog.Logger) (*etcd, error)
 		_, err = e.client.AlarmDisarm(ctx, &clientv3.AlarmMember{})
 	}
 	if err == nil {
-		err = errors.Join(os.RemoveAll(unfinished), syncDir(filepath.Dir(dir)))
+		err = errors.Join(os.RemoveAll(unfinished), disk.SyncDir(filepath.Dir(dir)))
 	}
 	if err != nil {
 		e.close()

@@ -58,6 +58,8 @@ type Object struct {
 // Status is what `gitfn status -o json` prints.
 type Status struct {
 	Repositories []RepositoryStatus `json:"repositories"`
+	// OtherFailed counts the failed work of loose triggers, and of Repositories that have gone.
+	OtherFailed int `json:"otherFailed,omitempty"`
 }
 
 // RepositoryStatus is one Repository's part of a Status.
@@ -68,6 +70,8 @@ type RepositoryStatus struct {
 	Latest   string       `json:"latest"`
 	Problems []v1.Problem `json:"problems"`
 	Warnings []v1.Problem `json:"warnings"`
+	// Failed counts its failed work, that of previews included.
+	Failed int `json:"failed,omitempty"`
 	// Canary is set while Latest takes a part of the traffic.
 	Canary   *v1.CanaryStatus   `json:"canary,omitempty"`
 	Previews []v1.PreviewStatus `json:"previews,omitempty"`

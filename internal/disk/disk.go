@@ -1,4 +1,5 @@
-// Package disk tells when a disk is too full for the stores that do not survive a failed write.
+// Package disk tells when a disk is too full for the stores that do not survive a failed write,
+// and writes files that survive a crash.
 package disk
 
 import (

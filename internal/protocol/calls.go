@@ -33,6 +33,9 @@ var Calls = map[string]wire.Calls{
 	},
 	QueuePart: {
 		ReconcilerPart: {"/"},
+		RouterPart:     {"POST /calls", "POST /messages"},
+		TimerPart:      {"POST /failures"},
+		WatcherPart:    {"POST /failures"},
 	},
 	RouterPart: {
 		ReconcilerPart: {"/"},

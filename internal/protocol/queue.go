@@ -16,9 +16,7 @@ const MaxMessage = 1 << 20
 // ErrMessageTooLarge is the refusal of a larger one.
 var ErrMessageTooLarge = wire.Errorf(http.StatusRequestEntityTooLarge, "the message is larger than the limit of %d MiB; store the data elsewhere, and send its address", MaxMessage>>20)
 
-var errNoBroker = wire.Errorf(http.StatusNotImplemented, "only `gitfn up` embeds a broker; on a cluster, use your own broker's client")
-
-// Message is one of a topic of the embedded broker, which sets Position and Time.
+// Message is one of a topic of gitfn's own broker, which sets Position and Time.
 type Message struct {
 	Topic    string              `json:"topic"`
 	Position string              `json:"position,omitempty"`
@@ -27,21 +25,27 @@ type Message struct {
 	Body     []byte              `json:"body"`
 }
 
-// Queue is the client of the embedded broker. On a cluster there is none, and Client is nil.
+// Topics says whose topics are meant.
+type Topics struct {
+	// Namespace counts only on a cluster. Under `gitfn up`, all share their topics.
+	Namespace string
+	// Channel is a preview's, and empty in production.
+	Channel string
+}
+
+func (t Topics) path() string {
+	return "/messages?" + url.Values{"namespace": {t.Namespace}, "channel": {t.Channel}}.Encode()
+}
+
+// Queue is the client of the queue, which stands before gitfn's own broker.
 type Queue struct{ *wire.Client }
 
 // Publish returns once the message is on disk.
-func (q Queue) Publish(ctx context.Context, message Message) error {
-	if q.Client == nil {
-		return errNoBroker
-	}
-	return q.Call(ctx, http.MethodPost, "/messages", message, nil)
+func (q Queue) Publish(ctx context.Context, to Topics, message Message) error {
+	return q.Call(ctx, http.MethodPost, to.path(), message, nil)
 }
 
 // Read opens the Messages that a topic has now, as lines of JSON, oldest first.
-func (q Queue) Read(ctx context.Context, topic string) (io.ReadCloser, error) {
-	if q.Client == nil {
-		return nil, errNoBroker
-	}
-	return q.Open(ctx, "/messages?topic="+url.QueryEscape(topic))
+func (q Queue) Read(ctx context.Context, from Topics, topic string) (io.ReadCloser, error) {
+	return q.Open(ctx, from.path()+"&topic="+url.QueryEscape(topic))
 }

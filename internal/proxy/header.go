@@ -34,6 +34,17 @@ func passesIn(name string, connection []string) bool {
 	return passes(name, connection)
 }
 
+// RequestHeader returns those of a caller's headers that its function may see.
+func RequestHeader(r *http.Request) http.Header {
+	header, connection := make(http.Header, len(r.Header)), r.Header["Connection"]
+	for name, values := range r.Header {
+		if passesIn(name, connection) {
+			header[name] = values
+		}
+	}
+	return header
+}
+
 // validTrailer is needed because net/http checks the names of headers only.
 func validTrailer(name string) bool {
 	return httpguts.ValidHeaderFieldName(name) && httpguts.ValidTrailerHeader(name)

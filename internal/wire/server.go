@@ -15,6 +15,23 @@ func (e Endpoint) Serve(ctx context.Context, handler http.Handler) error {
 	return Serve(ctx, e.Listener, e.Authenticate(handler))
 }
 
+// ServeGracefully is Serve, but gives the requests that are open when ctx ends some time to finish.
+func (e Endpoint) ServeGracefully(ctx context.Context, handler http.Handler, grace time.Duration) error {
+	server := &http.Server{Handler: e.Authenticate(handler), ReadHeaderTimeout: 30 * time.Second}
+	defer server.Close()
+	served := make(chan error, 1)
+	go func() { served <- server.Serve(e.Listener) }()
+	select {
+	case err := <-served:
+		return err
+	case <-ctx.Done():
+	}
+	finishing, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
+	defer cancel()
+	_ = server.Shutdown(finishing) // What is still open then is cut.
+	return nil
+}
+
 // Serve answers requests until ctx ends, which also cancels them.
 func Serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: 30 * time.Second}

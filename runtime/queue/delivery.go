@@ -55,8 +55,6 @@ func (d *delivery) deliver(ctx context.Context, m message) bool {
 	held := d.held.With(d.labels())
 	held.Inc()
 	defer held.Dec()
-	inFlight, cut := trigger.Draining(ctx)
-	defer cut()
 	place, weight := d.room, int64(1)
 	defer func() { place.Release(weight) }()
 	stepAside := func() {
@@ -67,38 +65,43 @@ func (d *delivery) deliver(ctx context.Context, m message) bool {
 		}
 	}
 
-	for attempt := 1; ; attempt++ {
-		answer, failure := d.attempt(ctx, inFlight, m, attempt)
-		if failure == nil {
-			failure = d.respond(ctx, inFlight, m, answer)
-		}
-		if failure == nil {
-			d.count("Succeeded")
-			return true
-		} else if errors.Is(failure, trigger.ErrStopped) {
-			return false
-		}
-		stepAside()
-		if t, _ := d.handle.Trigger(); attempt > int(t.Spec.Retries) {
-			return d.giveUp(ctx, inFlight, m, attempt, failure)
-		}
-		d.retries.With(d.labels()).Inc()
-		if !kube.Sleep(ctx, trigger.RetryPause(attempt)) {
-			return false
-		}
-	}
-}
-
-func (d *delivery) attempt(ctx, inFlight context.Context, m message, attempt int) (trigger.Answer, error) {
-	a := trigger.Attempt[*v1.MessageQueueTrigger]{
-		Slots:   d.calls,
-		Build:   func(t *v1.MessageQueueTrigger) trigger.Call { return d.call(m, t.Spec.ContentType, attempt) },
-		Waiting: func(err error) { d.note(calling, wrap("messages wait", err)) },
+	var givingUp bool
+	delivery := trigger.Delivery{
+		Plan: func() trigger.Plan {
+			t, _ := d.handle.Trigger()
+			return trigger.Plan{Target: d.handle.Target(), Work: protocol.Work{
+				ID: d.id(m), Kind: protocol.QueueKind, Trigger: t.Name, Retries: int(t.Spec.Retries), Request: d.call(m, t.Spec.ContentType),
+			}}
+		},
+		Slots:    d.calls,
+		Answered: func(ctx, inFlight context.Context, a trigger.Answer) error { return d.respond(ctx, inFlight, m, a) },
+		GiveUp:   func(ctx context.Context, failure protocol.Failure) error { return d.giveUp(ctx, m, failure) },
+		Blocked: func(err error) {
+			if givingUp {
+				d.note(keeping, err)
+			} else {
+				d.note(calling, wrap("messages wait", err))
+			}
+		},
+		Changed: func(p trigger.Progress) {
+			switch p.Phase {
+			case trigger.Waiting:
+				d.retries.With(d.labels()).Inc()
+				stepAside()
+			case trigger.GivingUp:
+				givingUp = true
+				stepAside()
+			case trigger.Succeeded:
+				d.count("Succeeded")
+			case trigger.Failed:
+				d.count("Failed")
+			}
+		},
 	}
 	if d.spec.ResponseTopic != "" {
-		a.Keep = protocol.MaxMessage + 1
+		delivery.Keep = protocol.MaxMessage + 1
 	}
-	return d.handle.Try(ctx, inFlight, a)
+	return d.loop.Deliver(ctx, delivery).Ended()
 }
 
 // respond puts an answer on the response topic. One that can never go there fails its attempt.
@@ -116,31 +119,24 @@ func (d *delivery) respond(ctx, inFlight context.Context, m message, answer trig
 	return err
 }
 
-// giveUp reports whether m is in the error topic, or there is none.
-func (d *delivery) giveUp(ctx, inFlight context.Context, m message, attempts int, failure error) bool {
-	log, topic := d.log.With("trigger", d.handle.Key, "message", m.position, "attempts", attempts, "error", failure), d.spec.ErrorTopic
-	if topic == "" {
-		log.Warn("a message failed, and is dropped for lack of an errorTopic")
-		d.count("Dropped")
-		return true
-	}
-	for {
-		var err error
-		for _, letter := range d.deadLetters(m, attempts, failure) {
-			if err = d.publish(ctx, inFlight, topic, letter); !errors.Is(err, errTooLarge) {
-				break
+// giveUp puts m into the error topic. If there is none, or that has no room for the body, m is listed as failed work.
+func (d *delivery) giveUp(ctx context.Context, m message, failure protocol.Failure) error {
+	if topic := d.spec.ErrorTopic; topic != "" {
+		for _, letter := range d.deadLetters(m, failure) {
+			err := d.broker.publish(ctx, topic, letter)
+			if errors.Is(err, errTooLarge) {
+				continue
+			} else if err != nil {
+				return fmt.Errorf("messages wait for the topic %s: %w", topic, err)
+			}
+			if len(letter.body) == len(m.body) {
+				d.log.Warn("a message failed, and is in the error topic",
+					"trigger", d.handle.Key, "message", m.position, "attempts", failure.Attempts, "error", failure.Error)
+				return nil
 			}
 		}
-		if err == nil {
-			log.Warn("a message failed, and is in the error topic")
-			d.count("Failed")
-			return true
-		} else if ctx.Err() != nil {
-			return false
-		}
-		d.note("topic "+topic, fmt.Errorf("messages wait for the topic %s: %w", topic, err))
-		kube.Sleep(ctx, maxPause)
 	}
+	return wrap("messages wait", d.loop.List(ctx, failure))
 }
 
 // publish tries until the topic has m. Its error is errTooLarge or trigger.ErrStopped.

@@ -1,221 +1,76 @@
 package queue
 
 import (
-	"context"
-	"encoding/json"
+	"bytes"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
-	"sync"
 	"sync/atomic"
-	"time"
 
+	"github.com/minio/highwayhash"
 	"github.com/nats-io/nats-server/v2/server"
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"gitfn.dev/gitfn/internal/disk"
-	"gitfn.dev/gitfn/internal/protocol"
-	"gitfn.dev/gitfn/internal/wire"
-	"gitfn.dev/gitfn/specs"
 )
 
-// One stream has all topics, so that a message is kept before any trigger asks for
-// it. The prefix keeps them apart from the server's own subjects. Both names are on disk.
-const (
-	embeddedStream = "gitfn"
-	embeddedPrefix = "topics."
+// maxPayload leaves room to retry failed work from brokers that take larger messages than gitfn does.
+const maxPayload = 8 << 20
 
-	// An older message goes, read or not.
-	retentionTime = 7 * 24 * time.Hour
-)
-
-// retentionBytes is the size past which the oldest messages go, if every trigger is done with them.
-var retentionBytes int64 = 1 << 30
-
-// embedded is a NATS server in this process, with no port. It starts when it is first used.
-type embedded struct {
-	dir string
-	// maxBytes is how much of all topics it keeps.
-	maxBytes int64
-	log      *slog.Logger
-	// workers has the *worker of each trigger as a key, connected or not.
-	workers sync.Map
-	// storing is held from the look at the stream's size until the write.
-	storing sync.Mutex
-
-	mu     sync.Mutex
-	server *server.Server
-	// own is the connection of publish and read.
-	own    *natsBroker
-	closed bool
-}
-
-func (e *embedded) start(ctx context.Context) (*server.Server, *natsBroker, error) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.closed {
-		return nil, nil, wire.Errorf(http.StatusServiceUnavailable, "gitfn is stopping")
-	} else if e.server != nil && e.server.JetStreamEnabled() {
-		return e.server, e.own, nil
-	}
-	e.stop() // A full disk turns JetStream off until the next start.
+// startEmbedded starts a NATS server in this process, with no port. broken is called if one of its
+// writes fails. A server that is returned with an error still has to be shut down.
+func startEmbedded(dir string, log *slog.Logger, broken func(*server.Server)) (*server.Server, error) {
 	// A start writes too, and takes a stream that it cannot recover for a missing one.
-	err := disk.Check(e.dir)
-	if err == nil {
-		err = e.open(ctx)
+	if err := disk.Check(dir); err != nil {
+		return nil, err
 	}
-	if err != nil {
-		e.stop()
+	if err := liftAgeLimit(dir); err != nil {
+		return nil, fmt.Errorf("lift the topics' limit of age: %w", err)
 	}
-	return e.server, e.own, wrap("start the embedded broker in "+e.dir, err)
-}
-
-func (e *embedded) open(ctx context.Context) (err error) {
-	e.server, err = server.NewServer(&server.Options{
-		ServerName: "gitfn", DontListen: true, NoSigs: true,
-		JetStream: true, StoreDir: e.dir, SyncAlways: true, JetStreamMaxStore: 2 * e.maxBytes, JetStreamMaxMemory: 1 << 20,
-		// The largest message must still fit with its headers, and those of the error topic.
-		MaxPayload: protocol.MaxMessage + 4*maxHeaderBytes,
+	s, err := server.NewServer(&server.Options{
+		ServerName: "gitfn", DontListen: true, NoSigs: true, MaxPayload: maxPayload,
+		// gitfn bounds each stream itself. One limit for all would let a few full functions stop the others.
+		JetStream: true, StoreDir: dir, SyncAlways: true, JetStreamMaxStore: 1 << 60, JetStreamMaxMemory: 1 << 20,
 	})
 	if err != nil {
+		return nil, err
+	}
+	logger := &serverLog{log: log, broken: func() { go broken(s) }}
+	s.SetLogger(logger, false, false)
+	s.Start()
+	if fatal := logger.fatal.Load(); fatal != nil {
+		return s, *fatal
+	} else if !s.ReadyForConnections(brokerTimeout) {
+		return s, errors.New("it did not become ready")
+	}
+	return s, nil
+}
+
+// liftAgeLimit migrates a stream of topics that has JetStream's own limit of 7 days, which drops unread
+// messages too. It edits the files, since the server enforces the limit as it starts, before it can be asked.
+func liftAgeLimit(dir string) error {
+	folder := filepath.Join(dir, server.JetStreamStoreDir, server.DEFAULT_GLOBAL_ACCOUNT, "streams", sharedTopics.stream)
+	limited, err := os.ReadFile(filepath.Join(folder, server.JetStreamMetaFile))
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	} else if err != nil {
 		return err
 	}
-	opened := e.server
-	log := &serverLog{log: e.log, broken: func() { go e.abandon(opened) }}
-	e.server.SetLogger(log, false, false)
-	e.server.Start()
-	if fatal := log.fatal.Load(); fatal != nil {
-		return *fatal
-	} else if !e.server.ReadyForConnections(brokerTimeout) {
-		return errors.New("it did not become ready")
+	lifted := bytes.Replace(limited, []byte(`"max_age":604800000000000,`), []byte(`"max_age":0,`), 1)
+	if bytes.Equal(lifted, limited) {
+		return nil
 	}
-	if e.own, err = connectEmbedded(e.server); err != nil {
+	key := sha256.Sum256([]byte(sharedTopics.stream))
+	sum, _ := highwayhash.New64(key[:]) // It fails only for a key of another length.
+	sum.Write(lifted)
+	// The checksum goes first, so that the next start repeats both steps after a crash between them.
+	if err := disk.WriteFile(filepath.Join(folder, server.JetStreamMetaFileSum), fmt.Appendf(nil, "%x", sum.Sum(nil))); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
-	defer cancel()
-	_, err = e.own.js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
-		Name: embeddedStream, Subjects: []string{embeddedPrefix + ">"}, Storage: jetstream.FileStorage, MaxAge: retentionTime,
-	})
-	return err
-}
-
-func connectEmbedded(s *server.Server) (*natsBroker, error) {
-	js, err := connectNATS("", nats.InProcessServer(s), nats.NoReconnect(), nats.Timeout(brokerTimeout))
-	if err != nil {
-		return nil, err
-	}
-	return &natsBroker{js: js, prefix: embeddedPrefix}, nil
-}
-
-// stop needs e.mu.
-func (e *embedded) stop() {
-	if e.own != nil {
-		e.own.close()
-	}
-	if e.server != nil {
-		e.server.Shutdown()
-		e.server.WaitForShutdown()
-	}
-	e.server, e.own = nil, nil
-}
-
-// abandon stops a server whose stream has failed a write, as that would refuse all later
-// ones. The triggers then connect again, which starts a new one.
-func (e *embedded) abandon(broken *server.Server) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.server == broken {
-		e.stop()
-	}
-}
-
-func (e *embedded) close() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.closed = true
-	e.stop()
-}
-
-func (e *embedded) subscribe(ctx context.Context, sub subscription) (broker, error) {
-	s, _, err := e.start(ctx)
-	if err != nil {
-		return nil, err
-	}
-	b, err := connectEmbedded(s)
-	if err != nil {
-		return nil, err
-	}
-	// By the time that an unused consumer goes, so has every message that it has read.
-	if _, err := subscribeNATS(ctx, b, embeddedStream, sub, retentionTime); err != nil {
-		return nil, err
-	}
-	return embeddedBroker{b, e, sub.group}, nil
-}
-
-func (e *embedded) handler() http.Handler {
-	mux := http.NewServeMux()
-	mux.Handle("POST /messages", wire.Handle(e.servePublish))
-	mux.HandleFunc("GET /messages", e.serveRead)
-	return mux
-}
-
-func (e *embedded) servePublish(r *http.Request, m protocol.Message) (none wire.None, err error) {
-	if err := specs.CheckSubject(m.Topic, false); err != nil {
-		return none, wire.Errorf(http.StatusBadRequest, "%v", err)
-	} else if len(m.Body) > protocol.MaxMessage {
-		return none, protocol.ErrMessageTooLarge
-	} else if _, dropped := passable(m.Header); dropped > 0 {
-		return none, wire.Errorf(http.StatusBadRequest,
-			"a header could never reach a function; send at most %d valid ones, in %d KiB, and none of HTTP's own, X-Gitfn-* or X-Fission-*", maxHeaders, maxHeaderBytes>>10)
-	}
-	if err := disk.Check(e.dir); err != nil {
-		return none, wire.Errorf(http.StatusInsufficientStorage, "%v", err)
-	}
-	_, own, err := e.start(r.Context())
-	if err != nil {
-		return none, err
-	}
-	ctx, cancel := context.WithTimeout(r.Context(), brokerTimeout)
-	defer cancel()
-	return none, wrap("store the message", embeddedBroker{natsBroker: own, server: e}.publish(ctx, m.Topic, message{header: m.Header, body: m.Body}))
-}
-
-// serveRead answers with a topic's messages as JSON, one after the other. It moves no position.
-func (e *embedded) serveRead(w http.ResponseWriter, r *http.Request) {
-	ctx, topic := r.Context(), r.URL.Query().Get("topic")
-	if err := specs.CheckSubject(topic, true); err != nil {
-		wire.Fail(w, wire.Errorf(http.StatusBadRequest, "%v", err))
-		return
-	}
-	var stream jetstream.Stream
-	_, own, err := e.start(ctx)
-	if err == nil {
-		stream, err = own.js.Stream(ctx, embeddedStream)
-	}
-	if err != nil {
-		wire.Fail(w, err)
-		return
-	}
-	for next, last := uint64(1), stream.CachedInfo().State.LastSeq; next <= last; {
-		msg, err := stream.GetMsg(ctx, next, jetstream.WithGetMsgSubject(embeddedPrefix+topic))
-		if errors.Is(err, jetstream.ErrMsgNotFound) {
-			return
-		} else if err == nil {
-			next = msg.Sequence + 1
-			msg.Header.Del(jetstream.MsgIDHeader)
-			err = json.NewEncoder(w).Encode(protocol.Message{
-				Topic: strings.TrimPrefix(msg.Subject, embeddedPrefix), Position: natsPosition(embeddedStream, msg.Sequence),
-				Time: msg.Time, Header: msg.Header, Body: msg.Data,
-			})
-		}
-		if err != nil {
-			panic(http.ErrAbortHandler) // The list must not look complete.
-		}
-	}
+	return disk.WriteFile(filepath.Join(folder, server.JetStreamMetaFile), lifted)
 }
 
 // serverLog passes on the server's errors, and keeps the one that ends its start.

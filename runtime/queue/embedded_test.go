@@ -3,9 +3,7 @@ package queue
 import (
 	"encoding/json"
 	"fmt"
-	"log/slog"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -16,51 +14,40 @@ import (
 
 func TestTheEmbeddedBrokerKeepsTheNewestAcrossARestart(t *testing.T) {
 	t.Parallel()
-	w, dir := newWorld(t), t.TempDir()
-	start := func() *embedded {
-		e := &embedded{dir: dir, maxBytes: 1 << 20, log: slog.New(slog.DiscardHandler)}
-		t.Cleanup(e.close)
-		return e
+	w := newWorld(t)
+	publish := w.embed()
+	w.push(spec{})
+	stop := w.start()
+	w.awaitBacklog(0)
+	for n := range 10 {
+		w.must(publish("other", n))
 	}
-	subscribe := func(e *embedded) broker {
-		b, err := e.subscribe(t.Context(), subscription{topic: "in", group: "reader"})
-		w.must(err)
-		t.Cleanup(b.close)
-		return b
+	stop()
+	w.start()
+	if kept := w.positions("shop", "other"); fmt.Sprint(kept) != "[gitfn:8 gitfn:9 gitfn:10]" {
+		t.Errorf("it has kept %v", kept)
 	}
-	e := start()
-	subscribe(e)
-	// Three of these fit.
-	for range 10 {
-		_, err := e.servePublish(httptest.NewRequest(http.MethodPost, "/", nil), protocol.Message{Topic: "in", Body: make([]byte, 300<<10)})
-		w.must(err)
-	}
-	e.close()
+}
 
-	e = start()
-	answer := httptest.NewRecorder()
-	e.serveRead(answer, httptest.NewRequest(http.MethodGet, "/?topic=in", nil))
-	var kept []string
-	for lines := json.NewDecoder(answer.Body); lines.More(); {
+// positions returns those of the messages that a namespace's topic holds.
+func (w *world) positions(namespace, topic string) (kept []string) {
+	w.Helper()
+	body, err := w.queue.Read(w.Context(), protocol.Topics{Namespace: namespace}, topic)
+	w.must(err)
+	defer body.Close()
+	for lines := json.NewDecoder(body); lines.More(); {
 		var m protocol.Message
 		w.must(lines.Decode(&m))
 		kept = append(kept, m.Position)
 	}
-	if fmt.Sprint(kept) != "[gitfn:8 gitfn:9 gitfn:10]" {
-		t.Errorf("it has kept %v", kept)
-	}
-	if backlog, err := subscribe(e).check(t.Context()); backlog != 3 || err != nil {
-		t.Errorf("the reader has a backlog of %d, and the error %v", backlog, err)
-	}
+	return kept
 }
 
 // embed gives the world a broker that holds three of the messages that it returns a way to publish.
 func (w *world) embed() (publish func(topic string, n int) error) {
-	var broker protocol.Queue
 	w.dir = w.TempDir()
-	w.endpoint, broker.Client = wire.InMemory()
 	return func(topic string, n int) error {
-		return broker.Publish(w.Context(), protocol.Message{Topic: topic, Body: fmt.Append(nil, topic, n, strings.Repeat(" ", 300<<10))})
+		return w.queue.Publish(w.Context(), protocol.Topics{}, protocol.Message{Topic: topic, Body: fmt.Append(nil, topic, n, strings.Repeat(" ", 300<<10))})
 	}
 }
 

@@ -27,12 +27,16 @@ const (
 	maxKey         = 1 << 10
 )
 
+const keyHeader = "X-Gitfn-Key"
+
 // message is one of a topic, on either broker.
 type message struct {
 	topic string
 	// position and stored tell the message from all others, even in a topic that was made anew.
 	position string
 	stored   time.Time
+	// id is set only on a message that is retried from the list of failed work.
+	id string
 	// once, on a message to publish, lets a broker drop a repeat.
 	once string
 
@@ -43,11 +47,14 @@ type message struct {
 
 // id is the same on every delivery of m to this trigger.
 func (d *delivery) id(m message) string {
+	if m.id != "" {
+		return m.id
+	}
 	sum := sha256.Sum256(fmt.Append(nil, d.handle.Key, " ", m.position, " ", m.stored.UnixNano()))
 	return fmt.Sprintf("%x", sum[:16])
 }
 
-func (d *delivery) call(m message, contentType string, attempt int) trigger.Call {
+func (d *delivery) call(m message, contentType string) protocol.Request {
 	header, dropped := passable(m.header)
 	set := func(name, value string) {
 		if value != "" && httpguts.ValidHeaderFieldValue(value) {
@@ -60,16 +67,24 @@ func (d *delivery) call(m message, contentType string, attempt int) trigger.Call
 	set("X-Fission-MQTrigger-ErrorTopic", d.spec.ErrorTopic)
 	set(protocol.RequestIDHeader, d.id(m))
 	set("X-Gitfn-Position", m.position)
-	set("X-Gitfn-Attempt", strconv.Itoa(attempt))
 	if len(m.key) > maxKey {
 		dropped++
 	} else {
-		set("X-Gitfn-Key", url.PathEscape(string(m.key)))
+		set(keyHeader, url.PathEscape(string(m.key)))
 	}
 	if dropped > 0 {
 		set("X-Gitfn-Dropped-Headers", strconv.Itoa(dropped))
 	}
-	return trigger.Call{Method: http.MethodPost, Path: "/", Header: header, Body: m.body}
+	return protocol.Request{Method: http.MethodPost, Path: "/", Header: header, Body: m.body}
+}
+
+// retriedMessage returns what a response needs of the message that some failed work was made from.
+func retriedMessage(work protocol.Work) message {
+	m := message{id: work.ID, header: work.Request.Header}
+	if key, _ := url.PathUnescape(work.Request.Header.Get(keyHeader)); key != "" {
+		m.key = []byte(key)
+	}
+	return m
 }
 
 func (d *delivery) response(m message, answer trigger.Answer) message {
@@ -88,11 +103,11 @@ func (d *delivery) response(m message, answer trigger.Answer) message {
 }
 
 // deadLetters returns what the error topic can get for m, each for when the one before is too large.
-func (d *delivery) deadLetters(m message, attempts int, failure error) []message {
+func (d *delivery) deadLetters(m message, failure protocol.Failure) []message {
 	// Not X-Gitfn-, since a function that reads the error topic should get these.
 	why := map[string][]string{
-		"Gitfn-Error":    {strings.Map(printable, failure.Error())},
-		"Gitfn-Attempts": {strconv.Itoa(attempts)},
+		"Gitfn-Error":    {strings.Map(printable, failure.Error)},
+		"Gitfn-Attempts": {strconv.Itoa(failure.Attempts)},
 		"Gitfn-Trigger":  {d.handle.Key.String()},
 		"Gitfn-Position": {m.position},
 		"MessageSource":  {m.topic},

@@ -49,7 +49,8 @@ type dialer func(network, address string) (net.Conn, error)
 
 func (d dialer) Dial(network, address string) (net.Conn, error) { return d(network, address) }
 
-func dialNATS(ctx context.Context, spec *v1.Broker, l login, sub subscription) (broker, error) {
+// natsOptions are those of a connection to an external server, which is sought until ctx ends.
+func natsOptions(ctx context.Context, l login) []nats.Option {
 	options := []nats.Option{
 		nats.MaxReconnects(-1), nats.ReconnectWait(500 * time.Millisecond), nats.PingInterval(10 * time.Second), nats.Timeout(maxPause),
 		nats.SetCustomDialer(dialer(func(network, address string) (net.Conn, error) {
@@ -67,8 +68,12 @@ func dialNATS(ctx context.Context, spec *v1.Broker, l login, sub subscription) (
 	if l.tls != nil {
 		options = append(options, nats.Secure(l.tls))
 	}
+	return options
+}
+
+func dialNATS(ctx context.Context, spec *v1.Broker, l login, sub subscription) (broker, error) {
 	servers := strings.Join(spec.Servers, ",")
-	js, err := connectNATS(servers, options...)
+	js, err := connectNATS(servers, natsOptions(ctx, l)...)
 	if err != nil {
 		return nil, fmt.Errorf("cannot connect to NATS at %s: %w", servers, err)
 	}

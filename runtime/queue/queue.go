@@ -1,14 +1,16 @@
-// Package queue calls functions with the messages of NATS JetStream and Kafka.
+// Package queue calls functions with the messages of brokers and with asynchronous calls,
+// and keeps the list of failed work. It is the one part that talks to gitfn's own broker.
 //
-// The broker holds each trigger's position, and this package holds nothing that
-// must last. A message is acknowledged only once all is done with it, so it is
-// delivered at least once, whatever restarts, and with any number of replicas.
+// The brokers hold all that must last. A message or a call is acknowledged only once all is
+// done with it, so it is delivered at least once, whatever restarts, and with any number of replicas.
 package queue
 
 import (
 	"cmp"
 	"context"
 	"log/slog"
+	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -27,33 +29,60 @@ type Config struct {
 	View    live.Follower
 	Cluster *kube.Cluster
 	Router  protocol.Router
-	// Dir holds the embedded broker's files, and Endpoint serves it as protocol.Queue.
-	// Without Dir there is no such broker.
-	Dir      string
+	// Dir holds the files of an embedded broker. Without it, gitfn's own broker is NATS, if that names servers.
+	Dir  string
+	NATS NATS
+	// Endpoint serves protocol.Queue.
 	Endpoint wire.Endpoint
 	Metrics  prometheus.Registerer
 	Log      *slog.Logger
 }
 
+// Part is the queue, as two halves that stop at different times.
+type Part struct{ *queue }
+
 // queue is what all workers share.
 type queue struct {
-	secrets inputs.Lookup
-	// embedded is nil on a cluster.
-	embedded *embedded
+	view     live.Follower
+	endpoint wire.Endpoint
+	secrets  inputs.Lookup
+	own      *ownBroker
+	loop     *trigger.Loop
+	frame    trigger.Frame[*v1.MessageQueueTrigger, *worker]
+	callers  callers
 	log      *slog.Logger
 
-	messages, retries *prometheus.CounterVec
-	held, backlog     *prometheus.GaugeVec
+	messages, retries, asyncCalls *prometheus.CounterVec
+	held, backlog                 *prometheus.GaugeVec
 }
 
-// Run delivers messages until ctx ends, and then gives calls in flight 30 seconds.
+// Run runs both halves until ctx ends, and stops them in order.
 func Run(ctx context.Context, cfg Config) error {
+	part := New(cfg)
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var err error
+	stopServing := kube.Background(context.WithoutCancel(ctx), func(ctx context.Context) {
+		defer stop()
+		err = part.Serve(ctx)
+	})
+	_ = part.Deliver(ctx) // It never fails.
+	stopServing()
+	return err
+}
+
+// New returns a Part of which nothing runs yet.
+func New(cfg Config) Part {
 	metrics, labels := promauto.With(cfg.Metrics), []string{"namespace", "trigger"}
 	q := &queue{
-		secrets: inputs.FromCluster(cfg.Cluster), log: cmp.Or(cfg.Log, slog.Default()),
+		view: cfg.View, endpoint: cfg.Endpoint, secrets: inputs.FromCluster(cfg.Cluster), log: cmp.Or(cfg.Log, slog.Default()),
+		asyncCalls: metrics.NewCounterVec(prometheus.CounterOpts{
+			Name: "gitfn_async_calls_total",
+			Help: "Asynchronous calls, by result: Accepted or Refused, and then Succeeded or Failed. Failed work that is retried ends here too.",
+		}, []string{"namespace", "function", "result"}),
 		messages: metrics.NewCounterVec(prometheus.CounterOpts{
 			Name: "gitfn_queue_messages_total",
-			Help: "Messages that are done with, by result: Succeeded, Failed for one in the error topic, or Dropped for lack of one.",
+			Help: "Messages that are done with, by result: Succeeded, or Failed for one in the error topic or the list of failed work.",
 		}, append(labels, "result")),
 		retries: metrics.NewCounterVec(prometheus.CounterOpts{
 			Name: "gitfn_queue_retries_total", Help: "Failed attempts that another was to follow.",
@@ -65,24 +94,31 @@ func Run(ctx context.Context, cfg Config) error {
 			Name: "gitfn_queue_backlog", Help: "Messages in the broker that the trigger is not done with. Every replica gives the same number.",
 		}, labels),
 	}
-	frame := trigger.Frame[*v1.MessageQueueTrigger, *worker]{
-		Router: cfg.Router, Cluster: cfg.Cluster, NewWorker: q.newWorker,
-		Triggers: func(group *live.Group) []*v1.MessageQueueTrigger { return group.QueueTriggers },
+	q.own = &ownBroker{dir: cfg.Dir, external: cfg.NATS, maxBytes: retentionBytes, log: q.log}
+	q.loop = &trigger.Loop{Router: cfg.Router, Fail: func(ctx context.Context, f protocol.Failure) error { return q.fail(ctx, f, true) }}
+	q.frame.Cluster, q.frame.NewWorker = cfg.Cluster, q.newWorker
+	q.frame.Triggers = func(group *live.Group) []*v1.MessageQueueTrigger { return group.QueueTriggers }
+	q.callers = callers{queue: q, woken: map[protocol.Owner]bool{}, raised: kube.NewSignal()}
+	if cfg.Metrics != nil {
+		cfg.Metrics.MustRegister(failedMetrics{q})
 	}
-	if cfg.Dir == "" {
-		frame.Run(ctx, cfg.View, nil)
-		return nil
-	}
+	return Part{q}
+}
 
-	q.embedded = &embedded{dir: cfg.Dir, maxBytes: retentionBytes, log: q.log}
-	defer q.embedded.close()
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	served := make(chan error, 1)
-	go func() {
-		defer stop()
-		served <- cfg.Endpoint.Serve(ctx, q.embedded.handler())
-	}()
-	frame.Run(ctx, cfg.View, nil)
-	return <-served
+// Deliver calls functions until ctx ends, and then gives calls in flight 30 seconds. Serve must outlast it.
+func (p Part) Deliver(ctx context.Context) error {
+	var tasks sync.WaitGroup
+	tasks.Go(func() { p.frame.Run(ctx, p.view, nil) })
+	tasks.Go(func() { p.callers.run(ctx) })
+	tasks.Go(func() { p.sweep(ctx) })
+	tasks.Wait()
+	return nil
+}
+
+// Serve stores calls, messages and failed work until ctx ends. It should outlast the
+// router, the timer and the watcher, which bring it those while they drain.
+func (p Part) Serve(ctx context.Context) error {
+	defer p.own.close()
+	defer kube.Background(ctx, func(ctx context.Context) { p.view.Follow(ctx, p.own.state.Store) })()
+	return p.endpoint.ServeGracefully(ctx, p.handler(), time.Second)
 }

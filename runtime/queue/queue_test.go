@@ -193,7 +193,7 @@ func TestMessagesThatWaitForARetryBlockNothingAndAreKept(t *testing.T) {
 	})
 }
 
-func TestWithoutAnErrorTopicOrderHoldsAndAFailureIsDropped(t *testing.T) {
+func TestWithoutAnErrorTopicOrderHoldsAndAFailureIsListed(t *testing.T) {
 	onEachBroker(t, func(w *world, b brokers.Broker) {
 		w.answer(func(rw http.ResponseWriter, c call) {
 			if c.body == "b" {
@@ -206,6 +206,9 @@ func TestWithoutAnErrorTopicOrderHoldsAndAFailureIsDropped(t *testing.T) {
 		w.push(spec{Broker: b.Spec(), Retries: 1, Concurrency: new(int32(1))})
 		stop := w.start()
 		w.await("c", 1)
+		if failed := w.awaitFailed(1)[0]; failed.ID != w.received("b")[0].header.Get(protocol.RequestIDHeader) || failed.Trigger != "orders" || failed.Attempts != 2 {
+			w.Errorf("the list has %+v", failed)
+		}
 		stop()
 		b.Send("in", brokers.Message{Body: "d"})
 		w.start()
@@ -259,11 +262,9 @@ func TestReplicasShareTheWorkAndAPreviewTakesNone(t *testing.T) {
 
 func TestAnOutageIsReportedAndRiddenOut(t *testing.T) {
 	onEachBroker(t, func(w *world, b brokers.Broker) {
-		w.push(spec{})
-		w.start()
-		w.awaitProblem("only `gitfn up` embeds a broker")
 		b.Send("in", numbered("before", 1)...)
 		w.push(spec{Broker: b.Spec()})
+		w.start()
 		w.await("before", 1)
 		w.awaitProblem("")
 		b.Stop()
@@ -311,6 +312,10 @@ func TestNATSConsumersAndStreamsOfOthers(t *testing.T) {
 		t.Errorf("the error topic has %v", got)
 	}
 
+	if kept, err := w.queue.ShowFailed(t.Context(), protocol.FailedFilter{ID: w.awaitFailed(1)[0].ID}); err != nil || len(kept.Body) != 2000 {
+		t.Errorf("the body that the error topic refused is kept with %d bytes, and the error %v", len(kept.Body), err)
+	}
+
 	w.must(b.JS.DeleteConsumer(t.Context(), "all", "new"))
 	b.Send("in", brokers.Message{Body: "again"})
 	w.await("again", 1)
@@ -340,12 +345,12 @@ func TestMessageHeadersForgeAndBreakNothing(t *testing.T) {
 	}}
 	want := http.Header{
 		"Content-Type": {"text/plain"}, "Twice": {"1", "2"}, "X-Fission-Mqtrigger-Topic": {"in"}, "X-Request-Id": {d.id(m)},
-		"X-Gitfn-Position": {"in:0:7"}, "X-Gitfn-Attempt": {"1"}, "X-Gitfn-Key": {"a%20b%0A"}, "X-Gitfn-Dropped-Headers": {"13"},
+		"X-Gitfn-Position": {"in:0:7"}, "X-Gitfn-Key": {"a%20b%0A"}, "X-Gitfn-Dropped-Headers": {"13"},
 	}
-	if diff := cmp.Diff(want, d.call(m, "", 1).Header); diff != "" {
+	if diff := cmp.Diff(want, d.call(m, "").Header); diff != "" {
 		t.Errorf("headers (-want +got):\n%s", diff)
 	}
-	if got := d.call(m, "text/csv", 1).Header["Content-Type"]; !slices.Equal(got, []string{"text/csv"}) {
+	if got := d.call(m, "text/csv").Header["Content-Type"]; !slices.Equal(got, []string{"text/csv"}) {
 		t.Errorf("with contentType: %v", got)
 	}
 	if header, dropped := passable(map[string][]string{"Many": make([]string, maxHeaders+5)}); len(header["Many"]) != maxHeaders || dropped != 5 {

@@ -1,26 +1,40 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
 	"net/http"
+	"sort"
+	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"gitfn.dev/gitfn/internal/wire"
+	"gitfn.dev/gitfn/runtime/queue/internal/backlog"
+	v1 "gitfn.dev/gitfn/specs/v1"
+)
+
+// Messages go once they are older than retentionTime, or their stream is larger than
+// retentionBytes, but never while a live trigger is not done with them.
+var (
+	retentionTime        = 7 * 24 * time.Hour
+	retentionBytes int64 = 1 << 30
 )
 
 // JetStream's files add recordBytes to each message, and lengthBytes more to one that has headers.
 const recordBytes, lengthBytes = 30, 4
 
-// embeddedBroker is a connection to the embedded broker that keeps it within its size. A limit on
-// the stream would not do: that drops unread messages, or stays full of those that are done with.
-type embeddedBroker struct {
+// topicsBroker is a connection to one stream of gitfn's own topics, which keeps that within its size. A limit
+// on the stream would not do: that drops unread messages, or stays full of those that are done with.
+type topicsBroker struct {
 	*natsBroker
-	server *embedded
+	own    *ownBroker
+	topics topics
 	// group is that of the trigger whose connection it is, if any.
 	group string
 }
@@ -31,26 +45,30 @@ type awaited struct {
 	trigger, group string
 }
 
-func (b embeddedBroker) publish(ctx context.Context, topic string, m message) error {
-	b.server.storing.Lock()
-	defer b.server.storing.Unlock()
+func (b topicsBroker) publish(ctx context.Context, topic string, m message) error {
+	storing, _ := b.own.storing.LoadOrStore(b.topics.stream, &sync.Mutex{})
+	storing.(*sync.Mutex).Lock()
+	defer storing.(*sync.Mutex).Unlock()
 	if err := b.makeRoom(ctx, b.encode(topic, m)); err != nil {
 		return err
 	}
 	return b.natsBroker.publish(ctx, topic, m)
 }
 
-func (b embeddedBroker) makeRoom(ctx context.Context, msg *nats.Msg) error {
-	stream, err := b.js.Stream(ctx, embeddedStream)
+func (b topicsBroker) makeRoom(ctx context.Context, msg *nats.Msg) error {
+	stream, err := b.own.openTopics(ctx, b.js, b.topics)
 	if err != nil {
 		return err
 	}
-	limit := b.server.maxBytes
+	limit := b.own.maxBytes
+	if b.topics.preview != "" {
+		limit = min(limit, backlog.PreviewRoom)
+	}
 	excess := int64(stream.CachedInfo().State.Bytes) + int64(msg.Size()+recordBytes+lengthBytes) - limit
 	if excess <= 0 {
 		return nil
 	}
-	first, err := b.server.firstAwaited(ctx, stream)
+	first, err := b.own.firstAwaited(ctx, stream, b.topics)
 	if err != nil {
 		return err
 	}
@@ -60,9 +78,9 @@ func (b embeddedBroker) makeRoom(ctx context.Context, msg *nats.Msg) error {
 		return err
 	case first.group != b.group:
 		return wire.Errorf(http.StatusInsufficientStorage,
-			"the embedded broker is at its limit of %d MiB, and the trigger %s is not done with the oldest messages; let it catch up, or remove it", limit>>20, first.trigger)
+			"gitfn's own topics are at their limit of %d MiB, and the trigger %s is not done with the oldest messages; let it catch up, or remove it", limit>>20, first.trigger)
 	case excess > limit/2:
-		return fmt.Errorf("the embedded broker is far past its limit of %d MiB; let this trigger catch up without responseTopic and errorTopic", limit>>20)
+		return fmt.Errorf("gitfn's own topics are far past their limit of %d MiB; let this trigger catch up without responseTopic and errorTopic", limit>>20)
 	}
 	return nil // The trigger that is furthest behind gets more room, or it could never catch up.
 }
@@ -71,7 +89,7 @@ func (b embeddedBroker) makeRoom(ctx context.Context, msg *nats.Msg) error {
 func dropOldest(ctx context.Context, stream jetstream.Stream, bytes int64, before uint64) (freed int64, _ error) {
 	next := stream.CachedInfo().State.FirstSeq
 	for freed < bytes {
-		oldest, err := stream.GetMsg(ctx, next, jetstream.WithGetMsgSubject(embeddedPrefix+">"))
+		oldest, err := stream.GetMsg(ctx, next, jetstream.WithGetMsgSubject(">"))
 		if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && oldest.Sequence >= before {
 			break
 		} else if err != nil {
@@ -86,34 +104,68 @@ func dropOldest(ctx context.Context, stream jetstream.Stream, bytes int64, befor
 	return freed, stream.Purge(ctx, jetstream.WithPurgeSequence(next))
 }
 
-// firstAwaited asks only live triggers: neither a preview nor the position that a removed one has left may hold up publishers.
-func (e *embedded) firstAwaited(ctx context.Context, stream jetstream.Stream) (awaited, error) {
-	first := awaited{sequence: math.MaxUint64}
-	for key := range e.workers.Range {
-		w := key.(*worker)
-		t, live := w.handle.Trigger()
-		if !live || t.Spec.Broker != nil || w.handle.InPreview {
-			continue
-		}
-		consumer, err := stream.Consumer(ctx, w.group(t.Spec))
-		if errors.Is(err, jetstream.ErrConsumerNotFound) {
-			continue
-		} else if err != nil {
+// dropExpired deletes the messages that are older than retentionTime, up to the first that is awaited.
+func (o *ownBroker) dropExpired(ctx context.Context, stream jetstream.Stream, t topics) error {
+	state := stream.CachedInfo().State
+	if state.Msgs == 0 || time.Since(state.FirstTime) < retentionTime {
+		return nil
+	}
+	first, err := o.firstAwaited(ctx, stream, t)
+	if err != nil {
+		return err
+	}
+	expired := sort.Search(int(min(first.sequence, state.LastSeq+1))-int(state.FirstSeq), func(i int) bool {
+		msg, failed := stream.GetMsg(ctx, state.FirstSeq+uint64(i), jetstream.WithGetMsgSubject(">"))
+		err = cmp.Or(err, failed)
+		return failed != nil || time.Since(msg.Time) < retentionTime
+	})
+	if err != nil || expired <= 0 {
+		return err
+	}
+	return stream.Purge(ctx, jetstream.WithPurgeSequence(state.FirstSeq+uint64(expired)))
+}
+
+// firstAwaited asks only live triggers: the position that a removed one has left must not hold up
+// publishers. Nor may a preview hold up production's. It goes by the view, since a worker may not have started yet.
+func (o *ownBroker) firstAwaited(ctx context.Context, stream jetstream.Stream, t topics) (awaited, error) {
+	first, state := awaited{sequence: math.MaxUint64}, o.state.Load()
+	if state == nil || state.Incomplete() {
+		return first, wire.Errorf(http.StatusServiceUnavailable, "no old message can make room until it is known which triggers are live; try again")
+	}
+	for key, spec := range t.readers(state) {
+		group := defaultGroup(key, spec.Topic)
+		next, err := nextFor(ctx, stream, group, t.prefix+spec.Topic, spec.StartAt)
+		if err != nil {
 			return first, err
-		}
-		info := consumer.CachedInfo()
-		done := info.Delivered.Stream
-		if info.NumAckPending > 0 {
-			done = info.AckFloor.Stream
-		} else if info.NumPending == 0 {
-			continue
-		}
-		next, err := stream.GetMsg(ctx, done+1, jetstream.WithGetMsgSubject(info.Config.FilterSubject))
-		if err != nil && !errors.Is(err, jetstream.ErrMsgNotFound) {
-			return first, err
-		} else if err == nil && next.Sequence < first.sequence {
-			first = awaited{next.Sequence, w.handle.Key.String(), info.Name}
+		} else if next < first.sequence {
+			first = awaited{next, key.String(), group}
 		}
 	}
 	return first, nil
+}
+
+// nextFor returns the oldest message that a trigger is not done with, or math.MaxUint64.
+func nextFor(ctx context.Context, stream jetstream.Stream, group, subject string, startAt v1.StartAt) (uint64, error) {
+	var done uint64
+	switch consumer, err := stream.Consumer(ctx, group); {
+	case errors.Is(err, jetstream.ErrConsumerNotFound):
+		if startAt == v1.Latest {
+			return math.MaxUint64, nil
+		}
+	case err != nil:
+		return 0, err
+	case consumer.CachedInfo().NumAckPending > 0:
+		done = consumer.CachedInfo().AckFloor.Stream
+	case consumer.CachedInfo().NumPending > 0:
+		done = consumer.CachedInfo().Delivered.Stream
+	default:
+		return math.MaxUint64, nil
+	}
+	next, err := stream.GetMsg(ctx, done+1, jetstream.WithGetMsgSubject(subject))
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return math.MaxUint64, nil
+	} else if err != nil {
+		return 0, err
+	}
+	return next.Sequence, nil
 }

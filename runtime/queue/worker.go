@@ -10,10 +10,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/runtime/internal/trigger"
@@ -37,8 +39,6 @@ var (
 	errLost = errors.New("connecting again")
 	// errTooLarge is in the error of a message that a topic will never take.
 	errTooLarge = errors.New("the message is too large")
-
-	errNoEmbedded = errors.New("only `gitfn up` embeds a broker; on a cluster, set spec.broker to a NATS or Kafka of your own")
 )
 
 // broker is one trigger's connection.
@@ -56,6 +56,8 @@ type broker interface {
 type worker struct {
 	*queue
 	handle *trigger.Handle[*v1.MessageQueueTrigger]
+	// current is nil between sessions.
+	current atomic.Pointer[delivery]
 
 	mu sync.Mutex
 	// problems is keyed by what is being tried, so that one's success does not hide another's failure.
@@ -68,14 +70,6 @@ func (q *queue) newWorker(handle *trigger.Handle[*v1.MessageQueueTrigger]) *work
 
 // Run implements trigger.Worker. The position stays on the broker, for a trigger that comes back.
 func (w *worker) Run(ctx context.Context) {
-	if w.embedded != nil {
-		w.embedded.workers.Store(w, nil)
-		defer func() {
-			if ctx.Err() == nil { // While gitfn stops, other triggers still write.
-				w.embedded.workers.Delete(w)
-			}
-		}()
-	}
 	defer func() {
 		for _, metric := range []*prometheus.MetricVec{w.messages.MetricVec, w.retries.MetricVec, w.held.MetricVec, w.backlog.MetricVec} {
 			metric.DeletePartialMatch(w.labels())
@@ -114,7 +108,10 @@ func (w *worker) session(ctx context.Context, spec v1.MessageQueueTriggerSpec) e
 	}
 	defer b.close()
 	defer w.backlog.Delete(w.labels())
-	defer kube.Background(ctx, func(ctx context.Context) { b.consume(ctx, w.newDelivery(spec, b)) })()
+	d := w.newDelivery(spec, b)
+	w.current.Store(d)
+	defer w.current.Store(nil)
+	defer kube.Background(ctx, func(ctx context.Context) { b.consume(ctx, d) })()
 
 	for {
 		checking, cancel := context.WithTimeout(ctx, brokerTimeout)
@@ -187,11 +184,8 @@ type subscription struct {
 func (w *worker) connect(ctx context.Context, spec v1.MessageQueueTriggerSpec, secret map[string][]byte) (broker, error) {
 	// A preview has no use for production's past.
 	sub := subscription{topic: spec.Topic, group: w.group(spec), latest: spec.StartAt == v1.Latest || w.handle.InPreview, preview: w.handle.InPreview}
-	switch {
-	case spec.Broker == nil && w.embedded == nil:
-		return nil, errNoEmbedded
-	case spec.Broker == nil:
-		return w.embedded.subscribe(ctx, sub)
+	if spec.Broker == nil {
+		return w.own.subscribe(ctx, w.handle.Target().Owner, sub, spec.StartAt)
 	}
 	login, err := readLogin(spec.Broker, secret)
 	if err != nil {
@@ -205,9 +199,12 @@ func (w *worker) group(spec v1.MessageQueueTriggerSpec) string {
 	if spec.Broker != nil && spec.Broker.Group != "" && !w.handle.InPreview {
 		return spec.Broker.Group
 	}
-	key := w.handle.Key
+	return defaultGroup(w.handle.Key, spec.Topic)
+}
+
+func defaultGroup(key types.NamespacedName, topic string) string {
 	readable := strings.NewReplacer(".", "-", "@", "-", "/", "-").Replace(key.String())
-	sum := sha256.Sum256([]byte(key.String() + " " + spec.Topic))
+	sum := sha256.Sum256([]byte(key.String() + " " + topic))
 	return fmt.Sprintf("gitfn-%.40s-%x", readable, sum[:8])
 }
 
@@ -221,6 +218,7 @@ const (
 	reading    = "reading"
 	committing = "saving the position"
 	calling    = "function"
+	keeping    = "keeping what has failed"
 )
 
 // note records how something went, and reports all that is failing.

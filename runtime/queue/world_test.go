@@ -31,7 +31,7 @@ import (
 	"gitfn.dev/gitfn/test/brokers"
 )
 
-func init() { checkInterval, retentionBytes = 200*time.Millisecond, 1<<20 }
+func init() { checkInterval, goneAfter, retentionBytes = 200*time.Millisecond, time.Second, 1<<20 }
 
 // world is what surrounds a consumer but its broker: a view, an API server and a router.
 type world struct {
@@ -40,9 +40,11 @@ type world struct {
 	router protocol.Router
 	// metrics is that of the last replica.
 	metrics *prometheus.Registry
-	// dir and endpoint are those of the embedded broker, if there is one.
-	dir      string
-	endpoint wire.Endpoint
+	// queue is the client of the last replica.
+	queue protocol.Queue
+	// gitfn's own broker is nats if that names servers. Else it is embedded: in dir, or in a new folder for each replica.
+	dir  string
+	nats NATS
 
 	mu       sync.Mutex
 	state    *live.State
@@ -171,10 +173,15 @@ func (u uncached) Get(ctx context.Context, key client.ObjectKey, o client.Object
 func (w *world) start() (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	ended, metrics := make(chan error), prometheus.NewRegistry()
-	w.metrics = metrics
+	endpoint, queue := wire.InMemory()
+	w.metrics, w.queue = metrics, protocol.Queue{Client: queue}
+	dir := w.dir
+	if dir == "" && w.nats.Servers == nil {
+		dir = w.TempDir()
+	}
 	go func() {
 		ended <- Run(ctx, Config{
-			Dir: w.dir, Endpoint: w.endpoint,
+			Dir: dir, NATS: w.nats, Endpoint: endpoint,
 			View: w, Metrics: metrics, Router: w.router, Cluster: &kube.Cluster{Client: w.api, Cache: uncached{api: w.api}}, Log: slog.New(slog.NewTextHandler(w.Output(), nil)),
 		})
 	}()
@@ -221,6 +228,17 @@ func (w *world) awaitTopic(broker brokers.Broker, topic string, n int) (messages
 	w.Helper()
 	w.eventually(fmt.Sprintf("%s has %d messages", topic, n), func() bool { messages = broker.Read(topic); return len(messages) >= n })
 	return messages
+}
+
+// awaitFailed waits until the list of failed work has just n entries.
+func (w *world) awaitFailed(n int) (failed []protocol.FailedWork) {
+	w.Helper()
+	w.eventually(fmt.Sprint("the list of failed work has ", n), func() bool {
+		var err error
+		failed, err = w.queue.ListFailed(w.Context(), protocol.FailedFilter{})
+		return err == nil && len(failed) == n
+	})
+	return failed
 }
 
 func (w *world) problem() string {

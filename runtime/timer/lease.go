@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/runtime/internal/trigger"
 )
 
 const (
@@ -53,9 +54,9 @@ type lease struct {
 
 // readLease gives the zero record if there is none, or it is damaged. That is
 // safe, because such a record has no ticks before now.
-func readLease(ctx context.Context, cluster *kube.Cluster, trigger types.NamespacedName) (*lease, record, error) {
-	l := &lease{cluster: cluster, trigger: trigger}
-	key := types.NamespacedName{Namespace: cluster.Namespace, Name: "timer-" + digest(trigger)}
+func readLease(ctx context.Context, cluster *kube.Cluster, name types.NamespacedName) (*lease, record, error) {
+	l := &lease{cluster: cluster, trigger: name}
+	key := types.NamespacedName{Namespace: cluster.Namespace, Name: "timer-" + digest(name)}
 	if err := cluster.Get(ctx, key, &l.object); client.IgnoreNotFound(err) != nil {
 		return nil, record{}, fmt.Errorf("read its Lease: %w", err)
 	}
@@ -64,27 +65,28 @@ func readLease(ctx context.Context, cluster *kube.Cluster, trigger types.Namespa
 	if json.Unmarshal([]byte(l.object.Annotations[recordAnnotation]), &r) != nil {
 		r = record{}
 	}
-	if spec := l.object.Spec; spec.HolderIdentity != nil && spec.RenewTime != nil {
-		r.Holder, r.Renewed = *spec.HolderIdentity, spec.RenewTime.Time
+	// An earlier format had no open runs. It kept the hold on the last run in the Lease's own fields.
+	if spec, run := l.object.Spec, r.LastRun; spec.HolderIdentity != nil && spec.RenewTime != nil && run != nil && run.Result == running {
+		r.Open = []openRun{{
+			ID: run.ID, Time: run.Time.Time, Holder: *spec.HolderIdentity, Renewed: spec.RenewTime.Time,
+			Progress: trigger.Progress{Phase: trigger.Calling, Attempts: int(run.Attempts), Failures: int(run.Attempts)},
+		}}
 	}
 	return l, r, nil
 }
 
 func (l *lease) exists() bool { return l.object.ResourceVersion != "" }
 
+func (r record) encode() string {
+	encoded, _ := json.Marshal(r) // Strings, numbers and times always encode.
+	return string(encoded)
+}
+
 func (l *lease) write(ctx context.Context, r record) error {
-	encoded, err := json.Marshal(r)
-	if err != nil {
-		return err
-	}
 	metav1.SetMetaDataLabel(&l.object.ObjectMeta, leaseLabel, "")
 	metav1.SetMetaDataAnnotation(&l.object.ObjectMeta, triggerAnnotation, l.trigger.String())
-	metav1.SetMetaDataAnnotation(&l.object.ObjectMeta, recordAnnotation, string(encoded))
+	metav1.SetMetaDataAnnotation(&l.object.ObjectMeta, recordAnnotation, r.encode())
 	l.object.Spec = coordinationv1.LeaseSpec{}
-	if r.Holder != "" {
-		l.object.Spec.HolderIdentity, l.object.Spec.RenewTime = &r.Holder, &metav1.MicroTime{Time: r.Renewed}
-		l.object.Spec.LeaseDurationSeconds = new(int32(holdFor.Seconds()))
-	}
 	if l.exists() {
 		return l.cluster.Update(ctx, &l.object)
 	}

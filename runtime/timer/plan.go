@@ -2,9 +2,8 @@ package timer
 
 import (
 	"crypto/rand"
+	"slices"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"gitfn.dev/gitfn/specs/schedule"
 	v1 "gitfn.dev/gitfn/specs/v1"
@@ -20,67 +19,92 @@ type plan struct {
 	nextRun, wake time.Time
 	// refusal says why a run that was asked for does not start.
 	refusal error
-	// lapsed is a run that was found to have no worker any more.
-	lapsed *v1.TimerRun
 	// finished says that the Lease should go.
 	finished bool
 }
 
 func (w *worker) plan(stored record, asked, stopping bool, now time.Time) plan {
 	p := plan{record: stored}
-	if p.LastRun != nil && p.LastRun.ID == w.latest.ID {
-		if !sameProgress(*p.LastRun, w.latest) {
-			p.LastRun = new(w.latest)
-		}
-		if p.inFlight() {
-			p.Holder = w.self // Another replica may have taken this one for dead.
-		}
-	}
-	p.lapsed = p.keepHold(w.self, len(w.active) > 0, now)
-
-	if t, live := w.handle.Trigger(); live {
+	t, live := w.handle.Trigger()
+	// While it is not known whether the trigger exists, it is not known whether a run has retries left.
+	w.planOpen(&p, !stopping && (live || w.handle.Gone()), now)
+	if live {
 		w.absentSince = time.Time{}
 		w.planLive(&p, &t.Spec, asked, stopping, now)
 	} else {
 		w.planAbsent(&p, now)
 	}
-	if p.Holder == w.self {
-		p.wake = earliest(p.wake, p.Renewed.Add(renewEvery))
-	} else if p.Holder != "" {
-		p.wake = earliest(p.wake, p.Renewed.Add(holdFor))
+	for _, run := range p.Open {
+		if run.Holder == w.self {
+			p.wake = earliest(p.wake, run.Renewed.Add(renewEvery))
+		} else if lapses := run.Renewed.Add(holdFor); lapses.After(now) {
+			// Its holder may also let it go before then.
+			p.wake = earliest(p.wake, earliest(lapses, now.Add(renewEvery)))
+		}
 	}
 	return p
+}
+
+// planOpen records how far this worker's runs have come, and with mayAdopt takes over those that have no worker.
+func (w *worker) planOpen(p *plan, mayAdopt bool, now time.Time) {
+	for _, run := range p.Open {
+		mine, started := w.runs[run.ID]
+		switch {
+		case started && mine.returned:
+			run.Progress, run.Holder, run.Renewed = mine.progress, "", time.Time{}
+		case started:
+			run.Progress = mine.progress
+			// Another replica may have taken this one for dead.
+			if run.Holder != w.self || now.Sub(run.Renewed) >= renewEvery {
+				run.Holder, run.Renewed = w.self, now
+			}
+		case run.Holder != w.self && mayAdopt && now.Sub(run.Renewed) >= holdFor:
+			run.Holder, run.Renewed = w.self, now
+			run.Progress = run.Progress.Resumed(true)
+		default:
+			continue
+		}
+		p.put(run)
+	}
 }
 
 func (w *worker) planLive(p *plan, spec *v1.TimeTriggerSpec, asked, stopping bool, now time.Time) {
 	// The view has only valid triggers. One that was not would never tick.
 	s, _ := schedule.Parse(spec.Cron, spec.TimeZone)
 	p.follow(spec, now)
+	p.Owner = w.handle.Target().Owner
 	forbid := spec.ConcurrencyPolicy != v1.Allow
-	// Ticks are left to a holder elsewhere. If it is dead, the latest then runs late.
-	heldElsewhere := p.Holder != "" && len(w.active) == 0
-	// A run that is claimed must start before another takes its place in the record.
-	unstarted := w.mustStart(p.record)
-	forbidden := forbid && (p.Holder != "" || len(w.active) > 0)
+	var here, elsewhere bool
+	for _, run := range p.Open {
+		here = here || run.goesOn() && run.Holder == w.self
+		// Ticks are left to a holder elsewhere. If it is dead, the latest then runs late.
+		elsewhere = elsewhere || run.goesOn() && run.Holder != w.self
+	}
+	// So does a tick that has waited for a run which turns out to have no retries left.
+	elsewhere = elsewhere || slices.ContainsFunc(p.Open, func(run openRun) bool {
+		return run.goesOn() && run.Progress.Failures > int(spec.Retries)
+	})
+	forbidden, full := forbid && (here || elsewhere), len(p.Open) >= maxOpen
 
 	switch {
 	case stopping:
 		p.refusal = errStopping
-	case asked && (forbidden || unstarted):
+	case asked && full:
+		p.refusal = errFull(w.handle.Key)
+	case asked && forbidden:
 		p.refusal = errRunning(w.handle.Key)
 	case asked:
-		p.begin(v1.TimerRun{ID: "manual-" + rand.Text(), Time: metav1.NewTime(now)}, w.self, now)
-	case !unstarted && (!forbid || !heldElsewhere):
-		if tick, ok := p.claim(s, !forbidden, now); ok {
-			id := tick.Format("20060102T150405Z") + "-" + digest(w.handle.Key)[:12]
-			p.begin(v1.TimerRun{ID: id, Time: metav1.NewTime(tick)}, w.self, now)
+		p.begin("manual-"+rand.Text(), now, w.self, now)
+	case !forbid || !elsewhere:
+		if tick, ok := p.claim(s, !forbidden && !full, now); ok {
+			p.begin(tick.Format("20060102T150405Z")+"-"+digest(w.handle.Key)[:12], tick, w.self, now)
 		}
 	}
 	p.nextRun = p.next(s)
 	if !stopping {
 		p.wake = p.nextRun
 	}
-	if forbid && heldElsewhere && !unstarted && !p.wake.IsZero() && !p.wake.After(now) {
+	if forbid && elsewhere && !p.wake.IsZero() && !p.wake.After(now) {
 		// The holder may let go at any moment, and may be about to stop.
 		p.wake = now.Add(time.Second)
 	}
@@ -96,16 +120,7 @@ func (w *worker) planAbsent(p *plan, now time.Time) {
 		return
 	}
 	p.Paused = true
-	p.finished = p.Holder == "" && len(w.active) == 0
-}
-
-// mustStart reports whether this worker has claimed a run that it has not started.
-func (w *worker) mustStart(r record) bool {
-	return r.Holder == w.self && r.inFlight() && r.LastRun.ID != w.latest.ID
-}
-
-func sameProgress(a, b v1.TimerRun) bool {
-	return a.Result == b.Result && a.Attempts == b.Attempts && a.Message == b.Message
+	p.finished = len(p.Open) == 0 && w.busy() == 0
 }
 
 // earliest takes the zero time for never.

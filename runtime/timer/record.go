@@ -3,6 +3,7 @@ package timer
 import (
 	"time"
 
+	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/specs/schedule"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
@@ -12,9 +13,6 @@ const (
 	lateLimit = 15 * time.Minute
 	// maxCounted bounds the work of counting the ticks of one outage.
 	maxCounted = 100_000
-	// A worker with a call in flight renews its hold. One that stops doing so is taken for dead.
-	renewEvery = 5 * time.Second
-	holdFor    = 15 * time.Second
 )
 
 // The results of a run. Missed is only in the metric.
@@ -39,33 +37,9 @@ type record struct {
 	Claimed time.Time    `json:"claimed"`
 	Missed  int64        `json:"missed,omitempty"`
 	LastRun *v1.TimerRun `json:"lastRun,omitempty"`
-
-	// Holder is the worker that started LastRun, while it has a run in flight.
-	// These two are kept in the Lease's own fields.
-	Holder  string    `json:"-"`
-	Renewed time.Time `json:"-"`
-}
-
-func (r *record) inFlight() bool { return r.LastRun != nil && r.LastRun.Result == running }
-
-// keepHold renews the hold of the worker self, lets it go, or ends one that has
-// lapsed. It returns the run that this shows to have been interrupted, if any.
-func (r *record) keepHold(self string, busy bool, now time.Time) *v1.TimerRun {
-	switch mine := r.Holder == self; {
-	case mine && busy:
-		if now.Sub(r.Renewed) >= renewEvery {
-			r.Renewed = now
-		}
-	case mine && !r.inFlight(), now.Sub(r.Renewed) >= holdFor:
-		r.Holder, r.Renewed = "", time.Time{}
-		if r.inFlight() {
-			run := *r.LastRun
-			run.Result, run.Message = interrupted, "gitfn stopped before the run had ended"
-			r.LastRun = &run
-			return &run
-		}
-	}
-	return nil
+	Open    []openRun    `json:"open,omitempty"`
+	// Owner is for listing an open run whose trigger has gone.
+	Owner protocol.Owner `json:"owner,omitzero"`
 }
 
 // follow takes in a spec. A new schedule, or one that is resumed, has no ticks
@@ -104,10 +78,4 @@ func (r *record) claim(s *schedule.Schedule, mayStart bool, now time.Time) (tick
 	}
 	r.Missed += due
 	return tick, ok
-}
-
-// begin gives a new run to the worker self.
-func (r *record) begin(run v1.TimerRun, self string, now time.Time) {
-	run.Result = running
-	r.LastRun, r.Holder, r.Renewed = &run, self, now
 }

@@ -105,6 +105,7 @@ func TestRetries(t *testing.T) {
 			w.wantCalls("1h0m0s", "1h0m1s", "1h0m3s", "1h0m7s")
 			run := w.wantStatus("Failed", 4, 0)
 			w.wantMessage(run, "status 500: no database")
+			w.wantFailed(4)
 			for _, c := range w.received() {
 				if id := c.Header.Get(protocol.RequestIDHeader); id != run.ID {
 					w.Errorf("an attempt has the ID %s, want %s", id, run.ID)
@@ -130,6 +131,7 @@ func TestRetries(t *testing.T) {
 			w.push()
 			w.until("1h30m")
 			w.wantCalls("1h0m0s", "1h0m1s")
+			w.wantFailed(2)
 		})
 	})
 }
@@ -224,26 +226,106 @@ func TestShutdown(t *testing.T) {
 				}
 				w.wantCalls("10s")
 				w.wantStatus(tc.result, tc.attempts, 0)
+
+				// Each has a retry left.
+				w.answer(nil)
+				w.push(spec{Cron: "@every 10s", Retries: 1, Suspend: true})
+				w.start()
+				w.until("1m")
+				if tc.result == "Interrupted" {
+					w.wantStatus("Succeeded", tc.attempts+1, 0)
+				}
+				w.wantFailed()
 			})
 		})
 	}
 }
 
-func TestARunCutByACrashIsInterrupted(t *testing.T) {
-	simulate(t, func(w *world) {
+func TestARunCutByACrash(t *testing.T) {
+	crash := func(w *world, s spec) *replica {
 		w.answer(takes(time.Hour))
-		r := w.begin(spec{Cron: "@hourly", Retries: 3})
+		r := w.begin(s)
 		w.until("1h10m")
 		r.kill()
 		w.answer(nil)
-		r = w.start()
-		w.until("1h10m15s")
-		w.wantStatus("Interrupted", 0, 0)
-		w.until("2h")
-		w.wantCalls("1h0m0s", "2h0m0s")
-		if n := r.counted(w)["Interrupted"]; n != 1 {
-			w.Errorf("%v interrupted runs in the metric, want 1", n)
+		return w.start()
+	}
+	t.Run("is listed if it has no retries", func(t *testing.T) {
+		simulate(t, func(w *world) {
+			r := crash(w, spec{Cron: "@hourly"})
+			w.until("1h10m15s")
+			w.wantStatus("Interrupted", 1, 0)
+			w.until("2h")
+			w.wantCalls("1h0m0s", "2h0m0s")
+			w.wantFailed(1)
+			if n := r.counted(w)["Interrupted"]; n != 1 {
+				w.Errorf("%v interrupted runs in the metric, want 1", n)
+			}
+		})
+	})
+	t.Run("is resumed by one replica if it has", func(t *testing.T) {
+		simulate(t, func(w *world) {
+			crash(w, spec{Cron: "@hourly", Retries: 1})
+			w.start()
+			w.until("1h30m")
+			run := w.wantStatus("Succeeded", 2, 0)
+			if calls := w.received(); len(calls) != 2 || calls[1].Header.Get(protocol.RequestIDHeader) != run.ID {
+				w.Errorf("the calls of %s were %v", run.ID, calls)
+			}
+			w.wantFailed()
+		})
+	})
+	t.Run("is listed even if its trigger has gone", func(t *testing.T) {
+		simulate(t, func(w *world) {
+			w.answer(takes(time.Hour))
+			r := w.begin(spec{Cron: "@hourly", Retries: 3})
+			w.until("1h10m")
+			r.kill()
+			w.push()
+			w.start()
+			w.until("1h20m")
+			w.wantCalls("1h0m0s")
+			w.wantFailed(1)
+			w.wantLeases(0)
+		})
+	})
+	t.Run("is listed with the others that overlapped", func(t *testing.T) {
+		simulate(t, func(w *world) {
+			crash(w, spec{Cron: "1-3 1 * * *", ConcurrencyPolicy: v1.Allow})
+			w.until("1h20m")
+			w.wantFailed(1, 1, 1)
+		})
+	})
+}
+
+func TestRetriesGoOnAfterARestart(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.answer(fails)
+		r := w.begin(spec{Cron: "@hourly", Retries: 4})
+		w.until("1h0m4s")
+		r.stop()
+		w.start()
+		w.until("1h30m")
+		w.wantCalls("1h0m0s", "1h0m1s", "1h0m3s", "1h0m7s", "1h0m15s")
+		w.wantFailed(5)
+	})
+}
+
+func TestFailedRunsWaitForTheListAndTicksGoOn(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.answer(fails)
+		w.failed.Full.Store(true)
+		r := w.begin(spec{Cron: "@hourly"})
+		w.until("2h30m")
+		if run, err := r.Run(w.Context(), nightly); err != nil || run.Result != "Failed" {
+			w.Errorf("a run by hand gave %+v and %v", run, err)
 		}
+		r.stop()
+		w.failed.Full.Store(false)
+		w.start()
+		w.until("2h40m")
+		w.wantCalls("1h0m0s", "2h0m0s", "2h30m0s")
+		w.wantFailed(1, 1, 1)
 	})
 }
 

@@ -158,7 +158,8 @@ func TestAClaimWhoseAnswerIsLost(t *testing.T) {
 			w.start()
 			w.until("10h")
 			w.wantCalls()
-			w.wantStatus("Interrupted", 0, 0)
+			w.wantStatus("Interrupted", 1, 0)
+			w.wantFailed(1)
 		})
 	})
 }

@@ -2,8 +2,9 @@
 //
 // Each trigger has a Lease, which holds its record. A tick is claimed there, by
 // a conditional update, before its call is made. So it fires at most once,
-// whatever restarts, and with any number of replicas. A trigger's status is
-// only a copy of the record.
+// whatever restarts, and with any number of replicas. A run stays in the
+// record until it has succeeded or is listed as failed, so another worker can go
+// on with it. A trigger's status is only a copy of the record.
 package timer
 
 import (
@@ -33,6 +34,8 @@ type Config struct {
 	View    live.Follower
 	Cluster *kube.Cluster
 	Router  protocol.Router
+	// Queue keeps the runs that fail.
+	Queue protocol.Queue
 	// Endpoint serves protocol.Timer.
 	Endpoint wire.Endpoint
 	Metrics  prometheus.Registerer
@@ -41,8 +44,9 @@ type Config struct {
 
 type timer struct {
 	cluster *kube.Cluster
+	loop    *trigger.Loop
 	log     *slog.Logger
-	runs    *prometheus.CounterVec
+	results *prometheus.CounterVec
 	frame   trigger.Frame[*v1.TimeTrigger, *worker]
 }
 
@@ -51,11 +55,11 @@ type timer struct {
 // server should run until then.
 func Run(ctx context.Context, cfg Config) error {
 	t := &timer{cluster: cfg.Cluster, log: cmp.Or(cfg.Log, slog.Default())}
-	t.runs = promauto.With(cfg.Metrics).NewCounterVec(prometheus.CounterOpts{
+	t.results = promauto.With(cfg.Metrics).NewCounterVec(prometheus.CounterOpts{
 		Name: "gitfn_timer_runs_total",
 		Help: "Runs of TimeTriggers, by result: Succeeded, Failed, Interrupted, or Missed for a tick that never ran.",
 	}, []string{"namespace", "trigger", "result"})
-	t.frame.Router, t.frame.NewWorker = cfg.Router, t.newWorker
+	t.loop, t.frame.NewWorker = &trigger.Loop{Router: cfg.Router, Fail: cfg.Queue.Fail}, t.newWorker
 	t.frame.Triggers = func(group *live.Group) []*v1.TimeTrigger { return group.TimeTriggers }
 
 	ctx, stop := context.WithCancel(ctx)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"maps"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -32,13 +34,12 @@ type worker struct {
 	// remade is raised when the trigger's object is new, and so has no status.
 	remade   kube.Signal
 	requests chan request
-	progress chan v1.TimerRun
+	progress chan news
 	done     chan struct{}
+	blocked  atomic.Bool
 
-	// active holds the IDs of the runs in flight here, each with the request for it, if any.
-	active map[string]request
-	// latest is the run that started here last, as far as it has come.
-	latest v1.TimerRun
+	// runs holds, by ID, those that were started here, until the record says that they have ended or stopped.
+	runs map[string]*localRun
 	// absentSince is when the trigger was first found gone.
 	absentSince time.Time
 	// reported is the patch that last went to the trigger's status.
@@ -47,8 +48,8 @@ type worker struct {
 
 func (t *timer) newWorker(handle *trigger.Handle[*v1.TimeTrigger]) *worker {
 	return &worker{
-		timer: t, handle: handle, self: rand.Text(), active: map[string]request{},
-		remade: kube.NewSignal(), requests: make(chan request), progress: make(chan v1.TimerRun), done: make(chan struct{}),
+		timer: t, handle: handle, self: rand.Text(), runs: map[string]*localRun{},
+		remade: kube.NewSignal(), requests: make(chan request), progress: make(chan news), done: make(chan struct{}),
 	}
 }
 
@@ -69,7 +70,7 @@ func (w *worker) Run(ctx context.Context) {
 			wake = earliest(wake, time.Now().Add(backoff.Next(maxPause)))
 		}
 		if finished {
-			w.runs.DeletePartialMatch(prometheus.Labels{"namespace": w.handle.Key.Namespace, "trigger": w.handle.Key.Name})
+			w.results.DeletePartialMatch(prometheus.Labels{"namespace": w.handle.Key.Namespace, "trigger": w.handle.Key.Name})
 			return
 		}
 		var ok bool
@@ -86,9 +87,14 @@ type event struct {
 	// ended is a run that waiter gets once the step has recorded it.
 	ended  v1.TimerRun
 	waiter request
+	// recorded, if set, is closed after the step.
+	recorded chan struct{}
 }
 
 func (e event) answer() {
+	if e.recorded != nil {
+		close(e.recorded)
+	}
 	if e.waiter != nil {
 		e.waiter <- reply{run: e.ended}
 	}
@@ -99,7 +105,7 @@ func (e event) answer() {
 func (w *worker) wait(ctx context.Context, wake time.Time) (event, bool) {
 	for {
 		stop := ctx.Done()
-		if len(w.active) > 0 {
+		if w.busy() > 0 {
 			stop = nil
 		}
 		// Timers run on a clock that stands still while the machine sleeps.
@@ -112,8 +118,8 @@ func (w *worker) wait(ctx context.Context, wake time.Time) (event, bool) {
 			return event{}, false
 		case r := <-w.requests:
 			return event{request: r}, true
-		case run := <-w.progress:
-			return w.takeProgress(run), true
+		case n := <-w.progress:
+			return w.takeNews(n), true
 		case <-w.remade:
 			w.reported = nil
 		case <-w.handle.Changed:
@@ -144,7 +150,7 @@ func (w *worker) step(ctx context.Context, asked request) (wake time.Time, finis
 		switch {
 		case p.finished:
 			return lease.delete(api)
-		case p.record != stored:
+		case p.encode() != stored.encode():
 			return lease.write(api, p.record)
 		}
 		return nil
@@ -153,14 +159,20 @@ func (w *worker) step(ctx context.Context, asked request) (wake time.Time, finis
 		asked.refuse(fmt.Errorf("claim the run: %w", err))
 		return time.Time{}, false, err
 	}
-	w.count(p.Missed-before.Missed, p.lapsed)
+	w.countMissed(p.Missed - before.Missed)
 	if p.refusal != nil {
 		asked.refuse(p.refusal)
 		asked = nil
 	}
+	maps.DeleteFunc(w.runs, func(_ string, run *localRun) bool { return run.returned })
 	// This also starts the run of an earlier write that seemed to fail, but had gone through.
-	if w.mustStart(p.record) {
-		w.start(ctx, *p.LastRun, asked)
+	for _, run := range p.Open {
+		if run.Holder == w.self && w.runs[run.ID] == nil {
+			w.start(ctx, run, p.Owner)
+		}
+	}
+	if asked != nil {
+		w.runs[p.LastRun.ID].waiter = asked
 	}
 	if p.finished {
 		return time.Time{}, true, nil
@@ -168,20 +180,16 @@ func (w *worker) step(ctx context.Context, asked request) (wake time.Time, finis
 	return p.wake, false, w.report(api, p)
 }
 
-// count tells of ticks that never ran, and of a run that no worker saw to its end.
-func (w *worker) count(ticks int64, lapsed *v1.TimerRun) {
+// countMissed tells of ticks that never ran.
+func (w *worker) countMissed(ticks int64) {
 	if ticks > 0 {
 		w.counter(missed).Add(float64(ticks))
-		if len(w.active) == 0 {
+		if w.busy() == 0 {
 			w.log.Warn("a timer missed ticks while it was down", "trigger", w.handle.Key, "ticks", ticks)
 		}
-	}
-	if lapsed != nil {
-		w.counter(interrupted).Inc()
-		w.log.Warn("a timer's run was cut by a restart", "trigger", w.handle.Key, "run", lapsed.ID)
 	}
 }
 
 func (w *worker) counter(result string) prometheus.Counter {
-	return w.runs.WithLabelValues(w.handle.Key.Namespace, w.handle.Key.Name, result)
+	return w.results.WithLabelValues(w.handle.Key.Namespace, w.handle.Key.Name, result)
 }

@@ -29,6 +29,7 @@ import (
 	"gitfn.dev/gitfn/internal/live"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
+	"gitfn.dev/gitfn/runtime/internal/trigger/failedlist"
 	"gitfn.dev/gitfn/runtime/timer"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
@@ -41,6 +42,7 @@ type world struct {
 	*testing.T
 	api    client.Client
 	router protocol.Router
+	failed *failedlist.List
 	// began is midnight UTC under synctest.
 	began time.Time
 
@@ -72,7 +74,7 @@ func simulate(t *testing.T, test func(*world)) {
 
 func newWorld(t *testing.T, api client.Client) *world {
 	endpoint, router := wire.InMemory()
-	w := &world{T: t, api: api, router: protocol.Router{Client: router}, began: time.Now(), changed: make(chan struct{})}
+	w := &world{T: t, api: api, router: protocol.Router{Client: router}, failed: failedlist.New(t), began: time.Now(), changed: make(chan struct{})}
 	w.push()
 	ctx, cancel := context.WithCancel(context.Background())
 	t.Cleanup(cancel)
@@ -204,6 +206,20 @@ func (w *world) wantStatus(result string, attempts int32, missed int64) v1.Timer
 	return *status.LastRun
 }
 
+// wantFailed checks the attempts of each run that is listed as failed.
+func (w *world) wantFailed(attempts ...int) {
+	w.Helper()
+	var got []int
+	for _, failure := range w.failed.All() {
+		if got = append(got, failure.Attempts); failure.Owner.Function != "report" || failure.Work.Trigger != nightly.Name || failure.Error == "" {
+			w.Errorf("the list has %+v", failure)
+		}
+	}
+	if !slices.Equal(got, attempts) {
+		w.Errorf("the failed runs have %v attempts, want %v", got, attempts)
+	}
+}
+
 func (w *world) wantLeases(want int) {
 	w.Helper()
 	var leases coordinationv1.LeaseList
@@ -231,9 +247,15 @@ func (w *world) start() *replica {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error)
+	queue := protocol.Queue{Client: &wire.Client{URL: w.failed.Queue.URL, Transport: roundTripper(func(req *http.Request) (*http.Response, error) {
+		if r.link.down.Load() {
+			return nil, errAway
+		}
+		return w.failed.Queue.Transport.RoundTrip(req)
+	})}}
 	go func() {
 		ended <- timer.Run(ctx, timer.Config{
-			View: w, Router: w.router, Endpoint: endpoint, Metrics: r.metrics, Log: slog.New(slog.DiscardHandler),
+			View: w, Router: w.router, Queue: queue, Endpoint: endpoint, Metrics: r.metrics, Log: slog.New(slog.DiscardHandler),
 			Cluster: &kube.Cluster{Client: r.link, Cache: r.informers, Namespace: kube.SystemNamespace},
 		})
 	}()

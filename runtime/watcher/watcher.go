@@ -1,8 +1,8 @@
 // Package watcher calls functions when objects in the API server change.
 //
 // Each trigger has a watch of its own, a bounded queue, and a position in a
-// Lease. The position moves only once the function has answered, so an event is
-// delivered at least once. Only one watcher may run at a time, or all would call.
+// Lease. The position moves only once the function has taken an event, or that is listed
+// as failed, so none is lost. Only one watcher may run at a time, or all would call.
 package watcher
 
 import (
@@ -38,14 +38,17 @@ type Config struct {
 	Cluster *kube.Cluster
 	REST    *rest.Config
 	// Kinds lists what triggers may watch, each as PLURAL or PLURAL.GROUP. Nil allows all but Secrets.
-	Kinds   []string
-	Router  protocol.Router
+	Kinds  []string
+	Router protocol.Router
+	// Queue keeps the events that fail.
+	Queue   protocol.Queue
 	Metrics prometheus.Registerer
 	Log     *slog.Logger
 }
 
 type watcher struct {
 	cluster   *kube.Cluster
+	loop      *trigger.Loop
 	objects   dynamic.Interface
 	discovery rest.Interface
 	kinds     []string
@@ -69,9 +72,10 @@ func Run(ctx context.Context, cfg Config) error {
 		return fmt.Errorf("watcher's client: %w", err)
 	}
 	w := &watcher{cluster: cfg.Cluster, objects: objects, discovery: discover.RESTClient(), kinds: cfg.Kinds, log: cmp.Or(cfg.Log, slog.Default())}
+	w.loop = &trigger.Loop{Router: cfg.Router, Fail: cfg.Queue.Fail}
 	w.register(cfg.Metrics)
 	frame := trigger.Frame[*v1.KubernetesWatchTrigger, *worker]{
-		Router: cfg.Router, Cluster: cfg.Cluster,
+		Cluster:  cfg.Cluster,
 		Triggers: func(group *live.Group) []*v1.KubernetesWatchTrigger { return group.WatchTriggers },
 		NewWorker: func(handle *trigger.Handle[*v1.KubernetesWatchTrigger]) *worker {
 			return &worker{watcher: w, handle: handle}

@@ -146,6 +146,9 @@ func retriesInOrder(w *world) {
 	w.set("a", "poison")
 	w.want("ADDED a=poison", "ADDED a=poison")
 	w.awaitProblem("gave up on ADDED of ConfigMap a at attempt 2: status 500")
+	if failed := w.failed.All(); len(failed) != 1 || failed[0].Attempts != 2 || !strings.Contains(string(failed[0].Work.Request.Body), "poison") {
+		w.Errorf("the list of failed work has %+v", failed)
+	}
 	w.remove("a")
 	w.set("a", "poison")
 	w.set("a", "good")

@@ -26,6 +26,7 @@ import (
 	"gitfn.dev/gitfn/internal/live"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
+	"gitfn.dev/gitfn/runtime/internal/trigger/failedlist"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -38,6 +39,7 @@ type world struct {
 	kinds   []string
 	router  protocol.Router
 	changed kube.Signal
+	failed  *failedlist.List
 	// followed is the last state that a watcher took.
 	state, followed atomic.Pointer[live.State]
 	// function gives the status for a call. Without one, all is well.
@@ -69,7 +71,7 @@ func newWorld(t *testing.T, config *rest.Config, cluster *kube.Cluster, namespac
 	endpoint, router := wire.InMemory()
 	w := &world{
 		T: t, cluster: cluster, rest: rest.CopyConfig(config), router: protocol.Router{Client: router},
-		key: types.NamespacedName{Namespace: namespace, Name: "changes"}, changed: kube.NewSignal(),
+		key: types.NamespacedName{Namespace: namespace, Name: "changes"}, changed: kube.NewSignal(), failed: failedlist.New(t),
 	}
 	w.rest.Wrap(func(next http.RoundTripper) http.RoundTripper { return network{w, next} })
 	w.state.Store(&live.State{Loose: &live.Group{}})
@@ -163,7 +165,7 @@ func (w *world) start() (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error)
 	go func() {
-		ended <- Run(ctx, Config{View: w, Cluster: w.cluster, REST: w.rest, Kinds: w.kinds, Router: w.router, Log: slog.New(slog.DiscardHandler)})
+		ended <- Run(ctx, Config{View: w, Cluster: w.cluster, REST: w.rest, Kinds: w.kinds, Router: w.router, Queue: w.failed.Queue, Log: slog.New(slog.DiscardHandler)})
 	}()
 	stop = sync.OnceFunc(func() {
 		cancel()

@@ -87,10 +87,8 @@ func TestQueueTriggersOnEitherBackend(t *testing.T) {
 			t.Errorf("the answer is %q", got)
 		}
 	}
-	if harness.OnCluster() {
-		site.AwaitOutput([]string{"status"}, "only `gitfn up` embeds a broker")
-		publishTo(t, site, "in", "hello").Want(t, 1, "only `gitfn up` embeds a broker")
-	}
+	publishTo(t, site, "in", "hello").Want(t, 0)
+	site.AwaitOutput([]string{"messages", "out"}, "hello from in")
 }
 
 func TestTenThousandMessagesOutliveKillsARestartAndAPush(t *testing.T) {

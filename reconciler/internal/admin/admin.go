@@ -92,6 +92,9 @@ func (s server) viewRoutes() map[string]http.HandlerFunc {
 	return map[string]http.HandlerFunc{
 		"GET /{$}":                                        page,
 		"GET /api/logs/{name}":                            s.logs,
+		"GET /api/failed":                                 wire.Handle(s.listFailed),
+		"GET /api/failed/{id}":                            wire.Handle(s.showFailed),
+		"GET /api/calls/{id}":                             wire.Handle(s.callStatus),
 		"GET /api/dashboard/viewer":                       wire.Handle(s.viewer),
 		"GET /api/dashboard/overview":                     s.streamOverview,
 		"GET /api/dashboard/commits/{revision}":           wire.Handle(s.commit),
@@ -109,6 +112,8 @@ func (s server) actionRoutes() map[string]http.HandlerFunc {
 		"POST /api/rollback":                               wire.Handle(s.rollback),
 		"POST /api/suspend":                                wire.Handle(s.suspend),
 		"POST /api/resume":                                 wire.Handle(s.resume),
+		"POST /api/failed/retry":                           settleFailed(s.Queue.RetryFailed),
+		"POST /api/failed/drop":                            settleFailed(s.Queue.DropFailed),
 		"POST /api/timers/{name}/run":                      wire.Handle(s.runTimer),
 		"POST /api/dashboard/functions/{namespace}/{name}": wire.Handle(s.try),
 	}
@@ -167,7 +172,7 @@ func Handler(config Config) http.Handler {
 	full := serveRoutes(func(r *http.Request) error {
 		return wire.Errorf(http.StatusNotFound, "the admin listener has no route %s %.200q", r.Method, r.URL.Path)
 	}, s.viewRoutes(), s.actionRoutes(), s.repositoryRoutes(), s.adminRoutes())
-	limited := serveRoutes(forbid("a Repository's token is good only for wait, status, logs, history and diff, and to view the dashboard; this needs the admin token"),
+	limited := serveRoutes(forbid("a Repository's token is good only for wait, status, logs, history and diff, and to view calls, failed work and the dashboard; this needs the admin token"),
 		s.viewRoutes(), s.repositoryRoutes())
 	acting := serveRoutes(forbid("a session is good only for the dashboard; this needs a token"), s.viewRoutes(), s.actionRoutes())
 	viewing := serveRoutes(forbid("this session comes from a Repository's token, and can only look"), s.viewRoutes())

@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"reflect"
 	"slices"
@@ -41,10 +42,18 @@ func (s server) statusOf(r *http.Request, repository *v1.Repository) api.Reposit
 func (s server) status(r *http.Request, _ wire.None) (api.Status, error) {
 	found, err := s.repositories(r)
 	status, failing := api.Status{Repositories: []api.RepositoryStatus{}}, s.failingFunctions(r.Context())
+	backlogs := s.backlogs(r.Context())
 	for i := range found {
 		repository, key := s.statusOf(r, &found[i]), client.ObjectKeyFromObject(&found[i])
 		repository.Warnings = append(repository.Warnings, visible(r, slices.Concat(failing[key], s.failingTriggers(r.Context(), key)))...)
+		addFailedWork(&repository, backlogs[key.String()])
+		delete(backlogs, key.String())
 		status.Repositories = append(status.Repositories, repository)
+	}
+	if r.URL.Query().Get("repo") == "" {
+		for _, backlog := range slices.Concat(slices.Collect(maps.Values(backlogs))...) {
+			status.OtherFailed += backlog.Failed
+		}
 	}
 	return status, err
 }

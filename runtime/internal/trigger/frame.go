@@ -1,5 +1,5 @@
 // Package trigger is what all event sources share: follow the live view, keep
-// one worker for each trigger, and call its function through the router.
+// one worker for each trigger, and deliver its work through the router.
 //
 // A worker belongs to a name, not to a commit or a spec. It is told of edits
 // and of removal, and is never cancelled for them, so its calls run on. All
@@ -8,8 +8,6 @@ package trigger
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -19,7 +17,6 @@ import (
 
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/live"
-	"gitfn.dev/gitfn/internal/protocol"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -32,7 +29,6 @@ type Worker interface {
 
 // Frame keeps a Worker for each live trigger of one kind. Set its exported fields.
 type Frame[T v1.Trigger, W Worker] struct {
-	Router protocol.Router
 	// Triggers picks the kind from a Group.
 	Triggers func(*live.Group) []T
 	// Cluster, if set, gets what the workers Report.
@@ -61,7 +57,6 @@ type Handle[T v1.Trigger] struct {
 	// Changed is raised when the trigger is edited, goes or comes back.
 	Changed kube.Signal
 
-	router   protocol.Router
 	unread   *atomic.Bool
 	binding  atomic.Pointer[binding[T]]
 	problem  atomic.Pointer[string]
@@ -74,9 +69,7 @@ type binding[T v1.Trigger] struct {
 	// trigger stays as it was last seen when it is no longer live.
 	trigger T
 	live    bool
-	// channel is empty if no Channel bears on the trigger.
-	channel  string
-	sequence int64
+	target  Target
 }
 
 // Trigger returns the trigger and whether it is live. One that is not is as it
@@ -85,6 +78,9 @@ func (h *Handle[T]) Trigger() (trigger T, live bool) {
 	b := h.binding.Load()
 	return b.trigger, b.live
 }
+
+// Target returns where the trigger's calls go. That of one which was never seen is zero.
+func (h *Handle[T]) Target() Target { return h.binding.Load().target }
 
 // Gone reports whether the trigger is known not to exist. It is not known while
 // a Release cannot be read; Changed is not raised when that ends.
@@ -115,22 +111,21 @@ func (f *Frame[T, W]) Worker(key types.NamespacedName) (worker W, ok bool) {
 }
 
 func (f *Frame[T, W]) bind(state *live.State) map[types.NamespacedName]*binding[T] {
-	unread := false
+	f.unread.Store(state.Incomplete())
 	groups := state.Serving()
-	for _, channel := range slices.AppendSeq(slices.Collect(maps.Values(state.Channels)), maps.Values(state.Previews)) {
-		unread = unread || channel.Err != nil && channel.Live == nil
-		if channel.Preview != nil && channel.Preview.Triggers && channel.Live != nil {
+	for _, channel := range state.Previews {
+		if channel.Preview.Triggers && channel.Live != nil {
 			groups = append(groups, channel.Live)
 		}
 	}
-	f.unread.Store(unread)
 
 	bindings := map[types.NamespacedName]*binding[T]{}
 	for _, group := range groups {
 		for _, trigger := range f.Triggers(group) {
 			b, key := &binding[T]{trigger: trigger, live: true}, client.ObjectKeyFromObject(trigger)
+			b.target = Target{Owner: state.WorkOwner(group, trigger), Ref: trigger.Target()}
 			if channel := state.Channel(group.Channel); channel != nil {
-				b.channel, b.sequence = group.Channel, channel.Sequence
+				b.target.Channel, b.target.Sequence = group.Channel, channel.Sequence
 				if channel.Preview != nil {
 					key = v1.PreviewKey(key, group.Channel)
 				}
@@ -147,9 +142,9 @@ func (f *Frame[T, W]) apply(ctx context.Context, bindings map[types.NamespacedNa
 	for key, s := range f.slots {
 		was, is := s.handle.binding.Load(), bindings[key]
 		if is == nil {
-			is = &binding[T]{trigger: was.trigger}
-			if s.handle.InPreview { // Its last calls must not reach production.
-				is.channel, is.sequence = was.channel, was.sequence
+			is = &binding[T]{trigger: was.trigger, target: was.target}
+			if !s.handle.InPreview { // A preview's last calls must not reach production.
+				is.target.Channel, is.target.Sequence = "", 0
 			}
 		}
 		s.handle.binding.Store(is)
@@ -160,7 +155,7 @@ func (f *Frame[T, W]) apply(ctx context.Context, bindings map[types.NamespacedNa
 	}
 	for key, b := range bindings {
 		if _, ok := f.slots[key]; !ok {
-			handle := &Handle[T]{Key: key, InPreview: v1.IsPreviewKey(key), Changed: kube.NewSignal(), reported: kube.NewSignal(), router: f.Router, unread: &f.unread}
+			handle := &Handle[T]{Key: key, InPreview: v1.IsPreviewKey(key), Changed: kube.NewSignal(), reported: kube.NewSignal(), unread: &f.unread}
 			handle.binding.Store(b)
 			f.start(ctx, handle)
 		}

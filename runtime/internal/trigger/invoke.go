@@ -21,12 +21,13 @@ import (
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
+	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
 const (
 	// DrainTime is how long a call in flight outlasts a shutdown.
 	DrainTime = 30 * time.Second
-	// DeliveryTime is how long a call that does not reach its function is sent again.
+	// DeliveryTime is how long a call that does not reach its function is sent again, if it has a limit.
 	DeliveryTime = 2 * time.Minute
 
 	// maxExcerpt is how much of a failed answer goes into its error.
@@ -36,19 +37,28 @@ const (
 var (
 	// ErrUndelivered is in the error of a call that its function never got.
 	ErrUndelivered = errors.New("the call did not reach the function")
-	// ErrNoAnswer is in the error of a call whose connection broke. It may have run.
-	ErrNoAnswer = errors.New("the call got no answer")
+	// ErrDied is in the error of a call whose instance or router ended under it. It may have run.
+	ErrDied = errors.New("the call got no answer")
 	// ErrStopped is in the error of a call that a shutdown ended.
 	ErrStopped = errors.New("gitfn stopped")
 )
 
-// Call is a request to the trigger's function.
-type Call struct {
-	Method string
-	// Path is what the function sees. It can have a query.
-	Path   string
-	Header http.Header
-	Body   []byte
+// Loop is what the Deliveries of one part share. Set its exported fields.
+type Loop struct {
+	Router protocol.Router
+	// Fail returns once work is on disk, in the list of failed work.
+	Fail func(context.Context, protocol.Failure) error
+
+	turns turns
+}
+
+// Target is where a call goes.
+type Target struct {
+	Owner protocol.Owner
+	Ref   v1.FunctionReference
+	// Channel is the one to resolve Ref in, at Sequence or later. It is empty among the loose objects.
+	Channel  string
+	Sequence int64
 }
 
 // Answer is what came back. Its Status is 0 if nothing did.
@@ -76,78 +86,70 @@ func Draining(ctx context.Context) (context.Context, context.CancelFunc) {
 	}
 }
 
-// Invoke calls the trigger's function, at most once, and reads the answer to
-// its end. A status of 400 or above is an error.
-//
-// A call that was not delivered is built and sent again, each time from the
-// trigger as it is then, because a commit may have renamed its function. Once
-// ctx ends nothing more is sent, and a call in flight has DrainTime left.
-func (h *Handle[T]) Invoke(ctx context.Context, build func(T) Call) error {
-	inFlight, cut := Draining(ctx)
-	defer cut()
-
-	var backoff kube.Backoff
-	for deadline := time.Now().Add(DeliveryTime); ; {
-		b := h.binding.Load()
-		_, whole, err := h.send(inFlight, b, build(b.trigger), 0, false)
-		undelivered := errors.Is(err, ErrUndelivered)
-		if undelivered && time.Now().Before(deadline) && kube.Sleep(ctx, backoff.Next(5*time.Second)) {
-			continue
-		}
-		if ctx.Err() != nil && !whole {
-			return fmt.Errorf("%w: %w", ErrStopped, err)
-		}
-		return err
-	}
-}
-
-// send makes one request. Whole says that the function's whole answer is in.
-func (h *Handle[T]) send(ctx context.Context, b *binding[T], call Call, keep int64, reuse bool) (answer Answer, whole bool, err error) {
+// send makes one request, and reads the answer to its end. A status of 400 or above is an error.
+func (l *Loop) send(ctx context.Context, plan Plan, attempt int, keep int64, reuse bool) (answer Answer, err error) {
 	var connected atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
-	req, err := h.request(ctx, b, call)
+	req, err := l.request(ctx, plan, attempt)
 	if err != nil {
-		return answer, false, err
+		return answer, err
 	}
-	// On a kept connection, a call that met a closing router would look as if it may have run.
 	req.Close = !reuse
-	resp, err := h.router.Transport.RoundTrip(req)
+	resp, err := l.Router.Transport.RoundTrip(req)
 	if err != nil && !connected.Load() {
-		return answer, false, fmt.Errorf("%w: %w", ErrUndelivered, err)
+		return answer, fmt.Errorf("%w: %w", ErrUndelivered, err)
 	} else if err != nil {
-		return answer, false, fmt.Errorf("%w: %w", ErrNoAnswer, err)
+		return answer, fmt.Errorf("%w: %w", ErrDied, err)
 	}
 	defer resp.Body.Close()
 	answer.Status, answer.Header = resp.StatusCode, resp.Header
-	if answer.Body, err = io.ReadAll(io.LimitReader(resp.Body, max(keep, maxExcerpt))); err == nil {
+	failed := resp.StatusCode >= http.StatusBadRequest
+	if failed {
+		keep = maxExcerpt
+	}
+	if keep > 0 {
+		answer.Body, err = io.ReadAll(io.LimitReader(resp.Body, keep))
+	}
+	if err == nil {
 		_, err = io.Copy(io.Discard, resp.Body)
 	}
-	failed, excerpt := resp.StatusCode >= http.StatusBadRequest, answer.Body[:min(len(answer.Body), maxExcerpt)]
 	switch {
 	case failed && resp.Header.Get(protocol.UndeliveredHeader) != "":
-		return answer, false, fmt.Errorf("%w: %w", ErrUndelivered, failure(resp.StatusCode, excerpt))
+		return answer, fmt.Errorf("%w: %w", ErrUndelivered, failure(answer.Status, answer.Body))
+	case failed && resp.Header.Get(protocol.DiedHeader) != "":
+		return answer, fmt.Errorf("%w: %w", ErrDied, failure(answer.Status, answer.Body))
 	case failed:
-		return answer, true, failure(resp.StatusCode, excerpt)
+		return answer, failure(answer.Status, answer.Body)
 	case err != nil:
-		return answer, false, fmt.Errorf("the answer was cut short: %w", err)
+		return answer, fmt.Errorf("%w in full, as that was cut short: %w", ErrDied, err)
 	}
-	return answer, true, nil
+	return answer, nil
 }
 
-func (h *Handle[T]) request(ctx context.Context, b *binding[T], call Call) (*http.Request, error) {
-	ref := b.trigger.Target()
-	function := types.NamespacedName{Namespace: h.Key.Namespace, Name: ref.Names()[0]}
-	path := protocol.EscapePath(call.Path)
-	req, err := http.NewRequestWithContext(ctx, call.Method, h.router.URL+protocol.FunctionPath(function)+path, bytes.NewReader(call.Body))
+func (l *Loop) request(ctx context.Context, plan Plan, attempt int) (*http.Request, error) {
+	call := plan.Work.Request
+	function := protocol.FunctionPath(types.NamespacedName{Namespace: plan.Owner.Namespace, Name: plan.Ref.Names()[0]})
+	address := l.Router.URL
+	if call.Host == "" {
+		address += function + protocol.EscapePath(call.Path)
+	}
+	req, err := http.NewRequestWithContext(ctx, call.Method, address, bytes.NewReader(call.Body))
 	if err != nil {
 		return nil, fmt.Errorf("%q is not a URL's path; escape its special characters, such as %% as %%25", call.Path)
 	}
+	if call.Host != "" {
+		// A caller's request goes as it was sent. net/http would escape the path anew, and name itself.
+		req.Host, req.URL.Opaque = call.Host, function+call.Path
+		req.Header["User-Agent"] = nil
+	}
 	maps.Copy(req.Header, call.Header)
-	reference, _ := json.Marshal(ref) // Strings and numbers always encode.
+	req.Header.Set(protocol.RequestIDHeader, plan.Work.ID)
+	req.Header.Set(protocol.AttemptHeader, strconv.Itoa(attempt))
+	reference, _ := json.Marshal(plan.Ref) // Strings and numbers always encode.
 	req.Header.Set(protocol.ReferenceHeader, string(reference))
-	if b.channel != "" {
-		req.Header.Set(protocol.ChannelHeader, b.channel)
-		req.Header.Set(protocol.SequenceHeader, strconv.FormatInt(b.sequence, 10))
+	if plan.Channel != "" {
+		req.Header.Set(protocol.ChannelHeader, plan.Channel)
+		req.Header.Set(protocol.SequenceHeader, strconv.FormatInt(plan.Sequence, 10))
 	}
 	switch call.Method {
 	case http.MethodGet, http.MethodHead, http.MethodOptions:

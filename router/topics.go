@@ -1,0 +1,62 @@
+package router
+
+import (
+	"maps"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"gitfn.dev/gitfn/internal/protocol"
+	"gitfn.dev/gitfn/internal/proxy"
+	"gitfn.dev/gitfn/internal/wire"
+)
+
+// publishTime is how long a function has to send a message's body.
+const publishTime = time.Minute
+
+// serveTopic answers a function's request to $GITFN_TOPICS_URL. The path's rest is the topic.
+func (rt *router) serveTopic(req *request, caller types.NamespacedName, rest string) {
+	req.function, req.instanceAt = caller, req.start
+	err := rt.publishFor(req, caller, rest)
+	req.function = types.NamespacedName{} // It is no request to that function, so its metrics must not count it.
+	if err != nil {
+		req.fail(err)
+		return
+	}
+	req.status = http.StatusNoContent
+	req.w.WriteHeader(req.status)
+}
+
+func (rt *router) publishFor(req *request, caller types.NamespacedName, rest string) error {
+	if req.Method != http.MethodPost {
+		req.w.Header().Set("Allow", http.MethodPost)
+		return wire.Errorf(http.StatusMethodNotAllowed, "publish with POST $GITFN_TOPICS_URL/TOPIC")
+	}
+	topic, _ := url.PathUnescape(rest) // net/http has refused a bad escape.
+	body, release, err := rt.readWhole(req, publishTime)
+	if err != nil {
+		return err
+	}
+	defer release()
+	header := proxy.RequestHeader(req.Request)
+	maps.DeleteFunc(header, func(name string, _ []string) bool { return describesClient(name) })
+
+	// The caller's name has been vouched for, and says where it runs.
+	_, channel, _ := strings.Cut(caller.Name, "@")
+	err = askQueue(req.Context(), func() error {
+		return rt.queue.Publish(req.Context(), protocol.Topics{Namespace: caller.Namespace, Channel: channel}, protocol.Message{Topic: topic, Header: header, Body: body})
+	})
+	if err == nil || wire.StatusOf(err) < http.StatusInternalServerError {
+		return err
+	}
+	req.w.Header().Set("Retry-After", "5")
+	return wire.Errorf(http.StatusServiceUnavailable, "%v", err)
+}
+
+// describesClient reports whether a header is one that HTTP clients add by themselves, and so no part of a message.
+func describesClient(name string) bool {
+	return name == "Accept" || name == "User-Agent" || strings.HasPrefix(name, "Accept-") || strings.HasPrefix(name, "Sec-Fetch-")
+}

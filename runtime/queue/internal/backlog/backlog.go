@@ -1,0 +1,208 @@
+// Package backlog keeps asynchronous calls and failed work in JetStream.
+//
+// Each function has a work-queue stream of its own, so its room is its own. The stream holds:
+//
+//	calls.BATCH         calls that were accepted together, until all have ended
+//	keys.DIGEST         an idempotency key, for a day
+//	failed.DIGEST.entry an entry of failed work, and failed.DIGEST.N the rest of its request
+//
+// JetStream syncs the disk for each message that it stores or deletes. So the calls that arrive
+// during one write share the next, as one Batch. How far each of them has come is in one more
+// stream, which all functions share.
+//
+// A Store is safe for concurrent use, and any number of replicas can share a server.
+package backlog
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"gitfn.dev/gitfn/internal/protocol"
+)
+
+// These names are on disk.
+const (
+	streamPrefix  = "gitfn-work-"
+	subjectPrefix = "gitfn.work."
+	ownerMetadata = "gitfn.dev/owner"
+
+	progressStream = "gitfn-progress"
+	progressPrefix = "gitfn.progress."
+
+	callsConsumer = "calls"
+	// failedConsumer is never read. The server keeps its count of pending messages, which is that of the entries.
+	failedConsumer = "failed"
+)
+
+const (
+	// AckWait is how soon the Batches of a killed replica come again.
+	AckWait = 10 * time.Second
+	// day is how long idempotency keys and the states of ended calls are kept.
+	day = 24 * time.Hour
+	// maxProgress bounds the Batches whose progress is kept, and so the server's memory.
+	maxProgress = 200_000
+	// digestLength is in hexadecimal digits.
+	digestLength = 20
+)
+
+// Store is one connection's view of all backlogs.
+type Store struct {
+	js       jetstream.JetStream
+	replicas int
+	progress jetstream.Stream
+
+	mu       sync.Mutex
+	backlogs map[protocol.Owner]*Backlog
+	rooms    map[string]*room
+}
+
+// Open makes the shared stream if it is missing.
+func Open(ctx context.Context, js jetstream.JetStream, replicas int) (*Store, error) {
+	progress, err := js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
+		Name: progressStream, Subjects: []string{progressPrefix + ">"}, Replicas: replicas,
+		MaxMsgsPerSubject: 1, MaxMsgs: maxProgress, MaxAge: day,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("make the stream %s: %w", progressStream, err)
+	}
+	return &Store{js: js, replicas: replicas, progress: progress, backlogs: map[protocol.Owner]*Backlog{}, rooms: map[string]*room{}}, nil
+}
+
+// Backlog is one function's stream.
+type Backlog struct {
+	Owner protocol.Owner
+
+	store *Store
+	// id stands for the Owner in the stream's name, and starts the ID of each call.
+	id string
+	// prefix starts each subject.
+	prefix string
+	room   *room
+	writer writer
+
+	mu sync.Mutex
+	// stream is nil until it is known to exist, with its consumers.
+	stream jetstream.Stream
+}
+
+func digest(parts ...string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
+	return hex.EncodeToString(sum[:digestLength/2])
+}
+
+// Of returns an Owner's Backlog. Its stream is made when it is first needed.
+func (s *Store) Of(owner protocol.Owner) *Backlog {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if b := s.backlogs[owner]; b != nil {
+		return b
+	}
+	b := &Backlog{Owner: owner, store: s, id: digest(owner.Namespace, owner.Function, owner.Repository, owner.Channel, owner.Preview)}
+	// The functions of a preview share one room.
+	sharing, limit := b.id, int64(FunctionRoom)
+	if owner.Channel != "" {
+		sharing, limit = digest(owner.Channel), PreviewRoom
+	}
+	if s.rooms[sharing] == nil {
+		s.rooms[sharing] = &room{subjects: subjectPrefix + sharing + ".>", limit: limit}
+	}
+	b.prefix, b.room = subjectPrefix+sharing+"."+b.id+".", s.rooms[sharing]
+	s.backlogs[owner] = b
+	return b
+}
+
+// Listed is a Backlog that has a stream, and that stream's state.
+type Listed struct {
+	*Backlog
+	State jetstream.StreamState
+}
+
+// List returns all Backlogs that have a stream.
+func (s *Store) List(ctx context.Context) (all []Listed, err error) {
+	streams := s.js.ListStreams(ctx, jetstream.WithStreamListSubject(subjectPrefix+">"))
+	for info := range streams.Info() {
+		if b := s.ofStream(info); b != nil {
+			all = append(all, Listed{b, info.State})
+		}
+	}
+	return all, streams.Err()
+}
+
+// ofStream returns nil for a stream that is not gitfn's.
+func (s *Store) ofStream(info *jetstream.StreamInfo) *Backlog {
+	var owner protocol.Owner
+	if json.Unmarshal([]byte(info.Config.Metadata[ownerMetadata]), &owner) != nil {
+		return nil
+	}
+	return s.Of(owner)
+}
+
+// open returns the stream, which it makes if need be.
+func (b *Backlog) open(ctx context.Context) (jetstream.Stream, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.stream != nil {
+		return b.stream, nil
+	}
+	owner, _ := json.Marshal(b.Owner) // Strings always encode.
+	// It has no limit of its own: JetStream would reserve that much of the disk for each function.
+	config := jetstream.StreamConfig{
+		Name: streamPrefix + b.id, Subjects: []string{b.prefix + ">"}, Replicas: b.store.replicas,
+		Retention: jetstream.WorkQueuePolicy, Metadata: map[string]string{ownerMetadata: string(owner)},
+		AllowMsgTTL: true, AllowAtomicPublish: true, AllowRollup: true,
+	}
+	stream, err := b.store.js.Stream(ctx, config.Name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) || err == nil && stream.CachedInfo().Config.Replicas != config.Replicas {
+		stream, err = b.store.js.CreateOrUpdateStream(ctx, config)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open the stream of %s: %w", b.Owner.Key(), err)
+	}
+	for name, filter := range map[string]string{callsConsumer: "calls.*", failedConsumer: "failed.*.entry"} {
+		if _, err = stream.Consumer(ctx, name); errors.Is(err, jetstream.ErrConsumerNotFound) {
+			_, err = stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
+				Durable: name, FilterSubject: b.prefix + filter, AckWait: AckWait, MaxAckPending: -1,
+			})
+		}
+		if err != nil {
+			return nil, fmt.Errorf("open the consumer %s of %s: %w", name, b.Owner.Key(), err)
+		}
+	}
+	b.stream = stream
+	return stream, nil
+}
+
+// doubt makes the next use look for the stream again, if err is set. It returns err.
+func (b *Backlog) doubt(err error) error {
+	if err != nil {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.stream = nil
+	}
+	return err
+}
+
+// Delete removes the stream, with all that is in it.
+func (b *Backlog) Delete(ctx context.Context) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.stream = nil
+	return b.store.js.DeleteStream(ctx, streamPrefix+b.id)
+}
+
+// last returns the newest message of a subject, or nil.
+func last(ctx context.Context, stream jetstream.Stream, subject string) (*jetstream.RawStreamMsg, error) {
+	msg, err := stream.GetLastMsgForSubject(ctx, subject)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil, nil
+	}
+	return msg, err
+}

@@ -1,0 +1,192 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"gitfn.dev/gitfn/internal/disk"
+	"gitfn.dev/gitfn/internal/live"
+	"gitfn.dev/gitfn/internal/wire"
+	"gitfn.dev/gitfn/runtime/queue/internal/backlog"
+	v1 "gitfn.dev/gitfn/specs/v1"
+)
+
+// NATS says how to reach the server that is gitfn's own broker on a cluster. It must be of version 2.12 or later.
+type NATS struct {
+	// Servers lists addresses, as HOST:PORT or as URLs.
+	Servers []string `json:"servers"`
+	// TLS encrypts the connection. A login with a certificate implies it.
+	TLS bool `json:"tls"`
+	// LoginDir, if set, has a file for each key of a login, as a mounted Secret does. The keys are those of a trigger's broker.
+	LoginDir string `json:"loginDir"`
+	// Replicas is how many copies of each stream the servers keep. Default 1.
+	Replicas int `json:"replicas"`
+}
+
+var errNoBroker = wire.Errorf(http.StatusNotImplemented,
+	"this installation has no broker of its own; turn on the chart's NATS, or name yours in the setting nats.servers")
+
+// ownBroker is the JetStream that holds gitfn's topics, asynchronous calls and failed work: a
+// server within this process if dir is set, else an external one. It connects when it is first used.
+type ownBroker struct {
+	dir      string
+	external NATS
+	// maxBytes is how much of its topics each stream keeps.
+	maxBytes int64
+	log      *slog.Logger
+	// state is nil until the view has spoken.
+	state atomic.Pointer[live.State]
+	// storing has a *sync.Mutex for each stream of topics. It is held from the look at the size until the write.
+	storing sync.Map
+
+	mu     sync.Mutex
+	server *server.Server
+	link   *link
+	closed bool
+}
+
+// link is the connection that all but the triggers share.
+type link struct {
+	js   jetstream.JetStream
+	work *backlog.Store
+	// dial makes another connection to the same server.
+	dial func() (jetstream.JetStream, error)
+}
+
+func (o *ownBroker) embedded() bool { return o.dir != "" }
+
+func (o *ownBroker) replicas() int { return max(o.external.Replicas, 1) }
+
+// inUse reports whether the broker may hold anything. An embedded one that never did need not start.
+func (o *ownBroker) inUse() bool {
+	if !o.embedded() {
+		return len(o.external.Servers) > 0
+	}
+	_, err := os.Stat(filepath.Join(o.dir, server.JetStreamStoreDir))
+	return !errors.Is(err, os.ErrNotExist)
+}
+
+// connect returns the shared connection, which it makes if there is none that works.
+func (o *ownBroker) connect(ctx context.Context) (*link, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	switch {
+	case o.closed:
+		return nil, wire.Errorf(http.StatusServiceUnavailable, "gitfn is stopping")
+	case !o.embedded() && len(o.external.Servers) == 0:
+		return nil, errNoBroker
+	case o.link != nil && !o.link.js.Conn().IsClosed() && (!o.embedded() || o.server.JetStreamEnabled()):
+		return o.link, nil
+	case ctx.Err() != nil: // Those who waited behind a try that failed need not each make another.
+		return nil, ctx.Err()
+	}
+	o.stop() // A full disk turns an embedded JetStream off until the next start.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), brokerTimeout)
+	defer cancel()
+	if err := o.open(ctx); err != nil {
+		o.stop()
+		return nil, wire.Errorf(http.StatusServiceUnavailable, "gitfn's own broker is not available: %v", err)
+	}
+	return o.link, nil
+}
+
+func (o *ownBroker) open(ctx context.Context) (err error) {
+	if o.embedded() {
+		if o.server, err = startEmbedded(o.dir, o.log, o.abandon); err != nil {
+			return fmt.Errorf("start it in %s: %w", o.dir, err)
+		}
+	}
+	embedded := o.server
+	js, err := o.dial(embedded)
+	if err != nil {
+		return err
+	}
+	o.link = &link{js: js, dial: func() (jetstream.JetStream, error) { return o.dial(embedded) }}
+	o.link.work, err = backlog.Open(ctx, js, o.replicas())
+	return err
+}
+
+// dial makes a new connection, to embedded unless that is nil.
+func (o *ownBroker) dial(embedded *server.Server) (jetstream.JetStream, error) {
+	if embedded != nil {
+		return connectNATS("", nats.InProcessServer(embedded), nats.NoReconnect(), nats.Timeout(brokerTimeout))
+	}
+	spec := &v1.Broker{Type: v1.NATS, Servers: o.external.Servers, TLS: o.external.TLS}
+	keys, err := readKeys(o.external.LoginDir)
+	if err != nil {
+		return nil, fmt.Errorf("read its login: %w", err)
+	}
+	login, err := readLogin(spec, keys)
+	if err != nil {
+		return nil, fmt.Errorf("the login in %s %w", o.external.LoginDir, err)
+	}
+	// Without a buffer, a write fails while the server is away. With one, a call that was refused would be stored later.
+	return connectNATS(strings.Join(spec.Servers, ","), append(natsOptions(context.Background(), login), nats.ReconnectBufSize(-1))...)
+}
+
+// readKeys reads a mounted Secret. It gives nil for no folder.
+func readKeys(dir string) (map[string][]byte, error) {
+	if dir == "" {
+		return nil, nil
+	}
+	files, err := os.ReadDir(dir)
+	keys := map[string][]byte{}
+	for _, file := range files {
+		if err == nil && !strings.HasPrefix(file.Name(), "..") { // Those are the kubelet's own.
+			keys[file.Name()], err = os.ReadFile(filepath.Join(dir, file.Name()))
+		}
+	}
+	return keys, err
+}
+
+// checkDisk refuses new work while the embedded server's disk is nearly full.
+func (o *ownBroker) checkDisk() error {
+	if !o.embedded() {
+		return nil
+	}
+	if err := disk.Check(o.dir); err != nil {
+		return wire.Errorf(http.StatusInsufficientStorage, "%v", err)
+	}
+	return nil
+}
+
+// stop needs o.mu.
+func (o *ownBroker) stop() {
+	if o.link != nil {
+		(&natsBroker{js: o.link.js}).close()
+	}
+	if o.server != nil {
+		o.server.Shutdown()
+		o.server.WaitForShutdown()
+	}
+	o.server, o.link = nil, nil
+}
+
+// abandon stops a server whose stream has failed a write, as that would refuse all later
+// ones. Its users then connect again, which starts a new one.
+func (o *ownBroker) abandon(broken *server.Server) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.server == broken {
+		o.stop()
+	}
+}
+
+func (o *ownBroker) close() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.closed = true
+	o.stop()
+}

@@ -1,0 +1,187 @@
+package queue
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"gitfn.dev/gitfn/internal/live"
+	"gitfn.dev/gitfn/internal/protocol"
+	"gitfn.dev/gitfn/runtime/internal/trigger"
+	v1 "gitfn.dev/gitfn/specs/v1"
+)
+
+const (
+	// One replica has at most maxCalls of a function's asynchronous calls in
+	// flight, and no more than would fill maxInstancesUsed of its instances.
+	maxCalls         = 256
+	maxInstancesUsed = 48
+)
+
+// goneAfter is how long a function must be missing before its calls fail. This
+// replica's view can be behind that of the router which accepted them.
+var goneAfter = 5 * time.Second
+
+// destination is where stored work goes in one State.
+type destination struct {
+	trigger.Target
+	// trigger is the key of the trigger's worker.
+	trigger types.NamespacedName
+	// retries is nil unless a live trigger sets them.
+	retries *int32
+	// concurrency is how many calls can be in flight. It is 0 if the function is missing.
+	concurrency int
+	// oneByOne and responds are for failed work whose trigger forbids overlap, or has a responseTopic.
+	oneByOne, responds bool
+	gone               error
+}
+
+// share is what one call takes of a semaphore of the size whole.
+func (d destination) share() int64 {
+	if d.concurrency == 0 {
+		return whole / maxCalls
+	}
+	return whole / int64(d.concurrency)
+}
+
+func (d destination) plan(work protocol.Work) trigger.Plan {
+	if d.retries != nil {
+		work.Retries = int(*d.retries)
+	}
+	return trigger.Plan{Target: d.Target, Work: work, Gone: d.gone}
+}
+
+// concurrencyFor leaves a quarter of what a function can take to its synchronous callers.
+// If it takes only one request, they wait for one call at most, since the router serves in order.
+func concurrencyFor(limits v1.Limits) int {
+	capacity := limits.MaxInstances * limits.RequestsPerInstance
+	return max(1, min(capacity-(capacity+3)/4, maxInstancesUsed*limits.RequestsPerInstance, maxCalls))
+}
+
+// resolver finds the destinations of one Owner's work, and remembers them while the State lasts.
+type resolver struct {
+	owner protocol.Owner
+
+	mu           sync.Mutex
+	state        *live.State
+	known        map[triggerName]destination
+	missingSince time.Time
+}
+
+type triggerName struct{ kind, name string }
+
+func (r *resolver) resolve(state *live.State, work protocol.Work) destination {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if state != r.state {
+		r.state, r.known = state, map[triggerName]destination{}
+	}
+	name := triggerName{work.Kind, work.Trigger}
+	d, ok := r.known[name]
+	if !ok {
+		d = findDestination(state, r.owner, name)
+		r.known[name] = d
+	}
+	switch {
+	case r.isPresent():
+		r.missingSince = time.Time{}
+	case r.missingSince.IsZero():
+		r.missingSince = time.Now()
+	case d.concurrency == 0 && time.Since(r.missingSince) > goneAfter:
+		d.gone = fmt.Errorf("the function %s is no longer live", r.owner.Function)
+	}
+	return d
+}
+
+// isPresent reports whether the function is live, or may be about to be.
+func (r *resolver) isPresent() bool {
+	if function, _ := r.state.Function(r.owner.Key()); function != nil {
+		return true
+	}
+	channels, name := r.state.Homes(r.owner.Key())
+	for _, channel := range channels {
+		if channel.Candidate != nil && channel.Candidate.Functions[name] != nil {
+			return true
+		}
+	}
+	return r.state.Incomplete()
+}
+
+// findDestination follows the work's trigger while that is live, since a commit
+// may have pointed it elsewhere. Otherwise the work goes to its function by name.
+func findDestination(state *live.State, owner protocol.Owner, name triggerName) destination {
+	// A preview's work names its Channel even once that has gone, or it would reach production.
+	d := destination{Target: trigger.Target{Owner: owner, Ref: v1.FunctionReference{Name: owner.Function}, Channel: owner.Channel}}
+	d.trigger = types.NamespacedName{Namespace: owner.Namespace, Name: name.name}
+
+	_, group := state.Function(owner.Key())
+	if home := homeOf(state, owner); home != nil {
+		for _, t := range home.Triggers() {
+			if t.GetNamespace() == owner.Namespace && t.GetName() == name.name && d.follow(t, name.kind) {
+				d.Ref, group = t.Target(), home
+			}
+		}
+	}
+	if group == nil {
+		return d
+	}
+	if channel := state.Channel(group.Channel); channel != nil {
+		d.Channel, d.Sequence = group.Channel, channel.Sequence
+	}
+	for _, target := range state.Targets(group, owner.Namespace, d.Ref) {
+		if n := concurrencyFor(target.Limits); d.concurrency == 0 || n < d.concurrency {
+			d.concurrency = n
+		}
+	}
+	return d
+}
+
+// homeOf returns the live objects of an Owner's Repository or preview, or nil.
+func homeOf(state *live.State, owner protocol.Owner) *live.Group {
+	if owner.Channel != "" {
+		if channel := state.Previews[owner.Channel]; channel != nil {
+			return channel.Live
+		}
+		return nil
+	}
+	for _, channel := range state.Channels {
+		if owner.Repository != "" && channel.Repository.String() == owner.Repository {
+			return channel.Live
+		}
+	}
+	if owner.Repository == "" {
+		return state.Loose
+	}
+	return nil
+}
+
+// follow takes in a trigger's settings, if it is of the kind.
+func (d *destination) follow(t v1.Trigger, kind string) bool {
+	switch t := t.(type) {
+	case *v1.HTTPTrigger:
+		if kind == protocol.RouteKind {
+			d.retries = new(ptr.Deref(t.Spec.Retries, v1.DefaultAsyncRetries))
+			return true
+		}
+	case *v1.MessageQueueTrigger:
+		if kind == protocol.QueueKind {
+			d.retries, d.oneByOne = &t.Spec.Retries, ptr.Deref(t.Spec.Concurrency, 0) == 1
+			d.responds = t.Spec.ResponseTopic != "" && d.Owner.Channel == ""
+			return true
+		}
+	case *v1.TimeTrigger:
+		if kind == protocol.TimerKind {
+			d.retries, d.oneByOne = &t.Spec.Retries, t.Spec.ConcurrencyPolicy != v1.Allow
+			return true
+		}
+	case *v1.KubernetesWatchTrigger:
+		if kind == protocol.WatchKind {
+			d.retries, d.oneByOne = t.Spec.Retries, true
+			return true
+		}
+	}
+	return false
+}
