@@ -999,6 +999,7 @@ spec:
     app.kubernetes.io/component: queue
   ports:
     - {name: admin, port: 8889, targetPort: admin}
+    - {name: internal, port: 8890, targetPort: internal}
 
 ---
 # Source: gitfn/templates/deployments.yaml
@@ -1641,6 +1642,7 @@ spec:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
           ports:
             - {name: admin, containerPort: 8889}
+            - {name: internal, containerPort: 8890}
           readinessProbe:
             httpGet: {path: /readyz, port: admin}
             periodSeconds: 1

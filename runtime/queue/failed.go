@@ -147,15 +147,14 @@ func (m failedMetrics) Collect(to chan<- prometheus.Metric) {
 	defer cancel()
 	backlogs, _ := m.backlogs(ctx) // The other metrics do not need the broker.
 	// A function that was handed to another Repository has a backlog in each.
-	failed, full := map[types.NamespacedName]int{}, map[types.NamespacedName]bool{}
+	failed, full := map[types.NamespacedName]float64{}, map[types.NamespacedName]float64{}
 	for _, b := range backlogs {
-		failed[b.Key()] += b.Failed
-		full[b.Key()] = full[b.Key()] || b.Full
-	}
-	for key, n := range failed {
-		to <- prometheus.MustNewConstMetric(failedWorkMetric, prometheus.GaugeValue, float64(n), key.Namespace, key.Name)
-		if full[key] {
-			to <- prometheus.MustNewConstMetric(fullMetric, prometheus.GaugeValue, 1, key.Namespace, key.Name)
+		if failed[b.Key()] += float64(b.Failed); b.Full {
+			full[b.Key()] = 1
 		}
+	}
+	for key := range failed {
+		to <- prometheus.MustNewConstMetric(failedWorkMetric, prometheus.GaugeValue, failed[key], key.Namespace, key.Name)
+		to <- prometheus.MustNewConstMetric(fullMetric, prometheus.GaugeValue, full[key], key.Namespace, key.Name)
 	}
 }

@@ -41,10 +41,12 @@ func TestDashboardAlertsAndManualNameRealMetrics(t *testing.T) {
 		harness.Object("Function", "ok", "package: built")+harness.Function("fails", "binary", "fails.sh")+
 		harness.Function("dies", "node", "dies.js")+harness.Function("broken", "node", "broken.js")+
 		harness.Object("TimeTrigger", "tick", "functionRef: {name: ok}", "cron: '@every 1s'")+
+		harness.Object("HTTPTrigger", "later", "functionRef: {name: ok}", "path: /later", "async: true")+
 		harness.Object("MessageQueueTrigger", "orders", "functionRef: {name: fails}", "topic: orders", "retries: 1")+
 		harness.Object("KubernetesWatchTrigger", "flags", "functionRef: {name: fails}", "kind: ConfigMap", "retries: 1")+
 		harness.Object("KubernetesWatchTrigger", "widgets", "functionRef: {name: ok}", "kind: Widget"))
 	up := serve(t, repo, "--trial", "None")
+	up.Get("/later")
 	up.Get("/dies")
 	up.Get("/broken")
 	up.SetFlag("a", "on")

@@ -109,7 +109,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: 'Messages of {{ $labels.namespace }}/{{ $labels.trigger }}: {{ $labels.result }}'
-          description: Their retries are used up. Failed ones are in the error topic, and Dropped ones are gone.
+          description: Their retries are used up. They are in the error topic, or else in `gitfn failed list`.
       - alert: GitfnQueueFallsBehind
         expr: |
           max by (namespace, trigger) (gitfn_queue_backlog{trigger!~".*@.*"}) > 1000
@@ -126,8 +126,20 @@ groups:
             or gitfn_watch_events_total{trigger!~".*@.*", result="Failed"} > 0 unless last_over_time(gitfn_watch_events_total[1h] offset 15m))
         labels: {severity: warning}
         annotations:
-          summary: The watch {{ $labels.namespace }}/{{ $labels.trigger }} has dropped events
-          description: Its function failed them after the last retry. See the function's log.
+          summary: The watch {{ $labels.namespace }}/{{ $labels.trigger }} has given up on events
+          description: Its function failed them after the last retry. See the function's log, and `gitfn failed list`.
+      - alert: GitfnFailedWork
+        expr: max by (namespace, function) (gitfn_failed_work{function!~".*@.*"}) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.namespace }}/{{ $labels.function }} has failed work: {{ $value | humanize }}'
+          description: It is kept until you retry or drop it. See `gitfn failed list --function {{ $labels.function }}`.
+      - alert: GitfnWorkRefused
+        expr: max by (namespace, function) (gitfn_work_room_full{function!~".*@.*"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.namespace }}/{{ $labels.function }} has no room for more work'
+          description: Its asynchronous calls get 503. Let it catch up, and retry or drop its failed work.
 
   # The metrics in absent() are there while their part works, and on no standby.
   - name: gitfn-parts

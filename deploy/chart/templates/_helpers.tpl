@@ -10,7 +10,7 @@ environments, packages, functions, httptriggers, timetriggers, kuberneteswatchtr
 
 {{/* Not empty for a part that other parts call, on its internal port. */}}
 {{- define "gitfn.isCalled" -}}
-{{- if not (has . (list "reconciler" "watcher" "queue")) }}true{{ end }}
+{{- if not (has . (list "reconciler" "watcher")) }}true{{ end }}
 {{- end }}
 
 {{/* The labels of a part, by its name. */}}

@@ -73,8 +73,12 @@ tests:
       - {series: 'gitfn_trigger_failing{namespace="shop", kind="MessageQueueTrigger", trigger="orders"}', values: 1x60}
       - {series: 'gitfn_timer_runs_total{namespace="shop", trigger="nightly", result="Failed"}', values: _x35 1x25}
       - {series: 'gitfn_timer_runs_total{namespace="shop", trigger="hourly", result="Missed"}', values: 1x35 2x25}
-      - {series: 'gitfn_queue_messages_total{namespace="shop", trigger="orders", result="Dropped"}', values: _x35 1x25}
+      - {series: 'gitfn_queue_messages_total{namespace="shop", trigger="orders", result="Failed"}', values: _x35 1x25}
       - {series: 'gitfn_watch_events_total{namespace="shop", trigger="audit", result="Failed"}', values: _x35 1x25}
+      - {series: 'gitfn_failed_work{namespace="shop", function="hook"}', values: 3x60}
+      - {series: 'gitfn_failed_work{namespace="shop", function="hook@preview"}', values: 3x60}
+      - {series: 'gitfn_work_room_full{namespace="shop", function="hook"}', values: 1x60}
+      - {series: 'gitfn_work_room_full{namespace="shop", function="cart"}', values: 0x60}
     promql_expr_test:
       - expr: *firing
         eval_time: 40m
@@ -90,8 +94,10 @@ tests:
           - {value: 1, labels: '{alertname="GitfnTriggerFailing", namespace="shop", kind="MessageQueueTrigger", trigger="orders"}'}
           - {value: 1, labels: '{alertname="GitfnTimerFailed", namespace="shop", trigger="nightly", result="Failed"}'}
           - {value: 1, labels: '{alertname="GitfnTimerFailed", namespace="shop", trigger="hourly", result="Missed"}'}
-          - {value: 1, labels: '{alertname="GitfnMessagesFailed", namespace="shop", trigger="orders", result="Dropped"}'}
+          - {value: 1, labels: '{alertname="GitfnMessagesFailed", namespace="shop", trigger="orders", result="Failed"}'}
           - {value: 1, labels: '{alertname="GitfnWatchEventsDropped", namespace="shop", trigger="audit"}'}
+          - {value: 1, labels: '{alertname="GitfnFailedWork", namespace="shop", function="hook"}'}
+          - {value: 1, labels: '{alertname="GitfnWorkRefused", namespace="shop", function="hook"}'}
     alert_rule_test:
       - alertname: GitfnFunctionErrors
         eval_time: 40m
