@@ -51,6 +51,9 @@ func (f *follower) planFor(ctx context.Context, loaded *specs.Commit, channel *v
 		return refused, nil
 	}
 	in.Secrets, in.Pins = secrets, pins
+	if in.Reserved, err = f.reservedSecrets(ctx); err != nil {
+		return nil, err
+	}
 	return plan.Make(in), nil
 }
 

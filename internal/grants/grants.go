@@ -28,6 +28,8 @@ type Grant struct {
 	Hosts []string `json:"hosts,omitempty"`
 	// JWKSHosts are those that its routes may fetch keys from at an inner address, or over plain HTTP.
 	JWKSHosts []string `json:"jwksHosts,omitempty"`
+	// InnerHosts are those that its Packages, Repositories and queue triggers may name wherever they are. See Dialer.
+	InnerHosts []string `json:"innerHosts,omitempty"`
 	// ServiceAccounts are those that its pods may run as, with their tokens.
 	ServiceAccounts []string `json:"serviceAccounts,omitempty"`
 	// HostPaths allows hostPath volumes.
@@ -67,6 +69,11 @@ func (g Grants) has(namespace string, test func(Grant) bool) bool {
 // MayWrite reports whether the Repositories of one namespace may write to another.
 func (g Grants) MayWrite(from, to string) bool {
 	return from == to || g.IsAll() || g.has(from, func(grant Grant) bool { return anyMatches(grant.Namespaces, to) })
+}
+
+// MayRunAs reports whether a namespace's pods may have a service account's token.
+func (g Grants) MayRunAs(namespace, account string) bool {
+	return g.IsAll() || g.has(namespace, func(grant Grant) bool { return anyMatches(grant.ServiceAccounts, account) })
 }
 
 // Host reports whether a host, which may have a port, is granted at all, and

@@ -36,6 +36,8 @@ type Input struct {
 	// Preview is set if the Channel is a preview's. HasSecret finds its Secrets, and those of routes.
 	Preview   *v1.VersionPreview
 	HasSecret func(client.ObjectKey) bool
+	// Reserved says what a Secret holds if that is not for functions, and else gives "". It can be nil.
+	Reserved func(client.ObjectKey) string
 	// Secrets holds the commit's encrypted Secrets, and Pins what its pinned references have resolved to.
 	Secrets []*release.Secret
 	Pins    []*Pinned
@@ -97,15 +99,9 @@ func (p *Plan) refuse(problems ...v1.Problem) {
 func begin(in Input) *Plan {
 	p := &Plan{
 		Content: &release.Content{Objects: in.Commit.Objects}, Archives: maps.Clone(in.Commit.Archives), Before: &release.Content{},
-		decrypted: map[string]map[string]string{}, read: map[client.ObjectKey]bool{},
+		decrypted: storedNames(in.Secrets), read: map[client.ObjectKey]bool{},
 	}
 	p.committed = p.moveConfigMapData()
-	for _, secret := range in.Secrets {
-		if p.decrypted[secret.Namespace] == nil {
-			p.decrypted[secret.Namespace] = map[string]string{}
-		}
-		p.decrypted[secret.Namespace][secret.Name] = secret.Stored
-	}
 	p.outside, p.foreign = Outside(in.Commit, in.Channel, in.State)
 	p.Content.Outside, p.Problems = p.outside, p.foreign
 	return p
@@ -134,6 +130,9 @@ func Make(in Input) *Plan {
 		p.Content.Files = append(p.Content.Files, in.Commit.Positions[release.ID(object)].File)
 	}
 	p.bindBrokers(in)
+	if p.keepReserved(in); len(p.Problems) > 0 {
+		return p
+	}
 	own := p.Content.Index()
 	if in.Preview == nil {
 		p.Warnings = append(p.Warnings, takeovers(in.Commit, own, in.State)...)

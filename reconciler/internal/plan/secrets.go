@@ -78,3 +78,15 @@ func (p *Plan) addSecrets(in Input) {
 		}
 	}
 }
+
+// storedNames returns the names that a commit's Secrets have once decrypted, by their namespace and own name.
+func storedNames(secrets []*release.Secret) map[string]map[string]string {
+	stored := map[string]map[string]string{}
+	for _, secret := range secrets {
+		if stored[secret.Namespace] == nil {
+			stored[secret.Namespace] = map[string]string{}
+		}
+		stored[secret.Namespace][secret.Name] = secret.Stored
+	}
+	return stored
+}
