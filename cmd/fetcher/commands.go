@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"fmt"
 	"net"
 	"os"
 	"slices"
+	"strconv"
+	"strings"
 
 	"gitfn.dev/gitfn/runtime/buildjob"
 	"gitfn.dev/gitfn/runtime/process"
@@ -40,6 +43,20 @@ func copyTo(_ context.Context, args []string) error {
 		return err
 	}
 	return os.WriteFile(args[0], program, 0o755)
+}
+
+// closePort is the whole life of a pod's firewall container.
+func closePort(_ context.Context, args []string) error {
+	port, err := strconv.ParseUint(strings.Join(args, " "), 10, 16)
+	if err != nil {
+		return errors.New("usage: fetcher close-port PORT")
+	}
+	// A sandbox such as gVisor has no routing rules. The pod still runs, behind
+	// its NetworkPolicy, and poolmgr finds out whether the port is open.
+	if err := sidecar.ClosePort(uint16(port)); err != nil {
+		fmt.Fprintln(os.Stderr, "fetcher:", err)
+	}
+	return nil
 }
 
 func runRuntime(ctx context.Context, args []string) error {

@@ -45,6 +45,9 @@ type settings struct {
 	// AccessLog has routers write a line for each request to standard output.
 	AccessLog bool `json:"accessLog"`
 
+	// NetworkPolicy has poolmgr write one in each namespace that has functions. Default true.
+	NetworkPolicy bool `json:"networkPolicy"`
+
 	// These are made from the above.
 	fallback      serverURL
 	proxies       router.Proxies
@@ -69,7 +72,7 @@ func readSettings(path string) (*settings, error) {
 }
 
 func parseSettings(content []byte) (*settings, error) {
-	s := &settings{specLimits: specs.DefaultLimits(), requestLimits: router.DefaultLimits()}
+	s := &settings{NetworkPolicy: true, specLimits: specs.DefaultLimits(), requestLimits: router.DefaultLimits()}
 	converted, err := yaml.YAMLToJSONStrict(content)
 	if err != nil {
 		return nil, err

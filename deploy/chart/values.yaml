@@ -159,11 +159,12 @@ grafanaDashboard:
   labels: {grafana_dashboard: "1"}
 
 networkPolicy:
+  # Guards gitfn's parts, and has poolmgr write a policy in each namespace where it makes a pod.
   enabled: true
   # Who may reach /metrics and the admin listener besides gitfn, as the `from` of a
   # NetworkPolicy. Empty means anybody; all that names a tenant needs a token.
   # With expose.hooks or expose.admin, include your ingress controller or gateway.
   adminFrom: []
-  # In these namespaces, and in that of `repository`, only gitfn may connect to the pods of
-  # functions and builds. They must exist.
+  # These namespaces, that of `repository` and those with grants also get such a policy from
+  # the chart, so that it is there before their first pod. They must exist.
   functionNamespaces: []

@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	networkingclient "k8s.io/client-go/kubernetes/typed/networking/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"gitfn.dev/gitfn/internal/wire"
@@ -48,6 +49,15 @@ type Backend struct {
 	version func(ctx context.Context, name string) (*v1.FunctionVersion, error)
 	tokens  wire.PodTokens
 
+	// applyPolicy writes a namespace's NetworkPolicy.
+	applyPolicy func(ctx context.Context, namespace string) error
+	// connects reports whether an address takes a TCP connection.
+	connects func(address string) bool
+	// refusedFirewall holds, by namespace, when a pod was admitted only without its firewall.
+	refusedFirewall sync.Map
+	// exposed holds the namespaces whose last Fission image took a connection from here.
+	exposed sync.Map
+
 	mu sync.Mutex
 	// term lasts from Adopt until its context ends. Outside one, the pods are another poolmgr's.
 	term      context.Context
@@ -69,7 +79,20 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newBackend(config, core, owner), nil
+	b := newBackend(config, core, owner)
+	b.connects = connects
+	if config.NetworkPolicies {
+		networking, err := networkingclient.NewForConfig(config.unthrottled())
+		if err != nil {
+			return nil, err
+		}
+		b.applyPolicy = func(ctx context.Context, namespace string) error {
+			policy := networkPolicy(namespace, config.Cluster.Namespace, owner)
+			_, err := networking.NetworkPolicies(namespace).Apply(ctx, policy, metav1.ApplyOptions{FieldManager: "gitfn", Force: true})
+			return err
+		}
+	}
+	return b, nil
 }
 
 func newBackend(config Config, core corev1client.CoreV1Interface, owner metav1.OwnerReference) *Backend {
@@ -83,8 +106,10 @@ func newBackend(config Config, core corev1client.CoreV1Interface, owner metav1.O
 			// A new connection tells at once that a pod has gone, and leaves nothing behind.
 			DisableKeepAlives: true,
 		},
-		address: fetcherAddress,
-		version: config.readVersion,
+		address:     fetcherAddress,
+		version:     config.readVersion,
+		applyPolicy: func(context.Context, string) error { return nil },
+		connects:    func(string) bool { return false },
 	}
 }
 

@@ -49,6 +49,8 @@ type Config struct {
 	// Owner names the ClusterRole that controls the pods, so that they go with the installation.
 	Owner  string
 	Grants grants.Grants
+	// NetworkPolicies has poolmgr write one in each namespace in which it makes a pod.
+	NetworkPolicies bool
 	// Limits bounds archives. A zero means the default.
 	Limits specs.Limits
 	Log    *slog.Logger
@@ -56,9 +58,13 @@ type Config struct {
 
 // coreClient returns a client that, unlike Cluster, can also read logs.
 func (c *Config) coreClient() (corev1client.CoreV1Interface, error) {
+	return corev1client.NewForConfig(c.unthrottled())
+}
+
+func (c *Config) unthrottled() *rest.Config {
 	config := rest.CopyConfig(c.REST)
 	config.QPS = -1 // Callers bound their own work, and the server has the last word.
-	return corev1client.NewForConfig(config)
+	return config
 }
 
 // controller returns the reference to the Owner. A node drain refuses a pod without one.

@@ -7,10 +7,11 @@
 //
 // A Backend needs these permissions:
 //
-//	pods          create, list, watch, patch, delete   in every namespace
-//	pods/log      get                                  in every namespace
-//	events        list                                 in every namespace (core group)
-//	clusterroles  get                                  only Config.Owner
+//	pods             create, list, watch, patch, delete   in every namespace
+//	pods/log         get                                  in every namespace
+//	events           list                                 in every namespace (core group)
+//	networkpolicies  create, patch                        only gitfn-pods, in every namespace
+//	clusterroles     get                                  only Config.Owner
 //
 // Package pool adds get, list and watch on Secrets and ConfigMaps, and what the
 // live view reads.

@@ -72,9 +72,6 @@ func (*Backend) Template(load backend.Load) backend.Template {
 	return template
 }
 
-// Warnings implements backend.Instances. A pod honours every setting.
-func (*Backend) Warnings(*v1.FunctionVersionSpec) []string { return nil }
-
 // variables returns a load's variables for a container. Those from Secrets stay
 // references. The others are values, since a commit's ConfigMaps reach the cluster
 // only after the flip.

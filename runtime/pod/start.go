@@ -45,6 +45,9 @@ func (b *Backend) Start(ctx context.Context, template backend.Template) (backend
 	err := i.awaitReady(ctx)
 	switch {
 	case err == nil:
+		if hasOpenPort(template.Runtime) {
+			go b.checkClosed(i.latest())
+		}
 		return i, nil
 	case errors.Is(err, errUnschedulable):
 		// An autoscaler adds a node only for a pod that stays. The next Start takes it up.
@@ -88,7 +91,7 @@ func (b *Backend) create(ctx context.Context, template backend.Template) (*insta
 
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
-	if _, err := b.core.Pods(pod.Namespace).Create(ctx, pod.DeepCopy(), metav1.CreateOptions{}); err != nil {
+	if err := b.createGuarded(ctx, pod.DeepCopy(), template.Runtime); err != nil {
 		i.observe(pod, true) // If it was made after all, the sweep finds it.
 		return nil, whyNotCreated(pod, kube.Outage(err))
 	}

@@ -146,7 +146,7 @@ func (s *sidecar) configure() (err error) {
 	if err := json.Unmarshal([]byte(s.Pod), &s.pod); err != nil {
 		return fmt.Errorf("read $%s: %w; this command is for the pods that poolmgr makes", podapi.ConfigVariable, err)
 	}
-	s.Image = cmp.Or(s.Image, "127.0.0.1:8888")
+	s.Image = cmp.Or(s.Image, "127.0.0.1:"+strconv.Itoa(podapi.ImagePort))
 	// Longer than a router keeps an idle connection.
 	s.Linger = cmp.Or(s.Linger, 2*time.Second)
 	s.Log = cmp.Or(s.Log, slog.Default())

@@ -77,6 +77,9 @@ images:
 {{ dict $key . | toYaml }}
 {{- end }}
 {{- end }}
+{{- if not .Values.networkPolicy.enabled }}
+networkPolicy: false
+{{- end }}
 watch: {{ toJson (.Values.watcher.kinds | default list) }}
 {{- if eq .Values.storage.type "s3" }}
 {{- $_ := required "storage.type is s3, but there is no bucket; set storage.s3.bucket" .Values.storage.s3.bucket }}

@@ -55,7 +55,8 @@ spec:
       - {key: gitfn.dev/role, operator: In, values: [instance, build]}
   policyTypes: [Ingress]
   ingress:
-    - from:
+    - ports: [{port: 8000}]
+      from:
         - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: {{ quote $.Release.Namespace }}}}
           podSelector: {matchLabels: {app.kubernetes.io/name: gitfn}}
 {{- end }}

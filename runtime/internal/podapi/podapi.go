@@ -40,6 +40,8 @@ import (
 const (
 	// Port is the fetcher's, as in Fission.
 	Port = 8000
+	// ImagePort is where a Fission image listens.
+	ImagePort = 8888
 	// StatusEnded answers a load that the runtime was given, and has not survived.
 	StatusEnded = http.StatusBadGateway
 	// GatewayURL is $GITFN_URL in a pod.
