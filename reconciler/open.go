@@ -73,6 +73,7 @@ func (f *follower) open(ctx context.Context) (*source.Source, error) {
 
 // access reads the Secrets that lead to a Repository's source.
 func (r *reconciler) access(ctx context.Context, repository *v1.Repository) (access source.Access, err error) {
+	access.Dialer = r.Grants.ServerDialer(repository.Namespace)
 	if access.Credentials, err = r.readSecret(ctx, repository.Namespace, repository.Spec.SecretRef); err != nil {
 		return access, fmt.Errorf("cannot read the source's credentials: %w; see the Repository's secretRef", err)
 	}

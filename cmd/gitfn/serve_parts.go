@@ -152,7 +152,8 @@ func (r *replica) serveBuilder(ctx context.Context) error {
 	}
 	r.setReady()
 	return builder.Run(ctx, builder.Config{
-		Cluster: cluster, Backend: builds, Storage: config.Storage, Endpoint: endpoint, Limits: r.specLimits, Metrics: r.metrics.Load(), Log: r.log,
+		Cluster: cluster, Backend: builds, Storage: config.Storage, Endpoint: endpoint, Limits: r.specLimits,
+		Dialer: r.Grants.DownloadDialer, Metrics: r.metrics.Load(), Log: r.log,
 	})
 }
 
@@ -211,7 +212,7 @@ func (r *replica) leadReconciler(ctx context.Context, listener net.Listener) err
 func (r *replica) podConfig(cluster *kube.Cluster, owner string) pod.Config {
 	return pod.Config{
 		Cluster: cluster, REST: r.rest, Token: r.credentials.Key, SharedKey: r.credentials.Shared.Key,
-		Owner: owner, Grants: r.Grants, Limits: r.specLimits, Log: r.log,
+		Owner: owner, Grants: r.Grants, NetworkPolicies: r.NetworkPolicy, Limits: r.specLimits, Log: r.log,
 		FetcherImage: os.Getenv("FETCHER_IMAGE"), PullPolicy: r.Images.PullPolicy, PullSecrets: r.Images.PullSecrets,
 		Images:     map[v1.Language]string{v1.Node: r.Images.Node, v1.Python: r.Images.Python, v1.Go: r.Images.Go, v1.Binary: r.Images.Binary},
 		StorageURL: r.url(storageName), RouterURL: r.url(routersName), Storage: protocol.Storage{Client: r.dial(storageName)},
@@ -231,6 +232,7 @@ func (r *replica) serveQueue(ctx context.Context) error {
 	}
 	queuePart := queue.New(queue.Config{
 		View: view, Cluster: cluster, Router: protocol.Router{Client: r.dial(routersName)},
+		Pool: protocol.Pool{Client: r.dial(poolmgrName)}, Dialer: r.Grants.ServerDialer,
 		NATS: r.NATS, Endpoint: endpoint, Metrics: r.metrics.Load(), Log: r.log,
 	})
 	// Routers go on sending it calls until its Service has learnt that it is stopping.

@@ -65,7 +65,7 @@ func TestRolesHaveNoWildcardAndFewReadSecrets(t *testing.T) {
 					t.Errorf("%s has %s: %+v", role.Name, word, rule)
 				}
 			}
-			trusted := slices.Contains([]string{"gitfn-reconciler", "gitfn-poolmgr", "gitfn-builder", "gitfn-queue"}, role.Name)
+			trusted := slices.Contains([]string{"gitfn-reconciler", "gitfn-poolmgr", "gitfn-builder"}, role.Name)
 			if slices.Contains(rule.Resources, "secrets") && len(rule.ResourceNames) == 0 && !trusted {
 				t.Errorf("%s can read any Secret", role.Name)
 			}

@@ -461,6 +461,7 @@ rules:
   - {"apiGroups":[""],"resources":["pods"],"verbs":["get","list","watch","create","patch","delete"]}
   - {"apiGroups":[""],"resources":["events"],"verbs":["list","create","patch"]}
   - {"apiGroups":[""],"resources":["pods/log"],"verbs":["get"]}
+  - {"apiGroups":["networking.k8s.io"],"resourceNames":["gitfn-pods"],"resources":["networkpolicies"],"verbs":["create","patch"]}
   - {"apiGroups":["rbac.authorization.k8s.io"],"resourceNames":["gitfn-poolmgr"],"resources":["clusterroles"],"verbs":["get"]}
 ---
 # Source: gitfn/templates/rbac.yaml
@@ -474,7 +475,6 @@ metadata:
 rules:
   - {"apiGroups":["gitfn.dev"],"resources":["environments","packages","functions","httptriggers","timetriggers","kuberneteswatchtriggers","messagequeuetriggers"],"verbs":["get","list","watch"]}
   - {"apiGroups":["gitfn.dev"],"resources":["messagequeuetriggers/status"],"verbs":["patch"]}
-  - {"apiGroups":[""],"resources":["secrets"],"verbs":["get"]}
 ---
 # Source: gitfn/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -1667,3 +1667,36 @@ spec:
       volumes:
         - {name: settings, configMap: {name: gitfn-settings}}
         - {name: tmp, emptyDir: {}}
+---
+# Source: gitfn/templates/leases.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/component: leases
+    app.kubernetes.io/name: gitfn
+  name: gitfn-leases
+spec:
+  matchConstraints:
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: "gitfn-system"}
+    resourceRules:
+      - {apiGroups: [coordination.k8s.io], apiVersions: ["*"], resources: [leases], operations: [CREATE, UPDATE, DELETE]}
+  matchConditions:
+    - name: keeps-leases-for-triggers
+      expression: request.userInfo.username in ["system:serviceaccount:gitfn-system:gitfn-timer", "system:serviceaccount:gitfn-system:gitfn-watcher"]
+  validations:
+    - expression: '!request.name.startsWith("gitfn-") || request.userInfo.username == "system:serviceaccount:gitfn-system:" + request.name'
+      message: this Lease is another part's
+---
+# Source: gitfn/templates/leases.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: leases
+    app.kubernetes.io/name: gitfn
+  name: gitfn-leases
+spec:
+  policyName: gitfn-leases
+  validationActions: [Deny]

@@ -29,6 +29,7 @@ var Calls = map[string]wire.Calls{
 	PoolmgrPart: {
 		ReconcilerPart: {"/"},
 		RouterPart:     {"GET /instances", "GET /keys", "POST /tap", "POST /background", "GET " + wire.PodTokensPath},
+		QueuePart:      {"GET /logins/"},
 		StoragePart:    {"GET " + wire.PodTokensPath},
 	},
 	QueuePart: {

@@ -2,6 +2,8 @@ package protocol
 
 import (
 	"context"
+	"net/http"
+	"net/url"
 
 	"gitfn.dev/gitfn/internal/wire"
 )
@@ -29,4 +31,17 @@ type RouteSecrets map[string]RouteSecret
 // until the stream breaks or ctx ends.
 func (p Pool) WatchKeys(ctx context.Context, apply func(RouteSecrets)) error {
 	return wire.Stream(ctx, p.Client, "/keys", apply)
+}
+
+// BrokerLogin is a Secret that a queue trigger names.
+type BrokerLogin struct {
+	Data    map[string][]byte `json:"data,omitempty"`
+	Missing bool              `json:"missing,omitempty"`
+}
+
+// BrokerLogin returns a Secret, if a live queue trigger names it. So the queue
+// consumer, which talks to tenants' servers, needs no right to read Secrets.
+func (p Pool) BrokerLogin(ctx context.Context, namespace, name string) (login BrokerLogin, err error) {
+	err = p.Call(ctx, http.MethodGet, "/logins/"+url.PathEscape(namespace)+"/"+url.PathEscape(name), nil, &login)
+	return login, err
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/sync/semaphore"
 
+	"gitfn.dev/gitfn/internal/grants"
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/mask"
 	"gitfn.dev/gitfn/internal/protocol"
@@ -47,6 +48,8 @@ type Config struct {
 	Endpoint wire.Endpoint
 	// Limits bounds downloads. A zero means the default.
 	Limits specs.Limits
+	// Dialer says where a namespace may download from. If it is nil, that is anywhere.
+	Dialer func(namespace string) grants.Dialer
 	// TrustPreviews lets production use what previews have built. It is for builds with no sandbox to keep them apart.
 	TrustPreviews bool
 	Metrics       prometheus.Registerer
@@ -68,7 +71,7 @@ func Run(ctx context.Context, config Config) error {
 	metrics := promauto.With(config.Metrics)
 	b := &builder{
 		Config:    config,
-		downloads: newDownloader(config.Storage, config.Limits.Archive().OrDefault()),
+		downloads: newDownloader(config.Storage, config.Limits.Archive().OrDefault(), config.Dialer),
 		turns:     semaphore.NewWeighted(maxBuilds),
 		results: metrics.NewCounterVec(prometheus.CounterOpts{
 			Name: "gitfn_builds_total",
@@ -80,7 +83,6 @@ func Run(ctx context.Context, config Config) error {
 			Buckets: prometheus.ExponentialBuckets(0.01, 3, 11),
 		}),
 	}
-	defer b.downloads.client.CloseIdleConnections()
 
 	var serving sync.RWMutex
 	mux := http.NewServeMux()

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"gitfn.dev/gitfn/internal/grants"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/internal/fetcher"
@@ -30,23 +31,30 @@ const (
 type downloader struct {
 	storage protocol.Storage
 	limits  archive.Limits
-	client  *http.Client
+	dialer  func(namespace string) grants.Dialer
 	turns   *semaphore.Weighted
 	flights flight.Group[v1.Checksum]
 }
 
-func newDownloader(storage protocol.Storage, limits archive.Limits) *downloader {
+func newDownloader(storage protocol.Storage, limits archive.Limits, dialer func(string) grants.Dialer) *downloader {
+	return &downloader{storage: storage, limits: limits, dialer: dialer, turns: semaphore.NewWeighted(maxDownloads)}
+}
+
+// clientFor returns a client that shares no connection, since namespaces differ in what they may reach.
+func (d *downloader) clientFor(namespace string) *http.Client {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.DisableCompression = true // A checksum is of the bytes as served.
-	transport.ResponseHeaderTimeout = 30 * time.Second
-	client := &http.Client{Transport: transport, CheckRedirect: func(next *http.Request, before []*http.Request) error {
+	transport.DisableKeepAlives, transport.ResponseHeaderTimeout = true, 30*time.Second
+	if d.dialer != nil {
+		d.dialer(namespace).Confine(transport)
+	}
+	return &http.Client{Transport: transport, CheckRedirect: func(next *http.Request, before []*http.Request) error {
 		next.Header.Del("Referer") // It would pass a signed query on.
 		if len(before) >= 10 {
 			return wire.Reject("it redirects more than 10 times; use the final address")
 		}
 		return nil
 	}}
-	return &downloader{storage: storage, limits: limits, client: client, turns: semaphore.NewWeighted(maxDownloads)}
 }
 
 // store sees to it that code is in storage, and returns it without its URL.
@@ -72,8 +80,8 @@ func (d *downloader) store(ctx context.Context, namespace string, code v1.Code) 
 	if err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
 		return v1.Code{}, wire.Reject("the archive's url cannot be read; write it as https://HOST/PATH")
 	}
-	sum, err := d.flights.Do(ctx, code.Checksum.Sum+" "+code.URL, func(ctx context.Context) (v1.Checksum, error) {
-		return d.download(ctx, code)
+	sum, err := d.flights.Do(ctx, namespace+" "+code.Checksum.Sum+" "+code.URL, func(ctx context.Context) (v1.Checksum, error) {
+		return d.download(ctx, namespace, code)
 	})
 	if err != nil {
 		// Credentials can be in the user part or in the query.
@@ -83,7 +91,7 @@ func (d *downloader) store(ctx context.Context, namespace string, code v1.Code) 
 	return v1.Code{Checksum: sum, Main: code.Main}, d.storage.Put(ctx, protocol.ReceiptKey(namespace, sum.Sum), http.NoBody)
 }
 
-func (d *downloader) download(ctx context.Context, code v1.Code) (none v1.Checksum, _ error) {
+func (d *downloader) download(ctx context.Context, namespace string, code v1.Code) (none v1.Checksum, _ error) {
 	if err := d.turns.Acquire(ctx, 1); err != nil {
 		return none, err
 	}
@@ -98,7 +106,7 @@ func (d *downloader) download(ctx context.Context, code v1.Code) (none v1.Checks
 		return none, err
 	}
 	hash := sha256.New()
-	size, err := d.get(ctx, code.URL, io.MultiWriter(file, hash))
+	size, err := d.get(ctx, namespace, code.URL, io.MultiWriter(file, hash))
 	if err != nil {
 		return none, err
 	}
@@ -112,14 +120,14 @@ func (d *downloader) download(ctx context.Context, code v1.Code) (none v1.Checks
 	return sum, d.storage.Put(ctx, protocol.ArchiveKey(sum), io.NewSectionReader(file, 0, size))
 }
 
-func (d *downloader) get(ctx context.Context, address string, to io.Writer) (int64, error) {
+func (d *downloader) get(ctx context.Context, namespace, address string, to io.Writer) (int64, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, downloadTimeLimit, fmt.Errorf("it ran past the limit of %s", downloadTimeLimit))
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return 0, errors.Unwrap(err) // A *url.Error quotes the whole URL.
 	}
-	resp, err := d.client.Do(req)
+	resp, err := d.clientFor(namespace).Do(req)
 	if err != nil {
 		return 0, errors.Unwrap(err)
 	}

@@ -41,10 +41,7 @@ func (m *manager) streamKeys(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/jsonl")
 	var sent protocol.RouteSecrets
 	for {
-		m.mu.Lock()
-		state := m.state
-		m.mu.Unlock()
-		secrets, complete := m.readKeys(r.Context(), state, sent)
+		secrets, complete := m.readKeys(r.Context(), m.currentState(), sent)
 		if !reflect.DeepEqual(secrets, sent) && (json.NewEncoder(w).Encode(secrets) != nil || http.NewResponseController(w).Flush() != nil) {
 			return
 		}
@@ -86,14 +83,18 @@ func (m *manager) readKeys(ctx context.Context, state *live.State, before protoc
 	return secrets, complete
 }
 
-// routeSecrets includes those of candidates, so that the keys are there before the flip.
-func routeSecrets(state *live.State) map[inputName]bool {
+// allGroups includes candidates, so that their Secrets are there before the flip.
+func allGroups(state *live.State) []*live.Group {
 	groups := []*live.Group{state.Loose}
 	for _, channel := range slices.AppendSeq(slices.Collect(maps.Values(state.Channels)), maps.Values(state.Previews)) {
 		groups = append(groups, channel.Groups()...)
 	}
+	return groups
+}
+
+func routeSecrets(state *live.State) map[inputName]bool {
 	names := map[inputName]bool{}
-	for _, group := range groups {
+	for _, group := range allGroups(state) {
 		for _, trigger := range group.HTTPTriggers {
 			if ref, _ := trigger.Spec.Auth.Secret(); ref != nil {
 				names[inputName{secretKind, trigger.Namespace, ref.Name}] = true

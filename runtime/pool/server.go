@@ -22,6 +22,7 @@ func (m *manager) routes(pods *wire.PodTokens) http.Handler {
 	}
 	mux.HandleFunc("GET /instances", m.streamInstances)
 	mux.HandleFunc("GET /keys", m.streamKeys)
+	mux.Handle("GET /logins/{namespace}/{name}", wire.Handle(m.brokerLogin))
 	mux.Handle("POST /tap", wire.Handle(m.tap))
 	mux.Handle("POST /prepare", wire.Handle(m.prepare))
 	mux.Handle("POST /background", wire.Handle(m.awaitBackground))

@@ -32,9 +32,7 @@ type kafkaBroker struct {
 
 func dialKafka(servers []string, l login, sub subscription) (broker, error) {
 	options := []kgo.Opt{kgo.SeedBrokers(servers...), kgo.ClientID("gitfn"), kgo.DisableClientMetrics(), kgo.MetadataMinAge(time.Second)}
-	if l.tls != nil {
-		options = append(options, kgo.DialTLSConfig(l.tls))
-	}
+	options = append(options, kgo.Dialer(l.connect))
 	switch auth := (scram.Auth{User: l.username, Pass: l.password}); l.mechanism {
 	case saslPlain:
 		options = append(options, kgo.SASL(plain.Auth{User: l.username, Pass: l.password}.AsMechanism()))

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"gitfn.dev/gitfn/internal/grants"
 	"gitfn.dev/gitfn/specs"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
@@ -24,6 +25,8 @@ type login struct {
 	mechanism string
 	// servers is for RabbitMQ and Redis, whose Secret can have the address.
 	servers []specs.BrokerAddress
+	// dialer says which addresses a broker may have, also those that it names itself.
+	dialer grants.Dialer
 }
 
 const (

@@ -54,8 +54,11 @@ func natsOptions(ctx context.Context, l login) []nats.Option {
 	options := []nats.Option{
 		nats.MaxReconnects(-1), nats.ReconnectWait(500 * time.Millisecond), nats.PingInterval(10 * time.Second), nats.Timeout(maxPause),
 		nats.SetCustomDialer(dialer(func(network, address string) (net.Conn, error) {
-			return (&net.Dialer{Timeout: maxPause}).DialContext(ctx, network, address)
+			ctx, cancel := context.WithTimeout(ctx, maxPause)
+			defer cancel()
+			return l.dialer.DialContext(ctx, network, address)
 		})),
+		nats.SkipHostLookup(), // A grant names the host, so the dialer must see it.
 	}
 	switch {
 	case l.creds != "":

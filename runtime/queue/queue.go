@@ -15,11 +15,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"gitfn.dev/gitfn/internal/grants"
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/live"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
-	"gitfn.dev/gitfn/runtime/internal/inputs"
 	"gitfn.dev/gitfn/runtime/internal/trigger"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
@@ -29,6 +29,10 @@ type Config struct {
 	View    live.Follower
 	Cluster *kube.Cluster
 	Router  protocol.Router
+	// Pool, if set, gives the triggers' Secrets, so that this part needs no right to read any.
+	Pool protocol.Pool
+	// Dialer says where a namespace's brokers may be. If it is nil, that is anywhere.
+	Dialer func(namespace string) grants.Dialer
 	// Dir holds the files of an embedded broker. Without it, gitfn's own broker is NATS, if that names servers.
 	Dir  string
 	NATS NATS
@@ -45,7 +49,8 @@ type Part struct{ *queue }
 type queue struct {
 	view     live.Follower
 	endpoint wire.Endpoint
-	secrets  inputs.Lookup
+	secrets  secretSource
+	dialer   func(namespace string) grants.Dialer
 	own      *ownBroker
 	loop     *trigger.Loop
 	frame    trigger.Frame[*v1.MessageQueueTrigger, *worker]
@@ -75,7 +80,7 @@ func Run(ctx context.Context, cfg Config) error {
 func New(cfg Config) Part {
 	metrics, labels := promauto.With(cfg.Metrics), []string{"namespace", "trigger"}
 	q := &queue{
-		view: cfg.View, endpoint: cfg.Endpoint, secrets: inputs.FromCluster(cfg.Cluster), log: cmp.Or(cfg.Log, slog.Default()),
+		view: cfg.View, endpoint: cfg.Endpoint, secrets: secretsFrom(cfg), dialer: cfg.Dialer, log: cmp.Or(cfg.Log, slog.Default()),
 		asyncCalls: metrics.NewCounterVec(prometheus.CounterOpts{
 			Name: "gitfn_async_calls_total",
 			Help: "Asynchronous calls, by result: Accepted or Refused, and then Succeeded or Failed. Failed work that is retried ends here too.",

@@ -68,7 +68,7 @@ func connectRabbitMQ(ctx context.Context, server specs.BrokerAddress, l login) (
 	config := amqp.Config{
 		Vhost: server.Path, TLSClientConfig: l.tls.Clone(), Properties: amqp.NewConnectionProperties(),
 		Dial: func(network, address string) (net.Conn, error) {
-			socket, err := new(net.Dialer).DialContext(ctx, network, address)
+			socket, err := l.dialer.DialContext(ctx, network, address)
 			if err == nil {
 				connected = context.AfterFunc(ctx, func() { socket.Close() })
 			}

@@ -63,7 +63,7 @@ func dialRedis(ctx context.Context, l login, sub subscription, isList bool) (bro
 	server := l.servers[0]
 	database, _ := strconv.Atoi(server.Path) // It is a number, or empty for 0.
 	b := &redisBroker{subscription: sub, stream: sub.topic, held: map[string]bool{}, client: redis.NewClient(&redis.Options{
-		Addr: server.HostPort, DB: database, Username: l.username, Password: l.password, TLSConfig: l.tls,
+		Addr: server.HostPort, DB: database, Username: l.username, Password: l.password, Dialer: l.connect,
 		// gitfn does its own retries, and has no use for what newer servers push.
 		MaxRetries: -1, DialerRetries: 1, Protocol: 2, DisableIdentity: true,
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},

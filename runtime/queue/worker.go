@@ -191,6 +191,9 @@ func (w *worker) connect(ctx context.Context, spec v1.MessageQueueTriggerSpec, s
 	if err != nil {
 		return nil, fmt.Errorf("the Secret %s %w", spec.Broker.SecretRef.Name, err)
 	}
+	if w.dialer != nil {
+		login.dialer = w.dialer(w.handle.Key.Namespace)
+	}
 	return dial(ctx, spec.Broker, login, sub)
 }
 

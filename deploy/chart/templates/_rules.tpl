@@ -50,7 +50,6 @@ queue:
   cluster:
     - {{ $view }}
     - {apiGroups: [gitfn.dev], resources: [messagequeuetriggers/status], verbs: [patch]}
-    - {apiGroups: [""], resources: [secrets], verbs: [get]}
   own:
     - {{ printf $key "queue" }}
     - {{ $channels }}
@@ -67,6 +66,9 @@ poolmgr:
     - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
     - {apiGroups: [""], resources: [events], verbs: [list, create, patch]}
     - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+    {{- if .Values.networkPolicy.enabled }}
+    - {apiGroups: [networking.k8s.io], resources: [networkpolicies], resourceNames: [gitfn-pods], verbs: [create, patch]}
+    {{- end }}
     - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [gitfn-poolmgr], verbs: [get]}
   own:
     - {{ $channels }}

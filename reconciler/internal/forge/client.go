@@ -39,7 +39,7 @@ type Client struct {
 // NewClient returns the Client for a Repository that has a commitStatus. ofSource is how
 // its source is reached, and own is the data of commitStatus.secretRef, if that is set.
 func NewClient(spec *v1.RepositorySpec, ofSource source.Access, own map[string][]byte) (*Client, error) {
-	c := &Client{access: source.Access{Credentials: map[string][]byte{}, Proxy: ofSource.Proxy}}
+	c := &Client{access: source.Access{Credentials: map[string][]byte{}, Proxy: ofSource.Proxy, Dialer: ofSource.Dialer}}
 	var err error
 	if c.site, err = locate(spec); err != nil {
 		return nil, err

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"gitfn.dev/gitfn/internal/grants"
 )
 
 // Access is the way to a server. Its Secrets have Flux's keys.
@@ -19,6 +21,8 @@ type Access struct {
 	Credentials map[string][]byte
 	// Proxy is a Secret's data: address, username, password. If it is nil, the usual variables apply.
 	Proxy map[string][]byte
+	// Dialer says which addresses the server and the proxy may have.
+	Dialer grants.Dialer
 }
 
 // Value returns a Secret's value without what echo or an editor adds to it.
@@ -49,10 +53,10 @@ func (a Access) Transport() (*http.Transport, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &http.Transport{
+	return a.Dialer.Confine(&http.Transport{
 		Proxy:           func(req *http.Request) (*url.URL, error) { return proxyFor(req.URL) },
 		TLSClientConfig: config, IdleConnTimeout: 90 * time.Second, TLSHandshakeTimeout: patience,
-	}, nil
+	}), nil
 }
 
 // Quotable makes text from a server or a library safe to show: one short line,

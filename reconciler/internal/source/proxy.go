@@ -54,24 +54,28 @@ func (r *remote) dialTCP(ctx context.Context, server string) (net.Conn, error) {
 	case err != nil:
 		return nil, err
 	case via == nil:
-		return dialUntilDone(ctx, "tcp", server)
+		return dialUntilDone(ctx, r.Dialer, "tcp", server)
 	}
-	conn, err := tunnel(ctx, via, server)
+	host, _, _ := net.SplitHostPort(server) // It was joined from them.
+	if err := r.Dialer.CheckName(ctx, host); err != nil {
+		return nil, err
+	}
+	conn, err := r.tunnel(ctx, via, server)
 	if err != nil {
 		return nil, fmt.Errorf("the proxy %s: %w", via.Host, err)
 	}
 	return conn, nil
 }
 
-func tunnel(ctx context.Context, via *url.URL, server string) (net.Conn, error) {
+func (r *remote) tunnel(ctx context.Context, via *url.URL, server string) (net.Conn, error) {
 	if strings.HasPrefix(via.Scheme, "socks") {
-		socks, err := proxy.FromURL(via, dialFunc(func(network, address string) (net.Conn, error) { return dialUntilDone(ctx, network, address) }))
+		socks, err := proxy.FromURL(via, dialFunc(func(network, address string) (net.Conn, error) { return dialUntilDone(ctx, r.Dialer, network, address) }))
 		if err != nil {
 			return nil, err
 		}
 		return socks.Dial("tcp", server)
 	}
-	conn, err := dialUntilDone(ctx, "tcp", net.JoinHostPort(via.Hostname(), cmp.Or(via.Port(), via.Scheme)))
+	conn, err := dialUntilDone(ctx, r.Dialer, "tcp", net.JoinHostPort(via.Hostname(), cmp.Or(via.Port(), via.Scheme)))
 	if err != nil {
 		return nil, err
 	}

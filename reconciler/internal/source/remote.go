@@ -12,6 +12,8 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing/format/pktline"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
+
+	"gitfn.dev/gitfn/internal/grants"
 )
 
 const (
@@ -74,8 +76,8 @@ func (r *remote) dialDaemon(ctx context.Context) (*connection, error) {
 }
 
 // dialUntilDone returns a connection that is closed when ctx ends.
-func dialUntilDone(ctx context.Context, network, address string) (net.Conn, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, network, address)
+func dialUntilDone(ctx context.Context, dialer grants.Dialer, network, address string) (net.Conn, error) {
+	conn, err := dialer.DialContext(ctx, network, address)
 	if err == nil {
 		context.AfterFunc(ctx, func() { conn.Close() })
 	}

@@ -90,7 +90,7 @@ func New(config Config) *Source {
 	s := &Source{config: config, store: newStore(), turn: make(chan struct{}, 1), earlierTurn: make(chan struct{}, 1)}
 	s.address, s.badURL = parseAddress(config.URL)
 	if s.badURL == nil && !s.Local() {
-		s.SetAccess(Access{config.Credentials, config.Proxy})
+		s.SetAccess(Access{Credentials: config.Credentials, Proxy: config.Proxy})
 		s.store.use([]string{s.cachedObjects(), s.earlierObjects()})
 	}
 	return s

@@ -17,6 +17,8 @@ import (
 	"github.com/skeema/knownhosts"
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
+
+	"gitfn.dev/gitfn/internal/grants"
 )
 
 // login is who logs in where.
@@ -126,7 +128,7 @@ func (r *remote) authMethods(ctx context.Context, l login) ([]ssh.AuthMethod, er
 	// As ssh does, pass over an agent that has gone and a key that is locked.
 	var keys []ssh.Signer
 	if socket := os.Getenv("SSH_AUTH_SOCK"); socket != "" {
-		if conn, err := dialUntilDone(ctx, "unix", socket); err == nil {
+		if conn, err := dialUntilDone(ctx, grants.Dialer{}, "unix", socket); err == nil {
 			keys, _ = agent.NewClient(conn).Signers()
 		}
 	}
