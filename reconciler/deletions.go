@@ -47,6 +47,9 @@ type deletions struct {
 	saved    time.Time
 }
 
+// lastPolicies holds the policies that Repositories had when they were deleted.
+type lastPolicies map[types.NamespacedName]v1.DeletionPolicy
+
 // watchDeletions returns deletions that note each from now on, and act once they are run.
 func (r *reconciler) watchDeletions(ctx context.Context) (*deletions, error) {
 	clients, err := typed.New(r.REST)
@@ -97,7 +100,7 @@ func (d *deletions) pass(ctx context.Context) error {
 	if err := d.Cluster.Cache.List(ctx, &channels); err != nil {
 		return err
 	}
-	missed := sync.OnceValues(func() (map[types.NamespacedName]v1.DeletionPolicy, error) { return d.replay(ctx) })
+	missed := sync.OnceValues(func() (lastPolicies, error) { return d.replay(ctx) })
 	var failure error
 	for i := range channels.Items {
 		channel := &channels.Items[i]
@@ -112,7 +115,7 @@ func (d *deletions) pass(ctx context.Context) error {
 }
 
 // settle deletes or orphans a Channel, if its Repository has gone.
-func (d *deletions) settle(ctx context.Context, name client.ObjectKey, missed func() (map[types.NamespacedName]v1.DeletionPolicy, error)) error {
+func (d *deletions) settle(ctx context.Context, name client.ObjectKey, missed func() (lastPolicies, error)) error {
 	channel := &v1.Channel{}
 	if err := d.Cluster.Get(ctx, name, channel); err != nil || channel.Spec.Repository.Deleted {
 		return client.IgnoreNotFound(err)
@@ -124,7 +127,7 @@ func (d *deletions) settle(ctx context.Context, name client.ObjectKey, missed fu
 	policy := v1.Delete
 	var err error
 	if channel.Spec.Preview == nil {
-		if policy, err = d.lastPolicy(key, channel, missed); err != nil {
+		if policy, err = d.lastPolicy(channel, missed); err != nil {
 			return err
 		}
 	}
@@ -146,7 +149,8 @@ func (d *deletions) settle(ctx context.Context, name client.ObjectKey, missed fu
 
 // lastPolicy returns the policy that a Repository had when it was deleted. If nobody
 // knows that any more, it returns Orphan, as only that can be undone.
-func (d *deletions) lastPolicy(key types.NamespacedName, channel *v1.Channel, missed func() (map[types.NamespacedName]v1.DeletionPolicy, error)) (v1.DeletionPolicy, error) {
+func (d *deletions) lastPolicy(channel *v1.Channel, missed func() (lastPolicies, error)) (v1.DeletionPolicy, error) {
+	key := ownerOf(channel)
 	if policy, ok := d.policies.Load(key); ok {
 		return policy.(v1.DeletionPolicy), nil
 	}
@@ -178,7 +182,7 @@ func orphan(spec *v1.ChannelSpec) {
 
 // replay returns the policies of the Repositories that were deleted since the saved position.
 // It returns none if the API server no longer has those events.
-func (d *deletions) replay(ctx context.Context) (map[types.NamespacedName]v1.DeletionPolicy, error) {
+func (d *deletions) replay(ctx context.Context) (lastPolicies, error) {
 	var lease coordinationv1.Lease
 	if err := d.Cluster.Get(ctx, d.Cluster.Key(positionLease), &lease); err != nil {
 		return nil, client.IgnoreNotFound(err)
@@ -192,7 +196,7 @@ func (d *deletions) replay(ctx context.Context) (map[types.NamespacedName]v1.Del
 		return nil, fmt.Errorf("watch the Repositories: %w", err)
 	}
 	defer events.Stop()
-	policies := map[types.NamespacedName]v1.DeletionPolicy{}
+	policies := lastPolicies{}
 	for event := range events.ResultChan() {
 		if repository, ok := event.Object.(*v1.Repository); ok && event.Type == watch.Deleted {
 			policies[client.ObjectKeyFromObject(repository)] = repository.Spec.DeletionPolicy

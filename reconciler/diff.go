@@ -11,13 +11,10 @@ import (
 	"os"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gitfn.dev/gitfn/internal/api"
-	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/reconciler/internal/compare"
@@ -131,7 +128,11 @@ func (f *follower) diff(ctx context.Context, channel *v1.Channel, tree fs.FS, di
 		return diff, nil
 	}
 	diff.Held = plan.Hold(d.servingFunctions(state), len(loaded.Functions), func() []string { return commit.Messages })
-	diff.Warnings = slices.Concat(diff.Warnings, d.remarks(ctx), d.missingSecrets(ctx))
+	missing, err := d.missingInputs(ctx)
+	if err != nil {
+		return diff, err
+	}
+	diff.Warnings = slices.Concat(diff.Warnings, d.remarks(ctx), missing)
 	diff.Objects = compare.Objects(p.Before, p.Content, func(data v1.Checksum) map[string][]byte { return d.configMapData(ctx, data) })
 	diff.Routes = compare.Routes(p.Before, p.Content)
 	planned := map[string]*v1.FunctionVersionSpec{}
@@ -148,20 +149,22 @@ func (f *follower) diff(ctx context.Context, channel *v1.Channel, tree fs.FS, di
 	return diff, nil
 }
 
-// missingSecrets foresees what would leave a commit Pending.
-func (d *deployment) missingSecrets(ctx context.Context) []v1.Problem {
+// missingInputs foresees the Secrets, ConfigMaps and keys whose lack would leave a commit Pending.
+func (d *deployment) missingInputs(ctx context.Context) ([]v1.Problem, error) {
 	var missing findings
+	keys := keyCache{}
 	for _, job := range d.plan.Jobs {
 		spec := &job.Version.Spec
-		names, _ := spec.Names()
-		for _, name := range names {
-			if spec.Decrypted[name] == "" && apierrors.IsNotFound(d.Cluster.Cache.Get(ctx, client.ObjectKey{Namespace: spec.Namespace, Name: name}, kube.SecretMetadata())) {
-				missing.add(&v1.Function{ObjectMeta: metav1.ObjectMeta{Namespace: spec.Namespace, Name: spec.Function}},
-					"uses the Secret "+name+", which does not exist; unless it is optional, the commit will wait for it")
+		for _, need := range plan.VersionNeeds(spec) {
+			lack, err := keys.lack(ctx, d.Cluster, need)
+			if err != nil {
+				return nil, err
+			} else if lack != "" {
+				missing.add(&v1.Function{ObjectMeta: metav1.ObjectMeta{Namespace: spec.Namespace, Name: spec.Function}}, lack+", or the commit will wait")
 			}
 		}
 	}
-	return d.problemsOf(missing, " ", false)
+	return slices.Compact(d.problemsOf(missing, " ", false)), nil
 }
 
 // configMapData reads the values of a ConfigMap of the commit, or of the live one. It returns nil if it cannot.

@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -20,7 +18,6 @@ import (
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/reconciler/internal/plan"
 	"gitfn.dev/gitfn/reconciler/internal/sops"
-	"gitfn.dev/gitfn/specs"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -30,6 +27,7 @@ const (
 	// These bound the steps of the check, so that the command's minute is enough.
 	storagePatience = 2 * time.Second
 	repairPatience  = 30 * time.Second
+	fetchPatience   = 10 * time.Second
 	trialPatience   = 10 * time.Second
 )
 
@@ -76,10 +74,11 @@ func (f *follower) findKept(ctx context.Context, channel *v1.Channel, name strin
 		follower: f, channel: f.View.State().Channel(channel.Name),
 		index: indexOf(channel.Spec.Replaced, name), serving: &release.Content{},
 	}
-	err := f.Cluster.Get(ctx, f.Cluster.Key(name), &k.object)
-	if client.IgnoreNotFound(err) != nil {
+	err := client.IgnoreNotFound(f.Cluster.Get(ctx, f.Cluster.Key(name), &k.object))
+	if err != nil {
 		return nil, nil, fmt.Errorf("read the release: %w", err)
-	} else if err != nil || k.index < 0 || k.channel == nil {
+	}
+	if k.object.Name == "" || k.index < 0 || k.channel == nil {
 		return nil, problemf("the Repository keeps no release %.100q; `gitfn history` lists those that it has", name), nil
 	}
 	k.warm = time.Now().Before(channel.Spec.Replaced[k.index].Until.Time)
@@ -109,7 +108,7 @@ func (k *keptRelease) checkSignature(ctx context.Context) ([]v1.Problem, error) 
 	}
 	revision, signed := k.object.Spec.Revision, k.object.Spec.SignedCommit
 	if signed == nil { // It was recorded before signatures were asked for, or kept.
-		fetching, cancel := context.WithTimeout(ctx, trialPatience)
+		fetching, cancel := context.WithTimeout(ctx, fetchPatience)
 		defer cancel()
 		_, commit, err := k.lookUp(fetching, revision)
 		if err == nil && commit.Revision == revision {
@@ -158,38 +157,15 @@ func (k *keptRelease) checkInputs(ctx context.Context) ([]v1.Problem, error) {
 	for _, version := range versions {
 		needs = append(needs, plan.VersionNeeds(&version.Spec)...)
 	}
-	read := map[specs.ObjectID][]string{}
+	keys := keyCache{}
 	for _, need := range needs {
-		keys, known := read[need.ObjectID]
-		if !known {
-			var err error
-			if keys, err = k.keysOf(ctx, need.ObjectID); err != nil {
-				return nil, err
-			}
-			read[need.ObjectID] = keys
-		}
-		if lack := need.Lack(keys); lack != "" {
-			problems = append(problems, v1.Problem{Message: lack})
+		if lack, err := keys.lack(ctx, k.Cluster, need); err != nil {
+			return nil, err
+		} else if lack != "" {
+			problems = append(problems, v1.Problem{Message: need.By + " " + lack})
 		}
 	}
 	return bounded(slices.Compact(problems), maxProblems), nil
-}
-
-// keysOf returns the keys of a Secret or a ConfigMap. They are nil only if it does not exist.
-func (r *reconciler) keysOf(ctx context.Context, id specs.ObjectID) ([]string, error) {
-	var secret corev1.Secret
-	var configMap corev1.ConfigMap
-	object := client.Object(&secret)
-	if id.Kind == "ConfigMap" {
-		object = &configMap
-	}
-	if err := r.Cluster.Get(ctx, client.ObjectKey{Namespace: id.Namespace, Name: id.Name}, object); apierrors.IsNotFound(err) {
-		return nil, nil
-	} else if err != nil {
-		return nil, fmt.Errorf("read %s %s: %w", id.Kind, id.Name, err)
-	}
-	keys := slices.AppendSeq([]string{}, maps.Keys(secret.Data))
-	return slices.AppendSeq(slices.AppendSeq(keys, maps.Keys(configMap.Data)), maps.Keys(configMap.BinaryData)), nil
 }
 
 // checkCode sees to it that storage has the code, and says so if it cannot.

@@ -19,16 +19,16 @@ type Need struct {
 	By string
 }
 
-// Lack says what is missing, given the object's keys, which are nil if it does not exist. It returns "" if nothing is.
+// Lack says what is missing, in words that follow By, or returns "". keys are the object's, and nil if it does not exist.
 func (n Need) Lack(keys []string) string {
 	fix := "create it"
 	if n.Kind == "Secret" {
 		fix = fmt.Sprintf("run `gitfn secret set %s %s`", n.Name, cmp.Or(n.Key, "KEY"))
 	}
 	if keys == nil {
-		return fmt.Sprintf("%s needs the %s %s/%s, which does not exist; %s", n.By, n.Kind, n.Namespace, n.Name, fix)
+		return fmt.Sprintf("needs the %s %s/%s, which does not exist; %s", n.Kind, n.Namespace, n.Name, fix)
 	} else if n.Key != "" && !slices.Contains(keys, n.Key) {
-		return fmt.Sprintf("%s needs the key %s, which the %s %s/%s does not have; %s", n.By, n.Key, n.Kind, n.Namespace, n.Name, fix)
+		return fmt.Sprintf("needs the key %s, which the %s %s/%s does not have; %s", n.Key, n.Kind, n.Namespace, n.Name, fix)
 	}
 	return ""
 }
