@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
@@ -43,8 +44,9 @@ var errNoBroker = wire.Errorf(http.StatusNotImplemented,
 type ownBroker struct {
 	dir      string
 	external NATS
-	// maxBytes is how much of its topics each stream keeps.
+	// Each stream of topics keeps so much, for so long, of what no live trigger needs.
 	maxBytes int64
+	maxAge   time.Duration
 	log      *slog.Logger
 	// state is nil until the view has spoken.
 	state atomic.Pointer[live.State]

@@ -99,7 +99,7 @@ func New(cfg Config) Part {
 			Name: "gitfn_queue_backlog", Help: "Messages in the broker that the trigger is not done with. Every replica gives the same number.",
 		}, labels),
 	}
-	q.own = &ownBroker{dir: cfg.Dir, external: cfg.NATS, maxBytes: retentionBytes, log: q.log}
+	q.own = &ownBroker{dir: cfg.Dir, external: cfg.NATS, maxBytes: retentionBytes, maxAge: retentionTime, log: q.log}
 	q.loop = &trigger.Loop{Router: cfg.Router, Fail: func(ctx context.Context, f protocol.Failure) error { return q.fail(ctx, f, true) }}
 	q.frame.Cluster, q.frame.NewWorker = cfg.Cluster, q.newWorker
 	q.frame.Triggers = func(group *live.Group) []*v1.MessageQueueTrigger { return group.QueueTriggers }

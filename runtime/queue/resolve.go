@@ -78,6 +78,11 @@ func (r *resolver) resolve(state *live.State, work protocol.Work) destination {
 	defer r.mu.Unlock()
 	if state != r.state {
 		r.state, r.known = state, map[triggerName]destination{}
+		if isPresent(state, r.owner) {
+			r.missingSince = time.Time{}
+		} else if r.missingSince.IsZero() {
+			r.missingSince = time.Now()
+		}
 	}
 	name := triggerName{work.Kind, work.Trigger}
 	d, ok := r.known[name]
@@ -85,29 +90,24 @@ func (r *resolver) resolve(state *live.State, work protocol.Work) destination {
 		d = findDestination(state, r.owner, name)
 		r.known[name] = d
 	}
-	switch {
-	case r.isPresent():
-		r.missingSince = time.Time{}
-	case r.missingSince.IsZero():
-		r.missingSince = time.Now()
-	case d.concurrency == 0 && time.Since(r.missingSince) > goneAfter:
+	if d.concurrency == 0 && !r.missingSince.IsZero() && time.Since(r.missingSince) > goneAfter {
 		d.gone = fmt.Errorf("the function %s is no longer live", r.owner.Function)
 	}
 	return d
 }
 
 // isPresent reports whether the function is live, or may be about to be.
-func (r *resolver) isPresent() bool {
-	if function, _ := r.state.Function(r.owner.Key()); function != nil {
+func isPresent(state *live.State, owner protocol.Owner) bool {
+	if function, _ := state.Function(owner.Key()); function != nil {
 		return true
 	}
-	channels, name := r.state.Homes(r.owner.Key())
+	channels, name := state.Homes(owner.Key())
 	for _, channel := range channels {
 		if channel.Candidate != nil && channel.Candidate.Functions[name] != nil {
 			return true
 		}
 	}
-	return r.state.Incomplete()
+	return state.Incomplete()
 }
 
 // findDestination follows the work's trigger while that is live, since a commit
@@ -147,13 +147,13 @@ func homeOf(state *live.State, owner protocol.Owner) *live.Group {
 		}
 		return nil
 	}
-	for _, channel := range state.Channels {
-		if owner.Repository != "" && channel.Repository.String() == owner.Repository {
-			return channel.Live
-		}
-	}
 	if owner.Repository == "" {
 		return state.Loose
+	}
+	for _, channel := range state.Channels {
+		if channel.Repository.String() == owner.Repository {
+			return channel.Live
+		}
 	}
 	return nil
 }

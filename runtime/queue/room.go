@@ -104,10 +104,10 @@ func dropOldest(ctx context.Context, stream jetstream.Stream, bytes int64, befor
 	return freed, stream.Purge(ctx, jetstream.WithPurgeSequence(next))
 }
 
-// dropExpired deletes the messages that are older than retentionTime, up to the first that is awaited.
+// dropExpired deletes the messages that are too old, up to the first that is awaited.
 func (o *ownBroker) dropExpired(ctx context.Context, stream jetstream.Stream, t topics) error {
 	state := stream.CachedInfo().State
-	if state.Msgs == 0 || time.Since(state.FirstTime) < retentionTime {
+	if state.Msgs == 0 || time.Since(state.FirstTime) < o.maxAge {
 		return nil
 	}
 	first, err := o.firstAwaited(ctx, stream, t)
@@ -117,7 +117,7 @@ func (o *ownBroker) dropExpired(ctx context.Context, stream jetstream.Stream, t 
 	expired := sort.Search(int(min(first.sequence, state.LastSeq+1))-int(state.FirstSeq), func(i int) bool {
 		msg, failed := stream.GetMsg(ctx, state.FirstSeq+uint64(i), jetstream.WithGetMsgSubject(">"))
 		err = cmp.Or(err, failed)
-		return failed != nil || time.Since(msg.Time) < retentionTime
+		return failed != nil || time.Since(msg.Time) < o.maxAge
 	})
 	if err != nil || expired <= 0 {
 		return err

@@ -58,7 +58,7 @@ func (o *ownBroker) sweepTopics(ctx context.Context, link *link) (err error) {
 		case t.stream != info.Config.Name: // It holds no topics of gitfn's.
 		case t.preview != "" && state.Previews[t.preview] == nil && min(time.Since(info.Created), time.Since(info.State.LastTime)) > time.Minute:
 			err = errors.Join(err, link.js.DeleteStream(ctx, t.stream))
-		case info.State.Msgs > 0 && time.Since(info.State.FirstTime) > retentionTime:
+		case info.State.Msgs > 0 && time.Since(info.State.FirstTime) > o.maxAge:
 			stream, failed := link.js.Stream(ctx, t.stream)
 			if failed == nil {
 				failed = o.dropExpired(ctx, stream, t)

@@ -150,12 +150,17 @@ func (w *world) push(spec v1.MessageQueueTriggerSpec, previews ...string) {
 	group := func(channel string) *live.Group {
 		return &live.Group{Channel: channel, QueueTriggers: []*v1.MessageQueueTrigger{object(spec)}}
 	}
+	state := &live.State{Channels: map[string]*live.Channel{"main": {Live: group("main")}}, Previews: map[string]*live.Channel{}, Loose: &live.Group{}}
+	for _, name := range previews {
+		state.Previews[name] = &live.Channel{Live: group(name), Preview: &v1.ChannelPreview{Triggers: true}}
+	}
+	w.show(state)
+}
+
+func (w *world) show(state *live.State) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.state = &live.State{Channels: map[string]*live.Channel{"main": {Live: group("main")}}, Previews: map[string]*live.Channel{}, Loose: &live.Group{}}
-	for _, name := range previews {
-		w.state.Previews[name] = &live.Channel{Live: group(name), Preview: &v1.ChannelPreview{Triggers: true}}
-	}
+	w.state = state
 	close(w.changed)
 	w.changed = make(chan struct{})
 }

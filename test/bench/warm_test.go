@@ -188,9 +188,10 @@ var wrkResult = regexp.MustCompile(`(?s)99% +(\S+)\s+(\d+) requests.*Requests/se
 
 func load(b *testing.B, url string, connections int) slice { return loadFor(b, url, connections, 1) }
 
-func loadFor(b *testing.B, url string, connections, seconds int) (s slice) {
+func loadFor(b *testing.B, url string, connections, seconds int, flags ...string) (s slice) {
 	address, host := harness.Resolve(url)
 	wrk := exec.Command(need.Tool(b, "wrk"), "--latency", "-t1", fmt.Sprint("-d", seconds), fmt.Sprint("-c", connections), "-H", "Host: "+host, address)
+	wrk.Args = append(wrk.Args, flags...)
 	output := harness.Run(b, wrk).Want(b, 0)
 	found := wrkResult.FindStringSubmatch(output)
 	if found == nil || strings.Contains(output, "Non-2xx") || strings.Contains(output, "Socket errors") {

@@ -137,6 +137,7 @@ func (l *Loop) request(ctx context.Context, plan Plan, attempt int) (*http.Reque
 	if err != nil {
 		return nil, fmt.Errorf("%q is not a URL's path; escape its special characters, such as %% as %%25", call.Path)
 	}
+	req.Header = make(http.Header, len(call.Header)+6)
 	if call.Host != "" {
 		// A caller's request goes as it was sent. net/http would escape the path anew, and name itself.
 		req.Host, req.URL.Opaque = call.Host, function+call.Path
@@ -145,8 +146,10 @@ func (l *Loop) request(ctx context.Context, plan Plan, attempt int) (*http.Reque
 	maps.Copy(req.Header, call.Header)
 	req.Header.Set(protocol.RequestIDHeader, plan.Work.ID)
 	req.Header.Set(protocol.AttemptHeader, strconv.Itoa(attempt))
-	reference, _ := json.Marshal(plan.Ref) // Strings and numbers always encode.
-	req.Header.Set(protocol.ReferenceHeader, string(reference))
+	if plan.Ref.Pinned() || len(plan.Ref.Weights) > 0 { // The path says all of any other.
+		reference, _ := json.Marshal(plan.Ref) // Strings and numbers always encode.
+		req.Header.Set(protocol.ReferenceHeader, string(reference))
+	}
 	if plan.Channel != "" {
 		req.Header.Set(protocol.ChannelHeader, plan.Channel)
 		req.Header.Set(protocol.SequenceHeader, strconv.FormatInt(plan.Sequence, 10))
