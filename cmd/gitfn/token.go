@@ -16,7 +16,7 @@ func tokenCommand() *cobra.Command {
 		Short: "Print the admin token, or the token of one Repository",
 		Long: `Print the admin token, which is good for everything.
 
-With --repo, print a token that is good only for wait, status, logs, history and diff, and to view the
+With --repo, print a token that is good only for wait, status, logs, history and diff, and to view calls, failed work and the
 dashboard, for that Repository alone. It stays the same until it is revoked or the Repository is deleted.
 
 With --metrics, print the token that is good only for /metrics.`,

@@ -63,7 +63,7 @@ var bugs = []struct {
 	},
 	{
 		"a timer retries without being asked to", history.Triggers, "ticks fail",
-		"runtime/timer/run.go", "done < t.Spec.Retries", "(ON && done == 0 || done < t.Spec.Retries)",
+		"runtime/timer/run.go", "= int(t.Spec.Retries)", "= max(int(t.Spec.Retries), map[bool]int{true: 1}[ON])",
 	},
 	{
 		"a message is acknowledged before its call", history.Triggers, "kill -9 in a message",
