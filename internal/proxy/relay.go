@@ -1,10 +1,12 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"maps"
+	"math"
 	"net/http"
 	"time"
 )
@@ -40,8 +42,7 @@ func (c *Call) Relay(free func()) error {
 	return err
 }
 
-// directBytes is how much of an answer is written by the handler's own goroutine.
-// A connection's buffers usually take that much without waiting for the caller.
+// directBytes is how much of an answer a connection's buffers usually take without a wait for the caller.
 const directBytes = 64 << 10
 
 func (c *Call) relayBody(free func()) error {
@@ -72,27 +73,52 @@ func (c *Call) relayBody(free func()) error {
 			return c.explain(readErr)
 		}
 	}
-	return c.spoolBody(free)
+	return c.relayLargeBody(free)
 }
 
-// spoolBody reads the rest of the answer as fast as the instance writes it, while there is room.
-func (c *Call) spoolBody(free func()) error {
+// relayLargeBody passes on the rest of an answer. Once a write has to wait for the caller,
+// another goroutine takes over the reading, so that the instance need not wait too.
+func (c *Call) relayLargeBody(free func()) error {
 	limitUnsent(c.r)
-	c.conn.beforeRead = nil
-	caller := c.toCaller()
-	backlog := newBacklog(c.Spool, caller)
-	// A write that fails also ends the request's context, and so the read here.
-	_, err := io.CopyBuffer(backlog, c.response.Body, c.buffer[:])
-	c.release(err == nil)
-	free()
-	caller.timeout.Store(int64(max(c.timeout, detachedTimeout)))
-	caller.renew()
-	sendErr := backlog.finish()
-	c.relayed += backlog.sent
-	if sendErr == nil && err != nil {
-		return c.explain(err)
+	caller, body := c.toCaller(), c.response.Body
+	c.flush()
+	c.conn.beforeRead = nil // Whoever reads must not wait for the caller.
+	detach := func(complete bool) {
+		c.release(complete)
+		free()
+		caller.timeout.Store(int64(max(c.timeout, detachedTimeout)))
+		caller.renew()
 	}
-	return sendErr
+	backlog := newBacklog(c.Spool)
+	takeOver := time.AfterFunc(math.MaxInt64, func() { backlog.fill(body, detach) })
+	defer takeOver.Stop()
+	for {
+		n, readErr := body.Read(c.buffer[:])
+		if readErr == nil {
+			takeOver.Reset(spillAfter)
+		} else {
+			detach(readErr == io.EOF)
+		}
+		_, err := caller.Write(c.buffer[:n])
+		if err == nil && readErr == nil {
+			err = caller.flush()
+		}
+		c.relayed += int64(n)
+		if !takeOver.Stop() && readErr == nil {
+			if err == nil {
+				err = backlog.sendTo(caller)
+			}
+			// A write that fails also ends the request's context, and so the reading.
+			readErr = cmp.Or(backlog.close(), io.EOF)
+			c.relayed += backlog.sent
+		}
+		switch {
+		case err != nil || readErr == io.EOF:
+			return err
+		case readErr != nil:
+			return c.explain(readErr)
+		}
+	}
 }
 
 func (c *Call) toCaller() *callerWriter {

@@ -12,8 +12,8 @@ import (
 const (
 	// memoryBytes is how much of an answer waits in memory for its caller.
 	memoryBytes = 128 << 10
-	// spillAfter is how long the instance waits for room there, before the disk is used.
-	spillAfter = 50 * time.Millisecond
+	// spillAfter is how long an instance waits for a caller, before its answer is taken from it.
+	spillAfter = 25 * time.Millisecond
 	// On disk, an answer can have 64 MiB waiting, and all answers together 512 MiB.
 	fileBytes      = 4 << 20
 	filesPerAnswer = 16
@@ -62,16 +62,17 @@ func (s *Spool) close(file *spoolFile) {
 }
 
 // backlog is the part of one answer that the instance has written and the caller has yet to get.
-// The handler's goroutine adds to it, and a goroutine of its own sends it.
+// One goroutine fills it, and the handler's sends it and then closes it.
 type backlog struct {
-	spool  *Spool
-	caller *callerWriter
+	spool *Spool
 	// added and taken wake the other goroutine.
 	added, taken chan struct{}
-	// done is closed once all is sent, or err is set. sent can be read from then on.
-	done chan struct{}
-	sent int64
-	err  error
+	// abandoned is closed once nothing more is sent.
+	abandoned chan struct{}
+	sent      int64
+	// filled is closed once nothing more is added, and readErr is set.
+	filled  chan struct{}
+	readErr error
 
 	mu sync.Mutex
 	// files has the oldest bytes first, and memory has the newest.
@@ -80,16 +81,22 @@ type backlog struct {
 	ended  bool
 }
 
-func newBacklog(spool *Spool, caller *callerWriter) *backlog {
-	b := &backlog{
-		spool: spool, caller: caller,
-		added: make(chan struct{}, 1), taken: make(chan struct{}, 1), done: make(chan struct{}),
+func newBacklog(spool *Spool) *backlog {
+	return &backlog{
+		spool: spool, added: make(chan struct{}, 1), taken: make(chan struct{}, 1),
+		abandoned: make(chan struct{}), filled: make(chan struct{}),
 	}
-	go func() {
-		defer close(b.done)
-		b.err = b.send()
-	}()
-	return b
+}
+
+// fill reads a body as fast as there is room, and calls done when it will read no more.
+func (b *backlog) fill(body io.Reader, done func(complete bool)) {
+	defer close(b.filled)
+	_, b.readErr = io.Copy(b, body)
+	done(b.readErr == nil)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.ended = true
+	wake(b.added)
 }
 
 func wake(waiter chan struct{}) {
@@ -110,8 +117,8 @@ func (b *backlog) Write(p []byte) (int, error) {
 		case <-b.taken:
 		case <-spill:
 			waited = true
-		case <-b.done:
-			return 0, b.err
+		case <-b.abandoned:
+			return 0, ErrLeft
 		}
 	}
 	wake(b.added)
@@ -166,21 +173,22 @@ func (b *backlog) take(spare []byte) (file *spoolFile, memory []byte, ended bool
 	return nil, memory, b.ended
 }
 
-func (b *backlog) send() (err error) {
+// sendTo returns once the caller has been sent all, or never will be.
+func (b *backlog) sendTo(caller *callerWriter) (err error) {
 	var memory []byte
 	for ended := false; !ended && err == nil; {
 		var file *spoolFile
 		switch file, memory, ended = b.take(memory); {
 		case file != nil:
-			_, err = io.Copy(b.caller, io.NewSectionReader(file, 0, file.size))
+			_, err = io.Copy(caller, io.NewSectionReader(file, 0, file.size))
 			b.sent += file.size
 			b.spool.close(file)
 		case len(memory) > 0:
-			_, err = b.caller.Write(memory)
+			_, err = caller.Write(memory)
 			b.sent += int64(len(memory))
 		case !ended:
 			// Flushing before each wait delays no event of a stream.
-			if err = b.caller.flush(); err == nil {
+			if err = caller.flush(); err == nil {
 				<-b.added
 			}
 		}
@@ -188,15 +196,12 @@ func (b *backlog) send() (err error) {
 	return err
 }
 
-// finish returns once the caller has been sent all, or never will be.
-func (b *backlog) finish() error {
-	b.mu.Lock()
-	b.ended = true
-	b.mu.Unlock()
-	wake(b.added)
-	<-b.done
+// close waits for fill, and returns why that did not reach the body's end, or nil.
+func (b *backlog) close() error {
+	close(b.abandoned)
+	<-b.filled
 	for _, file := range b.files {
 		b.spool.close(file)
 	}
-	return b.err
+	return b.readErr
 }
