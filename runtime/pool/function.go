@@ -36,6 +36,7 @@ func (m *manager) reconcile(f *function, now time.Time) {
 		return // A late timer has touched what was forgotten.
 	}
 	for _, v := range f.versions {
+		delete(m.queued, v) // What it still needs is asked for again below.
 		v.place(m.state, now)
 		m.countDemand(v, now)
 	}
@@ -110,7 +111,7 @@ func (m *manager) shareRoom(f *function, missing map[*version]int, now time.Time
 	short.count = max(0, -free)
 	launch := func(v *version, count int) (left int) {
 		for missing[v] -= count; count > 0 && free > 0; count, free = count-1, free-1 {
-			m.launch(v, now)
+			m.enqueue(v, now)
 		}
 		return count
 	}

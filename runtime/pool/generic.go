@@ -110,20 +110,23 @@ func (m *manager) tendPools(now time.Time) {
 	for _, p := range m.pools {
 		startUpTo(p, len(p.claims), limit)
 	}
+	room := m.roomForGenerics()
 	for template, p := range m.pools {
 		target, changes := p.Target(now)
 		again = policy.Earliest(again, changes)
-		for len(p.waiting) > target {
+		for ; len(p.waiting) > target || len(p.waiting) > 0 && room < 0; room++ {
 			close(p.waiting[0].fate)
 			p.waiting = p.waiting[1:]
 		}
-		if len(p.waiting) < target {
+		if len(p.waiting) < target && room > 0 {
 			if due := later(p.refillAt, p.backoff.Next(false)); now.Before(due) {
 				again = policy.Earliest(again, due)
 			} else if m.remote != nil && !p.failing {
 				startUpTo(p, target-len(p.waiting)+len(p.claims), limit)
 			} else {
+				before := p.starting
 				startUpTo(p, 1, limit) // One at a time leaves a processor to the traffic.
+				room -= p.starting - before
 			}
 		}
 		if p.MaxSize+p.starting+len(p.claims) == 0 {

@@ -37,6 +37,8 @@ type Config struct {
 	View    live.Follower
 	Cluster *kube.Cluster
 	Backend backend.Instances
+	// MaxInstances bounds all instances together, the generic ones too. 0 means no bound.
+	MaxInstances int
 	// Storage must answer until Run has returned, or the last lines of the logs are lost.
 	Storage protocol.Storage
 	// Endpoint is where to serve protocol.Pool.
@@ -68,6 +70,8 @@ type manager struct {
 	// trials has, for each trialQueue, a channel with a slot for each preparation that can load at once.
 	trials        sync.Map
 	coldDurations prometheus.Histogram
+	// capacity is Config's MaxInstances.
+	capacity int
 
 	mu     sync.Mutex
 	closed bool
@@ -77,6 +81,8 @@ type manager struct {
 	functions map[types.NamespacedName]*function
 	touched   map[*function]struct{}
 	versions  map[string]*version
+	// queued counts the instances that each version would get, if the machine had room.
+	queued map[*version]int
 	// finding holds the names of the versions that are being looked up for a router.
 	finding    map[string]bool
 	instances  map[string]*instance
@@ -150,6 +156,8 @@ func newManager(config Config, cluster cluster) *manager {
 		functions:     map[types.NamespacedName]*function{},
 		touched:       map[*function]struct{}{},
 		versions:      map[string]*version{},
+		capacity:      config.MaxInstances,
+		queued:        map[*version]int{},
 		finding:       map[string]bool{},
 		instances:     map[string]*instance{},
 		pools:         map[backend.Template]*genericPool{},
@@ -177,12 +185,21 @@ func (m *manager) update(change func(now time.Time)) {
 	}
 	now := time.Now()
 	change(now)
+	m.reconcileTouched(now)
+	m.serveQueue(now)
+	m.reconcileTouched(now) // The routers must hear of what was evicted.
+	m.tendPools(now)
+}
+
+func (m *manager) reconcileTouched(now time.Time) {
+	if len(m.touched) == 0 {
+		return
+	}
 	for f := range m.touched {
 		m.reconcile(f, now)
 	}
 	// A new map, because one that was once large stays slow to walk.
 	m.touched = map[*function]struct{}{}
-	m.tendPools(now)
 }
 
 // touch has the current update look at a version's function.

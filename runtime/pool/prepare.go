@@ -82,6 +82,10 @@ func (m *manager) prepare(r *http.Request, request protocol.Preparation) (protoc
 	if object.Spec.Preview != nil {
 		limits.MinInstances = 0
 	}
+	if m.capacity > 0 && limits.MinInstances > m.capacity {
+		return protocol.Prepared{}, wire.Reject("minInstances is %d, and this machine runs at most %d instances; lower it, or raise `gitfn up --max-instances`",
+			limits.MinInstances, m.capacity)
+	}
 	ctx := r.Context()
 	p := &preparation{limits: limits, changed: kube.NewSignal()}
 	m.update(func(now time.Time) { m.size(p, request, now) })

@@ -32,6 +32,8 @@ type world struct {
 	storage protocol.Storage
 	view    fakeView
 	metrics *prometheus.Registry
+	// capacity is the machine's bound on instances, or 0.
+	capacity int
 	// terminal holds what poolmgr logs at Info and above.
 	terminal syncBuffer
 
@@ -51,9 +53,13 @@ func newWorld(t *testing.T) *world {
 	}
 }
 
-func inWorld(t *testing.T, test func(w *world)) {
+func inWorld(t *testing.T, test func(w *world)) { inWorldOf(t, 0, test) }
+
+// inWorldOf is inWorld on a machine that has room for that many instances.
+func inWorldOf(t *testing.T, capacity int, test func(w *world)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t)
+		w.capacity = capacity
 		w.start()
 		test(w)
 		w.stop()
@@ -88,7 +94,7 @@ func startStorage(t testing.TB) protocol.Storage {
 func (w *world) start() {
 	endpoint, client := wire.InMemory()
 	config := Config{
-		View: w.view, Backend: w.backend, Storage: w.storage, Endpoint: endpoint,
+		View: w.view, Backend: w.backend, Storage: w.storage, Endpoint: endpoint, MaxInstances: w.capacity,
 		Metrics: w.metrics, Log: slog.New(slog.NewTextHandler(&w.terminal, nil)),
 	}
 	if w.remote != nil {

@@ -122,6 +122,17 @@ func LeastUseful(a, b Instance) int {
 	return a.LastUsed.Compare(b.LastUsed)
 }
 
+// FirstToEvict is LeastUseful, with the idle instances before all others.
+func FirstToEvict(a, b Instance) int {
+	switch {
+	case b.InUse && !a.InUse:
+		return -1
+	case a.InUse && !b.InUse:
+		return 1
+	}
+	return LeastUseful(a, b)
+}
+
 // WarmAhead returns how many instances a version with the given limits should
 // have ready when it takes over from v.
 func (v Version) WarmAhead(limits v1.Limits, now time.Time) int {
