@@ -9,11 +9,12 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"os/exec"
 	"os/signal"
 	"slices"
 	"strings"
 	"syscall"
+
+	"gitfn.dev/gitfn/runtime/process"
 )
 
 // commands holds the subcommands. ctx ends at SIGTERM, and args is what follows the subcommand's name.
@@ -37,12 +38,8 @@ func main() {
 
 // exitStatus passes on a child's status as a shell would, so that the pod shows it.
 func exitStatus(err error) int {
-	exit, ok := errors.AsType[*exec.ExitError](err)
-	if !ok {
-		return 1
+	if exit, ok := errors.AsType[*process.ExitError](err); ok {
+		return exit.Code()
 	}
-	if status := exit.Sys().(syscall.WaitStatus); status.Signaled() {
-		return 128 + int(status.Signal())
-	}
-	return exit.ExitCode()
+	return 1
 }

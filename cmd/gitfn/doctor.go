@@ -102,6 +102,7 @@ func (d *doctor) examine(ctx context.Context) error {
 			d.checkPort(d.adminListen, "--admin-listen")
 		}
 		d.checkData(found.data, source)
+		d.checkSandbox()
 	}
 	return ctx.Err()
 }

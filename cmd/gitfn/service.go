@@ -54,7 +54,7 @@ The data directory defaults to ` + systemd.Data + `. Put variables such as GITFN
 			return err
 		},
 	}
-	printUnit.Flags().StringVar(&user, "user", "gitfn", "user to run as, which whoever can push can act as")
+	printUnit.Flags().StringVar(&user, "user", "gitfn", "user to run as")
 	printUnit.Flags().BoolVar(&socket, "socket", false, "print the socket unit instead of the service")
 	o.addFlags(printUnit.Flags())
 	data := printUnit.Flags().Lookup("data")
@@ -89,6 +89,12 @@ func (o *upOptions) commandLine(flags *pflag.FlagSet, args []string) ([]string, 
 		}
 	}
 	flags.Visit(func(flag *pflag.Flag) {
+		if flag.Value.Type() == "stringArray" { // Its values can have commas.
+			for _, value := range flag.Value.(pflag.SliceValue).GetSlice() {
+				command = append(command, "--"+flag.Name+"="+value)
+			}
+			return
+		}
 		value := flag.Value.String()
 		if list, ok := flag.Value.(pflag.SliceValue); ok {
 			value = strings.Join(list.GetSlice(), ",")

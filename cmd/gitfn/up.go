@@ -22,6 +22,7 @@ import (
 	"gitfn.dev/gitfn/cmd/gitfn/internal/systemd"
 	"gitfn.dev/gitfn/internal/api"
 	"gitfn.dev/gitfn/router"
+	"gitfn.dev/gitfn/runtime/process"
 	"gitfn.dev/gitfn/specs"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
@@ -33,6 +34,7 @@ type upOptions struct {
 	fallback                  serverURL
 	accessLog                 string
 	https                     domainOptions
+	confine                   sandboxOptions
 	proxies                   router.Proxies
 	previewVars               string
 	previewSecrets            bool
@@ -90,6 +92,7 @@ func (o *upOptions) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.listen, "listen", "127.0.0.1:8888", "address for the functions' routes")
 	flags.StringVar(&o.adminListen, "admin-listen", "127.0.0.1:8889", "address for probes, metrics and client commands")
 	o.https.addFlags(flags)
+	o.confine.addFlags(flags)
 	flags.Var(&o.proxies, "trusted-proxies", "addresses and networks whose X-Forwarded-* headers are believed, such as 10.0.0.0/8,::1")
 	flags.Var(&o.fallback, "fallback", fallbackUsage)
 	flags.StringVar(&o.accessLog, "access-log", "", "file that gets a line of JSON for each request, or - for standard output")
@@ -114,6 +117,7 @@ func (o *upOptions) run(ctx context.Context, flags *pflag.FlagSet, args []string
 	if o.inherited, err = systemd.Match(sockets, o.addresses(flags)); err != nil {
 		return err
 	}
+	o.confine.maxInstances = cmp.Or(o.confine.maxInstances, process.DefaultMaxInstances())
 	if o.data == "" {
 		if o.data, err = local.DefaultData(source.URL); err != nil {
 			return err
@@ -150,6 +154,9 @@ func (o *upOptions) logger(repository *v1.Repository, verbosity int) *slog.Logge
 
 // repository returns the Repository that the command line asks for.
 func (o *upOptions) repository(flags *pflag.FlagSet, args []string) (*v1.Repository, local.Source, error) {
+	if err := o.confine.check(); err != nil {
+		return nil, local.Source{}, err
+	}
 	repository, base := &v1.Repository{}, "."
 	if o.repositoryFile != "" {
 		content, err := os.ReadFile(o.repositoryFile)

@@ -43,6 +43,10 @@ func (o *upOptions) serve(ctx context.Context, repository *v1.Repository, source
 	}
 	defer sockets.close()
 	admin := sockets.admin
+	sandbox, err := o.sandbox(repository, source, sockets, log)
+	if err != nil {
+		return err
+	}
 
 	// The parts need their watches while they drain.
 	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
@@ -78,7 +82,10 @@ func (o *upOptions) serve(ctx context.Context, repository *v1.Repository, source
 	routerAs := func(caller string) protocol.Router { return protocol.Router{Client: routerEnd.As(caller)} }
 	storageAs := func(caller string) protocol.Storage { return protocol.Storage{Client: storageEnd.As(caller)} }
 	queueAs := func(caller string) protocol.Queue { return protocol.Queue{Client: queueEnd.As(caller)} }
-	backend, err := process.New(process.Config{Dir: filepath.Join(o.data, "run"), Storage: toStorage, Router: toRouter, Limits: o.specLimits.Archive(), Log: log})
+	backend, err := process.New(process.Config{
+		Dir: filepath.Join(o.data, "run"), DataDir: filepath.Join(o.data, "functions"), Sandbox: sandbox, MaxPrograms: o.confine.maxInstances,
+		Storage: toStorage, Router: toRouter, Limits: o.specLimits.Archive(), Log: log,
+	})
 	if err != nil {
 		return err
 	}
@@ -120,8 +127,9 @@ func (o *upOptions) serve(ctx context.Context, repository *v1.Repository, source
 			Dir:            filepath.Join(o.data, "reconciler"), Limits: o.specLimits, Grants: grants.All(), AgeKeys: local.AgeKeys, Metrics: metrics, Log: log,
 		}))},
 		[]part{
-			with(pool.Run, pool.Config{View: view, Cluster: cluster, Backend: backend, Storage: storageAs(protocol.PoolmgrPart), Endpoint: poolEnd, Metrics: metrics, Log: log}),
-			with(builder.Run, builder.Config{Cluster: cluster, Backend: backend, Storage: storageAs(protocol.BuilderPart), Endpoint: builderEnd, Limits: o.specLimits, TrustPreviews: true, Metrics: metrics, Log: log}),
+			sweepPreviewData(view, backend),
+			with(pool.Run, pool.Config{View: view, Cluster: cluster, Backend: backend, MaxInstances: o.confine.maxInstances, Storage: storageAs(protocol.PoolmgrPart), Endpoint: poolEnd, Metrics: metrics, Log: log}),
+			with(builder.Run, builder.Config{Cluster: cluster, Backend: backend, Storage: storageAs(protocol.BuilderPart), Endpoint: builderEnd, Limits: o.specLimits, TrustPreviews: sandbox == nil, Metrics: metrics, Log: log}),
 		},
 		[]part{queuePart.Serve, with(storage.Run, storage.Config{Dir: filepath.Join(o.data, "storage"), Endpoint: storageEnd, Log: log})},
 		[]part{after(caughtUp, follow)},

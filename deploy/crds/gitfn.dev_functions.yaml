@@ -254,6 +254,11 @@ spec:
                 required:
                 - allowOrigins
                 type: object
+              data:
+                description: |-
+                  Data gives the function a folder of its own, at $GITFN_DATA_DIR, that outlives its instances, commits and
+                  restarts. Only `gitfn up` has those; on a cluster, mount a volume with podSpec.
+                type: boolean
               entrypoint:
                 description: 'Entrypoint picks the handler within the code. Default:
                   by language.'

@@ -229,6 +229,9 @@ spec:
                 items:
                   type: string
                 type: array
+              data:
+                description: Data says that the function has a folder that lasts.
+                type: boolean
               decrypted:
                 additionalProperties:
                   type: string

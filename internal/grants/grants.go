@@ -137,7 +137,12 @@ func (g Grants) Check(object metav1.Object, from, system string) []specs.Fault {
 		if err := g.checkJWKS(object.Namespace, object.Spec.Auth); err != nil {
 			return []specs.Fault{{Field: "spec.auth.jwt.jwksURL", Message: err.Error()}}
 		}
-	case *v1.Function: // A loose one keeps its route's guards.
+	case *v1.Function:
+		if object.Spec.Data && !g.IsAll() {
+			return []specs.Fault{{Field: "spec.data", Message: "only `gitfn up` keeps a folder for a function; " +
+				"on a cluster, mount a persistentVolumeClaim with the volumes of the Environment's podSpec"}}
+		}
+		// A loose one keeps its route's guards.
 		if err := g.checkJWKS(object.Namespace, object.Spec.Auth); err != nil {
 			return []specs.Fault{{Field: "spec.auth.jwt.jwksURL", Message: err.Error()}}
 		}

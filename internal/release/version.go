@@ -45,6 +45,7 @@ func (d Definition) Spec(committed map[string]v1.Checksum) v1.FunctionVersionSpe
 		Runtime:    environment.Runtime,
 		Code:       codeOf(d.Archive()),
 		Entrypoint: d.Function.Spec.Entrypoint,
+		Data:       d.Function.Spec.Data,
 		Inputs:     settings.Inputs,
 		Pod:        environment.Pod,
 		Resources:  cmp.Or(settings.Resources, environment.Resources),

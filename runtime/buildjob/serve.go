@@ -97,7 +97,9 @@ func run(ctx context.Context, job Job, dir string, output io.Writer) (none v1.Ar
 	runner, err := recipe.New(recipe.Config{
 		Dir: dir, InPod: true, Limits: job.Limits,
 		Storage: protocol.Storage{Client: wire.Dial(job.StorageURL, job.StorageToken)},
-		Run:     children.Run,
+		Run: func(ctx context.Context, _ *v1.FunctionVersionSpec, command child.Command) error {
+			return children.Run(ctx, command)
+		},
 	})
 	if err != nil {
 		return none, err

@@ -5,10 +5,12 @@ import (
 	"testing"
 	"time"
 
+	"gitfn.dev/gitfn/runtime/process"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// BenchmarkColdStart reports the median time of a load and the first request, on a generic instance.
+// BenchmarkColdStart reports the median time of a load and the first request, on a generic
+// instance, with no sandbox and with one, in turns.
 func BenchmarkColdStart(b *testing.B) {
 	for name, f := range map[string]function{
 		"node":        file("a.js", `module.exports = async () => ({status: 200, body: "GET /"})`, ""),
@@ -20,20 +22,29 @@ func BenchmarkColdStart(b *testing.B) {
 		"binary":      probe(b, v1.Binary),
 	} {
 		b.Run(name, func(b *testing.B) {
-			m := newMachine(b)
-			var times []time.Duration
-			for b.Loop() {
-				r := m.generic(b, f)
-				start := time.Now()
-				if err := r.Load(b.Context(), r.load); err != nil {
-					b.Fatal(err)
-				}
-				r.expect("200 GET /", "GET /", "")
-				times = append(times, time.Since(start))
-				r.Stop(b.Context())
+			support, err := process.DetectSandbox()
+			if err != nil {
+				b.Fatal(err)
 			}
-			slices.Sort(times)
-			b.ReportMetric(times[len(times)/2].Seconds()*1000, "ms/cold-start")
+			machines := []*machine{newMachine(b), newMachineWith(b, &process.Sandbox{Support: support})}
+			var times [2][]time.Duration
+			for b.Loop() {
+				for i, m := range machines {
+					r := m.generic(b, f)
+					start := time.Now()
+					if err := r.Load(b.Context(), r.load); err != nil {
+						b.Fatal(err)
+					}
+					r.expect("200 GET /", "GET /", "")
+					times[i] = append(times[i], time.Since(start))
+					r.Stop(b.Context())
+				}
+			}
+			median := func(times []time.Duration) float64 {
+				return slices.Sorted(slices.Values(times))[len(times)/2].Seconds() * 1000
+			}
+			b.ReportMetric(median(times[0]), "ms/cold-start")
+			b.ReportMetric(median(times[1])-median(times[0]), "ms/added-by-sandbox")
 		})
 	}
 }

@@ -1,14 +1,21 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"os/exec"
+	"path/filepath"
 	goruntime "runtime"
+	"slices"
+	"strings"
 
 	"gitfn.dev/gitfn/runtime/internal/backend"
+	"gitfn.dev/gitfn/runtime/internal/child"
+	"gitfn.dev/gitfn/runtime/internal/fetcher"
 	"gitfn.dev/gitfn/runtime/internal/languages"
 	"gitfn.dev/gitfn/runtime/internal/recipe"
+	"gitfn.dev/gitfn/runtime/internal/sandbox"
+	"gitfn.dev/gitfn/runtime/internal/watchdog"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -31,17 +38,43 @@ func (b *Backend) Build(ctx context.Context, build backend.Build) (v1.Artifact, 
 }
 
 func (b *Backend) buildTool(ctx context.Context, runtime v1.Runtime) (recipe.Tool, error) {
-	path, version, err := b.tool(ctx, runtime)
+	found, err := b.tool(ctx, runtime)
 	if err != nil {
 		return recipe.Tool{}, err
 	}
-	toolchain := fmt.Sprintf("%s %s %s/%s", runtime.OwnLanguage(), version, goruntime.GOOS, goruntime.GOARCH)
+	toolchain := fmt.Sprintf("%s %s %s/%s", runtime.OwnLanguage(), found.version, goruntime.GOOS, goruntime.GOARCH)
 	if runtime.OwnLanguage() == v1.Go {
 		toolchain += " runtime " + languages.GoMainDigest()
 	}
-	return recipe.Tool{Path: path, Toolchain: toolchain}, nil
+	return recipe.Tool{Path: found.path, Installation: found.installation, Toolchain: toolchain}, nil
 }
 
-func (b *Backend) runBuildStep(ctx context.Context, cmd *exec.Cmd) error {
-	return b.children.Run(ctx, cmd)
+// runBuildStep runs a command in a sandbox of its own, so that nothing it starts is left when gitfn reads its files.
+func (b *Backend) runBuildStep(ctx context.Context, version *v1.FunctionVersionSpec, command child.Command) error {
+	dir := b.newTempDir()
+	defer fetcher.Remove(dir)
+	written := []string{dir}
+	for _, path := range command.Write {
+		if strings.HasPrefix(path, b.dir+string(filepath.Separator)) {
+			written = append(written, path)
+		}
+	}
+	paths := sandbox.Paths{Read: command.Read, Write: slices.Concat(command.Write, b.allowedWrites(version))}
+	enclosure, err := b.enclose(dir, paths)
+	if err != nil {
+		return err
+	}
+	defer enclosure.close()
+
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	defer b.watchdog.Watch(watchdog.Subject{
+		Function: "the build of " + version.Key().String(),
+		Roots:    enclosure.Roots, Cgroup: enclosure.cgroup, Folders: written, Stop: stop,
+	})()
+	command.Read, command.Write = nil, nil
+	if err := enclosure.Run(ctx, command); err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"gitfn.dev/gitfn/runtime/internal/fetcher"
 	"gitfn.dev/gitfn/runtime/internal/gateway"
 	"gitfn.dev/gitfn/runtime/internal/languages"
+	"gitfn.dev/gitfn/runtime/internal/peers"
 )
 
 // readAtStart matches the variables that an interpreter, the loader or the C
@@ -38,8 +39,8 @@ func (i *instance) baseVariables() map[string]string {
 	if runtime.GOOS == "darwin" {
 		path, locale = "/opt/homebrew/bin:"+path, "en_US.UTF-8"
 	}
-	if i.tool != "" {
-		path = filepath.Dir(i.tool) + ":" + path
+	if i.tool.path != "" {
+		path = filepath.Dir(i.tool.path) + ":" + path
 	}
 	variables := map[string]string{"PATH": path, "LANG": locale, "HOME": i.path("home"), "TMPDIR": i.path("tmp")}
 	maps.Copy(variables, i.backend.inherited)
@@ -68,6 +69,9 @@ func (i *instance) provide(load backend.Load) (map[string]string, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
+	}
+	if i.backend.policy != nil {
+		listener = peers.Only(listener, i.sandbox.Roots)
 	}
 	closeGateway, err := gateway.Open(listener, i.backend.router, spec.Key(), load.Version.Name, i.backend.log)
 	if err != nil {

@@ -10,10 +10,10 @@ import (
 
 // FindTool returns the interpreter or compiler that a Backend would use for a runtime, or why there is none.
 func FindTool(ctx context.Context, runtime v1.Runtime) (path, version string, err error) {
-	b := &Backend{tools: map[string]foundTool{}, where: "the PATH"}
+	b := &Backend{where: "the PATH"}
 	if b.children, err = child.NewSupervisor(); err != nil {
 		return "", "", err
 	}
-	path, version, err = b.tool(ctx, runtime)
-	return path, version, errors.Join(err, b.children.Close())
+	found, err := b.tool(ctx, runtime)
+	return found.path, found.version, errors.Join(err, b.children.Close())
 }

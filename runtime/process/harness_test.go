@@ -33,7 +33,9 @@ type machine struct {
 	storage protocol.Storage
 }
 
-func newMachine(t testing.TB) *machine {
+func newMachine(t testing.TB) *machine { return newMachineWith(t, nil) }
+
+func newMachineWith(t testing.TB, sandbox *process.Sandbox) *machine {
 	t.Helper()
 	// Too long for a socket, and with characters that a URL escapes.
 	dir := filepath.Join(t.TempDir(), strings.Repeat("long name é ", 10)+"dir")
@@ -54,7 +56,7 @@ func newMachine(t testing.TB) *machine {
 	})
 	m := &machine{storage: protocol.Storage{Client: storageClient}}
 	var err error
-	if m.Backend, err = process.New(process.Config{Dir: filepath.Join(dir, "backend"), Storage: m.storage, Router: protocol.Router{Client: routerClient}}); err != nil {
+	if m.Backend, err = process.New(process.Config{Dir: filepath.Join(dir, "backend"), Sandbox: sandbox, Storage: m.storage, Router: protocol.Router{Client: routerClient}}); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {

@@ -6,14 +6,11 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,6 +19,7 @@ import (
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/runtime/internal/backend"
 	"gitfn.dev/gitfn/runtime/internal/child"
+	"gitfn.dev/gitfn/runtime/internal/fetcher"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -29,12 +27,16 @@ var errStopped = errors.New("stopped")
 
 // instance is a private folder, a socket in it, and the processes behind that socket.
 type instance struct {
-	backend           *Backend
-	id, dir, socket   string
-	language          v1.Language
-	tool, toolVersion string
-	control           *http.Transport
-	output            output
+	backend         *Backend
+	id, dir, socket string
+	language        v1.Language
+	tool            foundTool
+	control         *http.Transport
+	output          output
+	// sandbox holds all its processes.
+	sandbox enclosure
+	// function is set by the load, but for a pod's.
+	function string
 
 	// life ends, with the cause, when the instance is to go. All its processes are then killed.
 	life context.Context
@@ -46,10 +48,9 @@ type instance struct {
 	server atomic.Pointer[server]
 
 	// work counts the processes and the load, which must end before cleanups run.
-	work      sync.WaitGroup
-	mu        sync.Mutex
-	processes map[*child.Process]bool
-	cleanups  []func()
+	work     sync.WaitGroup
+	mu       sync.Mutex
+	cleanups []func()
 }
 
 // Start returns a generic instance. Those of Node and Python are running and primed.
@@ -59,16 +60,15 @@ func (b *Backend) Start(ctx context.Context, template backend.Template) (backend
 		return nil, err
 	}
 	i := &instance{
-		backend:   b,
-		id:        strings.ToLower(rand.Text()[:12]),
-		dir:       filepath.Join(b.children.TempDir(), strconv.FormatInt(b.started.Add(1), 10)),
-		language:  language,
-		done:      make(chan struct{}),
-		processes: map[*child.Process]bool{},
+		backend:  b,
+		id:       strings.ToLower(rand.Text()[:12]),
+		dir:      b.newTempDir(),
+		language: language,
+		done:     make(chan struct{}),
 	}
 	i.socket = cmp.Or(b.socket, i.path("socket"))
 	if i.interpreted() {
-		if i.tool, i.toolVersion, err = b.tool(ctx, template.Runtime); err != nil {
+		if i.tool, err = b.tool(ctx, template.Runtime); err != nil {
 			return nil, err
 		}
 	}
@@ -108,8 +108,8 @@ func (i *instance) prepare(ctx context.Context) error {
 			return err
 		}
 	}
-	if !i.interpreted() {
-		return nil
+	if err := i.enclose(); err != nil || !i.interpreted() {
+		return err
 	}
 	if err := i.startServer(i.interpreterCommand(), i.path("home"), i.baseVariables()); err != nil {
 		return err
@@ -120,6 +120,12 @@ func (i *instance) prepare(ctx context.Context) error {
 func (i *instance) interpreted() bool { return i.language == v1.Node || i.language == v1.Python }
 
 func (i *instance) path(name string) string { return filepath.Join(i.dir, name) }
+
+// diskPath names a file in a second folder of the instance's. That one is on the disk of the
+// code, where the first can be in memory, and is made only when it is needed.
+func (i *instance) diskPath(name string) string {
+	return filepath.Join(i.backend.instanceDir, i.id, name)
+}
 
 // beginWork reports whether the instance still lives, and if so adds to work.
 func (i *instance) beginWork() bool {
@@ -143,47 +149,34 @@ func (i *instance) cleanUp() {
 	<-i.life.Done()
 	i.beginWork() // Fails, and so waits for a call that saw the instance alive.
 	i.work.Wait()
+	i.sandbox.close()
 	for _, cleanup := range slices.Backward(i.cleanups) {
 		cleanup()
 	}
 	i.control.CloseIdleConnections()
-	if err := os.RemoveAll(i.dir); err != nil {
-		i.backend.log.Debug("an instance's folder stays until gitfn exits", "error", err)
-	}
+	fetcher.Remove(i.dir)
+	fetcher.Remove(i.diskPath("."))
 	close(i.done)
 }
 
 // spawn starts a process of the instance's. The caller must call wait.
-func (i *instance) spawn(cmd *exec.Cmd) (wait func(context.Context) error, err error) {
+func (i *instance) spawn(command child.Command) (wait func(context.Context) error, err error) {
 	if !i.beginWork() {
 		return nil, context.Cause(i.life)
 	}
-	process, err := i.backend.children.Start(cmd)
+	process, err := i.sandbox.Start(command)
 	if err != nil {
 		i.work.Done()
 		return nil, err
 	}
-	i.mu.Lock()
-	i.processes[process] = true
-	i.mu.Unlock()
 	if i.stopping.Load() { // Stop can have looked just before it was listed.
 		process.Signal(syscall.SIGTERM)
 	}
 	return func(ctx context.Context) error {
 		defer i.work.Done()
 		defer context.AfterFunc(i.life, func() { process.Signal(syscall.SIGKILL) })()
-		err := process.Wait(ctx)
-		i.mu.Lock()
-		delete(i.processes, process)
-		i.mu.Unlock()
-		return err
+		return process.Wait(ctx)
 	}, nil
-}
-
-func (i *instance) running() []*child.Process {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	return slices.Collect(maps.Keys(i.processes))
 }
 
 func (i *instance) Endpoint() protocol.Instance {
@@ -197,9 +190,7 @@ func (i *instance) Drain(ctx context.Context) {
 
 func (i *instance) Stop(ctx context.Context) {
 	i.stopping.Store(true)
-	for _, process := range i.running() {
-		process.Signal(syscall.SIGTERM)
-	}
+	i.sandbox.Signal(syscall.SIGTERM)
 	if i.server.Load() == nil {
 		i.Drain(ctx) // Each of a binary instance's processes is a request.
 	} else {

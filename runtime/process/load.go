@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -19,9 +18,11 @@ import (
 
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/internal/backend"
+	"gitfn.dev/gitfn/runtime/internal/child"
 	"gitfn.dev/gitfn/runtime/internal/languages"
 	"gitfn.dev/gitfn/runtime/internal/languages/host"
 	"gitfn.dev/gitfn/runtime/internal/podapi"
+	"gitfn.dev/gitfn/runtime/internal/watchdog"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -50,15 +51,19 @@ func (i *instance) Load(ctx context.Context, load backend.Load) error {
 	if err != nil {
 		return err
 	}
-	i.atEnd(i.backend.memory.watch(i, load.Version.Spec.Resources))
-	return i.loadCode(ctx, podapi.Order{
+	order := podapi.Order{
 		Root: code.Root, Main: code.Main, Dependencies: code.Dependencies, Layer: artifact.Dependencies,
 		Entrypoint: load.Version.Spec.Entrypoint, Env: variables,
-	}, load.Output)
+	}
+	restart, err := i.admitFunction(&load.Version.Spec, &order, load.Output)
+	if err != nil {
+		return err
+	}
+	return i.loadCode(ctx, order, restart, load.Output)
 }
 
-// loadCode loads code that is on the disk.
-func (i *instance) loadCode(ctx context.Context, code podapi.Order, output io.Writer) error {
+// loadCode loads code that is on the disk. restart says that the interpreter which waits cannot reach it.
+func (i *instance) loadCode(ctx context.Context, code podapi.Order, restart bool, output io.Writer) error {
 	if err := checkVariables(code.Env); err != nil {
 		return err
 	}
@@ -66,15 +71,16 @@ func (i *instance) loadCode(ctx context.Context, code podapi.Order, output io.Wr
 		return fmt.Errorf("the instance had ended before its load: %w", i.Err())
 	}
 	i.output.sendTo(output)
-	err := i.load(ctx, code)
+	err := i.load(ctx, code, restart)
 	if wire.IsRejection(err) {
-		return wire.Reject("%s", shortenPaths(err.Error(), code))
+		return wire.Reject("%s", i.output.withAdvice(shortenPaths(err.Error(), code)))
 	}
 	return err
 }
 
-func (i *instance) load(ctx context.Context, code podapi.Order) error {
+func (i *instance) load(ctx context.Context, code podapi.Order, restart bool) error {
 	request := host.FunctionLoadRequest{FilePath: code.Main, FunctionName: code.Entrypoint, Root: code.Root, Dependencies: code.Dependencies}
+	request.ReadOnly = i.backend.policy != nil
 	folder := code.Main
 	if info, err := os.Stat(folder); err == nil && !info.IsDir() {
 		folder = filepath.Dir(folder)
@@ -91,7 +97,7 @@ func (i *instance) load(ctx context.Context, code podapi.Order) error {
 		if errors.Is(err, syscall.ENOEXEC) || errors.Is(err, fs.ErrPermission) {
 			return wire.Reject("%s is no program that gitfn has built; give the Package the Go code as its source, not as its deployment", code.Main)
 		}
-	case needsFreshProcess(code.Env):
+	case restart || needsFreshProcess(code.Env):
 		err = i.startServer(i.interpreterCommand(), folder, all)
 	default:
 		request.Env = code.Env
@@ -113,16 +119,16 @@ func (i *instance) load(ctx context.Context, code podapi.Order) error {
 	}
 	var loaded languages.Loaded
 	if json.Unmarshal(answer, &loaded) == nil && loaded.Sample != "" {
-		i.backend.samples.Store(i.tool, loaded.Sample)
+		i.backend.samples.Store(i.tool.path, loaded.Sample)
 	}
 	return nil
 }
 
 // loadFailure decides whose fault it is that a load got no answer.
 func (i *instance) loadFailure(cause error) error {
-	byItself := errors.Is(cause, errExited) || errors.Is(cause, errOutOfMemory)
-	if exit, ok := errors.AsType[*exec.ExitError](cause); ok {
-		switch exit.Sys().(syscall.WaitStatus).Signal() {
+	byItself := errors.Is(cause, errExited) || watchdog.HasStopped(cause)
+	if exit, ok := errors.AsType[*child.ExitError](cause); ok {
+		switch exit.Status.Signal() {
 		case syscall.SIGKILL, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP:
 		default:
 			byItself = true

@@ -3,6 +3,7 @@ package process
 import (
 	"bytes"
 	"io"
+	"slices"
 	"sync"
 )
 
@@ -14,6 +15,16 @@ type output struct {
 	mu   sync.Mutex
 	to   io.Writer
 	last []byte
+	// advice is added once, when the function first seems to have been refused a file.
+	advice  string
+	advised bool
+}
+
+// refusals are how languages and SQLite word a refused file.
+var refusals = []string{"EROFS", "EACCES", "ead-only file system", "ermission denied", "readonly database", "unable to open database file"}
+
+func mentionsRefusal(text []byte) bool {
+	return slices.ContainsFunc(refusals, func(phrase string) bool { return bytes.Contains(text, []byte(phrase)) })
 }
 
 func (o *output) Write(p []byte) (int, error) {
@@ -24,7 +35,28 @@ func (o *output) Write(p []byte) (int, error) {
 	if o.to != nil {
 		_, _ = o.to.Write(p) // A function must not fail because its log does.
 	}
+	// Only after a whole line, which can have begun in an earlier write.
+	if o.to != nil && o.advice != "" && !o.advised && bytes.HasSuffix(p, []byte("\n")) && mentionsRefusal(o.last[max(0, len(o.last)-len(p)-256):]) {
+		_, _ = io.WriteString(o.to, "gitfn: "+o.advice+"\n")
+		o.advised = true
+	}
 	return len(p), nil
+}
+
+func (o *output) setAdvice(advice string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.advice = advice
+}
+
+// withAdvice adds the advice to an error's text, if that calls for it.
+func (o *output) withAdvice(text string) string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.advice == "" || !mentionsRefusal([]byte(text)) {
+		return text
+	}
+	return text + "\n" + o.advice
 }
 
 // sendTo begins the function's own output.

@@ -33,11 +33,14 @@ type PodConfig struct {
 	Log    *slog.Logger
 }
 
+// ExitError says how a function's process has ended.
+type ExitError = child.ExitError
+
 // RunInPod is the first process of a pod's runtime container: one instance, which
 // the fetcher beside it loads and stops. The end of ctx is only passed on to the
 // fetcher, which knows when no more requests will come.
 //
-// If the function's process fails by itself, the error wraps its *exec.ExitError.
+// If the function's process fails by itself, the error wraps an *ExitError.
 func RunInPod(ctx context.Context, config PodConfig) error {
 	run := filepath.Join(config.Root, podapi.RunDir)
 	b, err := newPodBackend(config, filepath.Join(run, podapi.CallSocket))
@@ -70,14 +73,14 @@ func RunInPod(ctx context.Context, config PodConfig) error {
 // newPodBackend returns a Backend that can start one instance, and neither fetch nor build.
 func newPodBackend(config PodConfig, socket string) (_ *Backend, err error) {
 	b := &Backend{
-		log: cmp.Or(config.Log, slog.Default()), tools: map[string]foundTool{}, where: "the PATH of the Environment's image",
+		log: cmp.Or(config.Log, slog.Default()), where: "the PATH of the Environment's image",
 		socket: socket, inherited: containerVariables(), firstSample: languages.ExtraSample(config.Language),
 	}
 	if b.children, err = child.NewInit(); err != nil {
 		return nil, err
 	}
 	b.life, b.end = context.WithCancel(context.Background())
-	b.dir = b.children.TempDir()
+	b.dir, b.instanceDir = b.children.TempDir(), b.children.TempDir()
 	if b.scripts, err = languages.WriteScripts(filepath.Join(b.dir, "runtimes")); err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
@@ -112,7 +115,7 @@ func (p *pod) start(ctx context.Context, version string) error {
 		if version == "" || !i.interpreted() {
 			return nil
 		}
-		if tool, _, err := p.backend.tool(ctx, runtime); err != nil || tool == i.tool {
+		if tool, err := p.backend.tool(ctx, runtime); err != nil || tool.path == i.tool.path {
 			return err
 		}
 		p.instance = nil
@@ -182,5 +185,5 @@ func (p *pod) load(ctx context.Context, order podapi.Order) error {
 		return fmt.Errorf("the instance had ended before its load: %w", p.instance.Err())
 	}
 	defer p.instance.work.Done()
-	return p.instance.loadCode(ctx, order, p.config.Output)
+	return p.instance.loadCode(ctx, order, false, p.config.Output)
 }

@@ -11,10 +11,10 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"os/exec"
 	"time"
 
 	"gitfn.dev/gitfn/internal/protocol"
+	"gitfn.dev/gitfn/runtime/internal/child"
 	"gitfn.dev/gitfn/runtime/internal/languages/binary"
 	"gitfn.dev/gitfn/runtime/internal/languages/host"
 )
@@ -32,7 +32,7 @@ type server struct {
 }
 
 func (i *instance) interpreterCommand() []string {
-	return append([]string{i.tool}, i.backend.scripts.Arguments(i.language, i.toolVersion, inherited)...)
+	return append([]string{i.tool.path}, i.backend.scripts.Arguments(i.language, i.tool.version, inherited)...)
 }
 
 // listen leaves it to the socket's folder to keep strangers out, since the two
@@ -69,8 +69,7 @@ func (i *instance) startServer(command []string, dir string, variables map[strin
 	}
 	defer socket.Close()
 
-	cmd := exec.Command(command[0], command[1:]...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = dir, &i.output, &i.output, []*os.File{socket}
+	cmd := child.Command{Args: command, Dir: dir, Stdout: &i.output, Files: []*os.File{socket}}
 	for name, value := range variables {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
@@ -86,7 +85,7 @@ func (i *instance) startServer(command []string, dir string, variables map[strin
 		defer kill()
 		err := wait(ctx)
 		if i.server.Load() == s {
-			i.kill(cmp.Or(err, errExited))
+			i.kill(cmp.Or(i.blameKernel(err), errExited))
 		} else {
 			_ = os.Remove(i.socket) // A failure shows when the next one listens.
 		}
@@ -96,12 +95,23 @@ func (i *instance) startServer(command []string, dir string, variables map[strin
 
 // serveBinary runs the binary runtime, within gitfn.
 func (i *instance) serveBinary() error {
+	bodies := i.diskPath("bodies")
+	if err := os.MkdirAll(bodies, 0o700); err != nil {
+		return err
+	}
 	listener, err := listen(i.socket)
 	if err != nil {
 		return err
 	}
-	runtime := binary.Runtime{Dir: i.backend.dir, Output: &i.output, Run: func(ctx context.Context, cmd *exec.Cmd) error {
-		wait, err := i.spawn(cmd)
+	runtime := binary.Runtime{Dir: bodies, Output: &i.output, Run: func(ctx context.Context, command child.Command) error {
+		if bounds := i.backend.bounds; bounds != nil {
+			release, err := bounds.admitProgram(ctx, i.function)
+			if err != nil {
+				return err
+			}
+			defer release()
+		}
+		wait, err := i.spawn(command)
 		if err == nil {
 			err = wait(ctx)
 		}
@@ -119,12 +129,12 @@ func (i *instance) serveBinary() error {
 // prime makes a generic instance load and serve samples, so that the code of a
 // cold start is compiled before it counts.
 func (i *instance) prime(ctx context.Context) error {
-	extra, _ := i.backend.samples.LoadOrStore(i.tool, i.backend.firstSample)
+	extra, _ := i.backend.samples.LoadOrStore(i.tool.path, i.backend.firstSample)
 	name, _ := extra.(string)
 	asRouter := http.Header{protocol.VersionHeader: {"sample"}, protocol.LimitHeader: {"1"}, "Content-Type": {"application/json"}}
 	for _, sample := range i.backend.scripts.Rehearsals(i.language, name) {
 		// A sample that does not load only leaves the instance slower.
-		_, _, err := i.specialize(ctx, host.FunctionLoadRequest{FilePath: sample, Rehearsal: true, Env: i.baseVariables()})
+		_, _, err := i.specialize(ctx, host.FunctionLoadRequest{FilePath: sample, Rehearsal: true, ReadOnly: i.backend.policy != nil, Env: i.baseVariables()})
 		if err == nil {
 			_, _, err = i.call(ctx, http.MethodGet, "/sample?a=1", asRouter, nil)
 		}

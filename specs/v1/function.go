@@ -57,6 +57,10 @@ type FunctionSpec struct {
 	// Entrypoint picks the handler within the code. Default: by language.
 	// +optional
 	Entrypoint string `json:"entrypoint,omitempty"`
+	// Data gives the function a folder of its own, at $GITFN_DATA_DIR, that outlives its instances, commits and
+	// restarts. Only `gitfn up` has those; on a cluster, mount a volume with podSpec.
+	// +optional
+	Data bool `json:"data,omitempty"`
 	// Route is short for an HTTPTrigger of the Function's own name, such as `GET /a/{b}`, `GET,POST /a` or `GET
 	// /docs/*`.
 	// +optional

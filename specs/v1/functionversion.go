@@ -48,7 +48,10 @@ type FunctionVersionSpec struct {
 	Build *Builder `json:"build,omitempty"`
 	// +optional
 	Entrypoint string `json:"entrypoint,omitempty"`
-	Inputs     `json:",inline"`
+	// Data says that the function has a folder that lasts.
+	// +optional
+	Data   bool `json:"data,omitempty"`
+	Inputs `json:",inline"`
 	// +optional
 	Resources *Resources `json:"resources,omitempty"`
 	Pod       `json:",inline"`

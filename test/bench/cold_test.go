@@ -68,7 +68,7 @@ func directLoader(b *testing.B, samples int) func() time.Duration {
 	temp, err := os.MkdirTemp("/tmp", "direct") // The test's own is too long for a socket.
 	check(b, err)
 	b.Cleanup(func() { _ = os.RemoveAll(temp) })
-	up := harness.NewAnywhere(b, repo.Bare, "--trial", "None")
+	up := harness.NewAnywhere(b, repo.Bare, "--trial", "None", "--sandbox=off")
 	up.Env = []string{"TMPDIR=" + temp}
 	up.Start().Wait(repo.CommitAndPush("First"))
 	file := filepath.Join(b.TempDir(), "pid.js")

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -65,42 +65,16 @@ func TestNoChildOutlivesKill(t *testing.T) {
 	repo := newRepo(t, "node")
 	repo.Write("app.yaml", harness.Environment("node")+harness.Function("parent", "node", "parent.js"))
 	repo.Write("parent.js", `const child = require('child_process').spawn('sleep', ['600']);
-		module.exports = async () => ({status: 200, body: String(child.pid)});`)
+		module.exports = async () => ({status: 200, body: "started"});`)
 	up := serve(t, repo)
-	grandchild := up.Get("/parent").Body
-
-	family := map[string]bool{fmt.Sprint(up.PID()): true}
-	for size := 0; size != len(family); {
-		size = len(family)
-		for pid, parent := range processes(t) {
-			if family[parent] {
-				family[pid] = true
-			}
-		}
+	up.Get("/parent")
+	sleeping := up.Descendants("sleep 600")
+	if len(sleeping) != 1 {
+		t.Fatalf("the function has the children %v", sleeping)
 	}
-	if !family[grandchild] {
-		t.Fatalf("the function's child %q is not among %v", grandchild, family)
-	}
+	family := up.Descendants("")
 	up.Kill()
-	harness.Eventually(t, "all of gitfn's processes have gone", func() bool {
-		for pid := range processes(t) {
-			if family[pid] {
-				return false
-			}
-		}
-		return true
-	})
-}
-
-// processes returns the parent of each process that still runs.
-func processes(t *testing.T) map[string]string {
-	parents := map[string]string{}
-	for line := range strings.Lines(harness.Run(t, exec.Command("ps", "-A", "-o", "pid=,ppid=,stat=")).Want(t, 0)) {
-		if fields := strings.Fields(line); !strings.HasPrefix(fields[2], "Z") {
-			parents[fields[0]] = fields[1]
-		}
-	}
-	return parents
+	harness.Eventually(t, "all of gitfn's processes have gone", func() bool { return !slices.ContainsFunc(family, harness.IsRunning) })
 }
 
 // gated is a Node handler that notes its start in DIR/started, and answers text once DIR/gate exists.

@@ -119,15 +119,11 @@ func TestMinInstancesMeansNoColdStart(t *testing.T) {
 		victim = answer.Header.Get("Pid")
 		return answer.Body == "two,second,second"
 	})
-	pid, err := strconv.Atoi(victim)
-	if err != nil {
-		t.Fatal(err)
-	}
-	before := instances()
+	pid, before := up.ProcessKnownAs(victim), instances()
 	if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
 		t.Fatal(err)
 	}
-	harness.Eventually(t, "the instance has gone", func() bool { return processes(t)[victim] == "" })
+	harness.Eventually(t, "the instance has gone", func() bool { return !harness.IsRunning(pid) })
 	if answer := up.Get("/warm"); answer.Status != http.StatusOK {
 		t.Errorf("after the kill: %d %s", answer.Status, answer.Body)
 	}

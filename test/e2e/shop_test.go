@@ -30,10 +30,10 @@ func TestShopRunsInTwoStages(t *testing.T) {
 	repo.CopyFrom(harness.Path("examples", "shop"))
 	private := addPrivatePackage(t, repo, token)
 	commit := repo.CommitAndPush("Open the shop")
-	database := startPostgres(t, filepath.Join(repo.Work, "schema.sql"))
+	database, socketFolder := startPostgres(t, filepath.Join(repo.Work, "schema.sql"))
 
 	open := func(stage string) *harness.Up {
-		up := harness.Start(t, repo.Bare, "--vars", "stages/"+stage+".env", "--host", stage+".example")
+		up := harness.Start(t, repo.Bare, "--vars", "stages/"+stage+".env", "--host", stage+".example", "--allow-read", socketFolder)
 		up.Run("wait", commit, "--timeout", "3m").Want(t, 1, "401") // No token yet.
 		up.SetSecret("registry", "NPM_TOKEN", token)
 		up.SetSecret("database", "DATABASE_URL", database)
@@ -129,8 +129,8 @@ func addPrivatePackage(t *testing.T, repo *gitserver.Repo, token string) *regist
 	return private
 }
 
-// startPostgres returns the URL of a new database with a schema.
-func startPostgres(t *testing.T, schema string) string {
+// startPostgres returns the URL of a new database with a schema, and the folder of its socket.
+func startPostgres(t *testing.T, schema string) (address, socketFolder string) {
 	// Debian keeps the server's programs off the PATH.
 	bin, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
 	if len(bin) == 0 {
@@ -145,6 +145,7 @@ func startPostgres(t *testing.T, schema string) string {
 		const nobody = 65534
 		user.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
 		must(t)(nil, os.Chown(dir, nobody, nobody))
+		must(t)(nil, os.Chmod(dir, 0o755))
 	}
 	command := func(name string, args ...string) *exec.Cmd {
 		cmd := exec.Command(filepath.Join(filepath.Dir(bin[0]), name), args...)
@@ -158,10 +159,10 @@ func startPostgres(t *testing.T, schema string) string {
 		must(t)(nil, server.Process.Signal(syscall.SIGINT))
 		must(t)(nil, server.Wait())
 	})
-	address := "postgres://shop@/postgres?host=" + url.QueryEscape(dir)
+	address = "postgres://shop@/postgres?host=" + url.QueryEscape(dir)
 	harness.Eventually(t, "PostgreSQL is up", func() bool { return command("pg_isready", "--dbname", address).Run() == nil })
 	load := command("psql", "--set", "ON_ERROR_STOP=1", address)
 	load.Stdin = strings.NewReader(readFile(schema))
 	harness.Run(t, load).Want(t, 0)
-	return address
+	return address, dir
 }

@@ -209,7 +209,7 @@ func (l *local) fillDisk() fault {
 	}}
 }
 
-// processes counts gitfn's children, dead ones that it has not waited for too.
+// processes counts gitfn's children, dead ones that it has not waited for too. Each sandbox is one.
 func (l *local) processes() (n int) {
 	for parent := range strings.FieldsSeq(harness.Run(l.t, exec.Command("ps", "-A", "-o", "ppid=")).Want(l.t, 0)) {
 		if parent == fmt.Sprint(l.up.PID()) {

@@ -21,6 +21,9 @@ type Up struct {
 	// Launch, if set, can change the command of each start.
 	Launch func(*exec.Cmd)
 	Data   string
+	// Shared is a folder that functions may write to and previews may read, or empty for none. By default it
+	// holds each of the test's temporary folders. The data directory and the git source stay closed.
+	Shared string
 	// AdminURL, like URL, is that of the current run.
 	AdminURL string
 
@@ -43,6 +46,9 @@ func New(t testing.TB, args ...string) *Up {
 // NewAnywhere is New for a test that needs an Up beside a cluster.
 func NewAnywhere(t testing.TB, args ...string) *Up {
 	u := &Up{Site: &Site{t: t, home: t.TempDir(), Namespace: "default"}, Args: args}
+	if _, isBenchmark := t.(*testing.B); !isBenchmark {
+		u.Shared = filepath.Dir(u.home)
+	}
 	u.Data = filepath.Join(u.home, "data")
 	u.env, u.kubeconfig = []string{"GITFN_DATA=" + u.Data}, filepath.Join(u.Data, "kubeconfig")
 	u.metrics = func() string { return u.Get(u.AdminURL + "/metrics").Body }
@@ -70,6 +76,9 @@ func (u *Up) Start() *Up {
 	u.t.Helper()
 	from := len(u.Log())
 	cmd, exited := u.Command(slices.Concat([]string{"up", "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"}, u.Args)...), make(chan struct{})
+	if u.Shared != "" {
+		cmd.Args = append(cmd.Args, "--allow-read", u.Shared, "--allow-write", u.Shared)
+	}
 	cmd.Env = append(cmd.Env, u.Env...)
 	cmd.Stdout, cmd.Stderr = logWriter{u}, logWriter{u}
 	if u.Launch != nil {

@@ -35,13 +35,17 @@ func TestMain(m *testing.M) {
 	if _, err := exec.LookPath("setsid"); err == nil && runtime.GOOS == "linux" {
 		script = `sleep 600 & first=$!; setsid sleep 600 & echo "$FOLDER" $$ $first $!; wait`
 	}
-	cmd := exec.Command("sh", "-c", script)
-	cmd.Stdout, cmd.Env = os.Stdout, append(os.Environ(), "FOLDER="+s.TempDir(), "HOME="+s.TempDir()+"/home")
-	if _, err := s.Start(cmd); err != nil {
+	command := shell(script)
+	command.Stdout, command.Env = os.Stdout, append(os.Environ(), "FOLDER="+s.TempDir(), "HOME="+s.TempDir()+"/home")
+	if _, err := s.Unconfined().Start(command); err != nil {
 		panic(err)
 	}
 	fmt.Println("started")
 	_, _ = io.Copy(io.Discard, os.Stdin)
+}
+
+func shell(script string) Command {
+	return Command{Args: []string{"/bin/sh", "-c", script}, Env: os.Environ()}
 }
 
 func alive(pid string) bool {
@@ -120,9 +124,10 @@ func newSupervisor(t *testing.T) *Supervisor {
 
 // startFamily runs a shell that starts a grandchild, and then the rest.
 func startFamily(t *testing.T, s *Supervisor, rest string) (p *Process, grandchild string) {
-	cmd := exec.Command("sh", "-c", "sleep 600 & echo $!; "+rest)
-	output, _ := cmd.StdoutPipe()
-	p, err := s.Start(cmd)
+	command := shell("sleep 600 & echo $!; " + rest)
+	output, writer := io.Pipe()
+	command.Stdout = writer
+	p, err := s.Unconfined().Start(command)
 	if err == nil {
 		_, err = fmt.Fscan(output, &grandchild)
 	}
@@ -151,17 +156,17 @@ func TestWaitEndsTheGroup(t *testing.T) {
 
 func TestChildOutlivesTheThreadThatAskedForIt(t *testing.T) {
 	s := newSupervisor(t)
-	cmd, started := exec.Command("sleep", "600"), make(chan error)
+	children, started := s.Unconfined(), make(chan error)
 	go func() {
 		runtime.LockOSThread() // The thread ends with this goroutine.
-		_, err := s.Start(cmd)
+		_, err := children.Start(shell("sleep 600"))
 		started <- err
 	}()
 	if err := <-started; err != nil {
 		t.Fatal(err)
 	}
 	time.Sleep(100 * time.Millisecond)
-	if !alive(fmt.Sprint(cmd.Process.Pid)) {
+	if roots := children.Roots(); len(roots) != 1 || !alive(fmt.Sprint(roots[0])) {
 		t.Error("the child has died with the thread")
 	}
 }
@@ -177,7 +182,7 @@ func TestCloseCleansUpEvenIfTheJanitorWasKilled(t *testing.T) {
 		t.Error(err)
 	}
 	awaitEnd(t, before, after)
-	if _, err := s.Start(exec.Command("true")); err == nil {
+	if _, err := s.Unconfined().Start(shell("true")); err == nil {
 		t.Error("started a child after Close")
 	}
 }

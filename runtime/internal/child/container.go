@@ -3,9 +3,11 @@ package child
 import (
 	"os"
 	"os/signal"
-	"strconv"
+	"sync"
 	"syscall"
 	"time"
+
+	"gitfn.dev/gitfn/runtime/internal/procfs"
 )
 
 // reapInterval keeps a busy parent from looking for orphans at each child's exit.
@@ -33,11 +35,18 @@ func NewInit() (*Supervisor, error) {
 
 // reapOrphans goes by ID: waiting for any child would take a Process's exit status.
 func (s *Supervisor) reapOrphans() {
-	entries, _ := os.ReadDir("/proc") // The next exit tries again.
+	processes := procfs.Numbers("/proc")
+	// One of those can be a child that has only just started.
+	s.mu.Lock()
+	starting := s.starting
+	s.starting = new(sync.WaitGroup)
+	s.mu.Unlock()
+	starting.Wait()
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil && !s.unreaped[pid] {
+	for _, pid := range processes {
+		if !s.groups[pid] {
 			_, _ = syscall.Wait4(pid, nil, syscall.WNOHANG, nil) // It fails for one that is no child.
 		}
 	}

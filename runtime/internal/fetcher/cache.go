@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"context"
 	"crypto/rand"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
@@ -67,10 +68,24 @@ func FreshFolder(dir string) (string, error) {
 	}
 	go func() {
 		for _, leftover := range leftovers {
-			_ = os.RemoveAll(filepath.Join(dir, leftover.Name())) // The next start tries again.
+			Remove(filepath.Join(dir, leftover.Name()))
 		}
 	}()
 	return os.MkdirTemp(dir, "")
+}
+
+// Remove removes a folder, even if a program has made parts of it read-only. What stays goes at the next start.
+func Remove(dir string) {
+	if os.RemoveAll(dir) == nil {
+		return
+	}
+	_ = filepath.WalkDir(dir, func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(name, 0o700)
+		}
+		return nil
+	})
+	_ = os.RemoveAll(dir)
 }
 
 // hold returns the tree for key, which fill makes if there is none.

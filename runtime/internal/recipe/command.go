@@ -70,6 +70,9 @@ func (w *workspace) runCommand(ctx context.Context, command string, env ...strin
 	} else if err != nil {
 		return "", nil, err
 	}
+	if !within(w.dir, deployed) {
+		return "", nil, wire.Reject("the build made $DEPLOY_PKG as a link that leads out of its folder; have it make a copy instead")
+	}
 	if info, err = os.Stat(deployed); err == nil && !info.IsDir() && !info.Mode().IsRegular() {
 		err = wire.Reject("the build made $DEPLOY_PKG, but not as a file or a folder; make it one")
 	}

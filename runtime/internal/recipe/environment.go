@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// inherited matches the variables of gitfn's own that a build gets: those with
+// inherited matches the variables of gitfn's own that a build with no sandbox gets: those with
 // which tools find each other, their settings and their registries on this machine.
 var inherited = regexp.MustCompile(`^(` + strings.Join([]string{
 	`HOME|USER|LOGNAME|LANG|LC_[A-Z]+|XDG_(CACHE|CONFIG|DATA)_HOME|NETRC`,
@@ -52,10 +52,11 @@ func (w *workspace) toolSettings() []string {
 		"CGO_ENABLED=0", "GOTOOLCHAIN=local",
 	}
 	for _, variable := range os.Environ() {
-		if inherited.MatchString(variable) && variable != "HOME=" {
+		if w.config.Sandbox == nil && inherited.MatchString(variable) && variable != "HOME=" {
 			env = append(env, variable)
 		}
 	}
+	env = append(env, w.confined.env...)
 	if w.config.InPod { // What the image names for these is read-only.
 		env = append(env, "HOME="+home, "GOPATH="+filepath.Join(home, "go"), "GOMODCACHE=", "GOCACHE="+w.goCache())
 	}

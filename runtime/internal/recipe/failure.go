@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
 	"syscall"
 
 	"gitfn.dev/gitfn/internal/wire"
+	"gitfn.dev/gitfn/runtime/internal/child"
 )
 
 // No tool says by its exit status whose fault a failure is, so these read its
@@ -43,16 +43,19 @@ func anyOf(patterns ...string) *regexp.Regexp { return regexp.MustCompile(string
 // judge tells a fault of the code, which is a rejection, from one that a retry can get past.
 func (w *workspace) judge(s step, err error, output string) error {
 	what := "`" + s.title + "`"
-	exit, ok := errors.AsType[*exec.ExitError](err)
+	exit, ok := errors.AsType[*child.ExitError](err)
 	if !ok {
-		return fmt.Errorf("start %s: %w", what, err)
+		return fmt.Errorf("run %s: %w", what, err)
 	}
 	evidence := output + "\n" + troubleIn(s.details)
+	if w.config.Sandbox != nil && w.mayMissHome(evidence) {
+		output += "\n" + sandboxAdvice
+	}
 	// A shell reports the death of its child as 128 and the signal.
-	killed := []int{-1, 128 + int(syscall.SIGKILL), 128 + int(syscall.SIGTERM)}
+	killed := []int{128 + int(syscall.SIGKILL), 128 + int(syscall.SIGTERM)}
 	var cause string
 	switch {
-	case slices.Contains(killed, exit.ExitCode()):
+	case exit.Status.Signaled() || slices.Contains(killed, exit.Code()):
 		cause = fmt.Sprintf("was killed (%v)", exit)
 	case machineTrouble.MatchString(evidence):
 		cause = "was killed, or ran out of disk or memory"
@@ -70,6 +73,10 @@ func (w *workspace) judge(s step, err error, output string) error {
 
 // troubleIn returns the phrases in a file that blame the network or a registry.
 func troubleIn(name string) string {
+	// The tool can have put a link or a named pipe in its place.
+	if info, err := os.Lstat(name); err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
 	file, err := os.Open(name)
 	if err != nil {
 		return ""

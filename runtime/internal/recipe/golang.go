@@ -81,7 +81,9 @@ func (w *workspace) goCommand(ctx context.Context, command string) (code v1.Code
 	}
 	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return strings.HasSuffix(e.Name(), ".go") }) {
 		// In the source's place, it is still within its module.
-		err = move(deployed, w.at(folder), entryNames(entries))
+		if err = w.checkInside(w.at(folder)); err == nil {
+			err = move(deployed, w.at(folder), entryNames(entries))
+		}
 	}
 	return code, folder, err
 }
@@ -107,6 +109,9 @@ func (w *workspace) goBuild(ctx context.Context, folder string) (v1.Checksum, er
 	if err != nil {
 		return v1.Checksum{}, err
 	}
+	if err := w.checkGoFiles(module, folder); err != nil {
+		return v1.Checksum{}, err
+	}
 	if err := errors.Join(languages.RemoveGoMain(w.at(folder)), languages.WriteGoMain(w.at(folder))); err != nil {
 		return v1.Checksum{}, err
 	}
@@ -120,6 +125,27 @@ func (w *workspace) goBuild(ctx context.Context, folder string) (v1.Checksum, er
 		return v1.Checksum{}, err
 	}
 	return w.storeFile(ctx, program)
+}
+
+// checkGoFiles checks what gitfn itself is about to read and rewrite, after a command may have had its turn.
+func (w *workspace) checkGoFiles(module, folder string) error {
+	files := []string{w.at(path.Join(module, "go.mod"))}
+	if err := w.checkInside(w.at(folder)); err != nil {
+		return err
+	}
+	entries, _ := os.ReadDir(w.at(folder)) // WriteGoMain reports the error.
+	for _, name := range entryNames(entries) {
+		if strings.HasSuffix(name, ".go") {
+			files = append(files, w.at(path.Join(folder, name)))
+		}
+	}
+	for _, file := range files {
+		// Reading a named pipe would never end.
+		if info, err := os.Stat(file); err == nil && !info.Mode().IsRegular() && !info.IsDir() {
+			return wire.Reject("the build left %s, which is not a file; have it removed", w.shortenPaths(file, "."))
+		}
+	}
+	return w.checkInside(files...)
 }
 
 // goModule returns the folder of the nearest go.mod, and makes one if there is none.

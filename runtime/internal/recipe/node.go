@@ -89,7 +89,7 @@ func (j *job) installNode(ctx context.Context, project *nodeProject, modules []s
 				return v1.Checksum{}, err
 			}
 		}
-		if err := dropCaches(w.tree, modules); err != nil {
+		if err := w.dropCaches(w.tree, modules); err != nil {
 			return v1.Checksum{}, err
 		}
 		return w.storeFolder(ctx, w.tree, modules, nil)
@@ -142,8 +142,11 @@ func (w *workspace) npm(ctx context.Context, folder string, args ...string) erro
 }
 
 // dropCaches removes what npm and build tools keep in node_modules for their own use.
-func dropCaches(root string, modules []string) (err error) {
+func (w *workspace) dropCaches(root string, modules []string) (err error) {
 	for _, folder := range modules {
+		if err := w.checkInside(filepath.Join(root, folder)); err != nil {
+			return err
+		}
 		for _, name := range []string{".package-lock.json", ".cache", ".tmp", ".vite", ".vite-temp"} {
 			err = errors.Join(err, os.RemoveAll(filepath.Join(root, folder, name)))
 		}

@@ -10,15 +10,16 @@ package recipe
 import (
 	"context"
 	"errors"
-	"os/exec"
 	"slices"
 	"strings"
 
 	"gitfn.dev/gitfn/internal/mask"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/runtime/internal/backend"
+	"gitfn.dev/gitfn/runtime/internal/child"
 	"gitfn.dev/gitfn/runtime/internal/fetcher"
 	"gitfn.dev/gitfn/runtime/internal/flight"
+	"gitfn.dev/gitfn/runtime/internal/sandbox"
 	"gitfn.dev/gitfn/specs/archive"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
@@ -33,8 +34,10 @@ type Config struct {
 	// InPod says that this process has a container to itself, for one build. Tools
 	// then get all of its variables, and keep their caches in Dir.
 	InPod bool
-	// Run runs a command to its end, or until ctx ends, and leaves none of its processes behind.
-	Run func(ctx context.Context, cmd *exec.Cmd) error
+	// Sandbox is set if Run confines commands. Tools then get no home and no credentials of gitfn's user.
+	Sandbox *sandbox.Policy
+	// Run runs a command of a version's build to its end, or until ctx ends, and leaves none of its processes behind.
+	Run func(ctx context.Context, version *v1.FunctionVersionSpec, command child.Command) error
 }
 
 // Runner runs builds.
@@ -59,6 +62,8 @@ func New(config Config) (*Runner, error) {
 // Tool is a language's interpreter or compiler.
 type Tool struct {
 	Path string
+	// Installation is what a sandbox must be able to read, to run it.
+	Installation []string `json:"-"`
 	// Toolchain identifies it in cache keys.
 	Toolchain string
 	// Foreign stands for an image that is not gitfn's. It is given the command,
@@ -75,6 +80,8 @@ type job struct {
 	source  *source
 	// installOnly leaves out `npm run build`.
 	installOnly bool
+	// compilerOnly says that the build is gitfn's own for Go, in which no code of the function's or of a dependency runs.
+	compilerOnly bool
 }
 
 // usualCommands holds the ways to ask for the language's own build. All but the
@@ -124,6 +131,7 @@ func (j *job) follow(ctx context.Context) (v1.Artifact, error) {
 	}
 	switch language := j.Version.Runtime.OwnLanguage(); {
 	case language == v1.Go:
+		j.compilerOnly = command == ""
 		return j.buildGo(ctx, command)
 	case command != "":
 		return j.buildByCommand(ctx, command)

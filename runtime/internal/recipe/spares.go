@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"gitfn.dev/gitfn/runtime/internal/fetcher"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -28,14 +29,22 @@ type spares struct {
 }
 
 type spare struct {
-	sum v1.Checksum
+	key spareKey
 	dir string
 }
 
-func (s *spares) take(sum v1.Checksum) (dir string, ok bool) {
+// spareKey keeps what a preview's scripts have had in their hands away from production.
+type spareKey struct {
+	sum   v1.Checksum
+	scope string
+}
+
+func (w *workspace) spareKey(layer v1.Layer) spareKey { return spareKey{layer.Checksum, w.scope()} }
+
+func (s *spares) take(key spareKey) (dir string, ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	i := slices.IndexFunc(s.idle, func(idle spare) bool { return idle.sum == sum })
+	i := slices.IndexFunc(s.idle, func(idle spare) bool { return idle.key == key })
 	if i < 0 {
 		return "", false
 	}
@@ -44,14 +53,14 @@ func (s *spares) take(sum v1.Checksum) (dir string, ok bool) {
 	return dir, true
 }
 
-func (s *spares) put(sum v1.Checksum, dir string) {
+func (s *spares) put(key spareKey, dir string) {
 	s.mu.Lock()
-	s.idle = append(s.idle, spare{sum, dir})
+	s.idle = append(s.idle, spare{key, dir})
 	evicted := slices.Clone(s.idle[:max(0, len(s.idle)-maxSpares)])
 	s.idle = s.idle[len(evicted):]
 	s.mu.Unlock()
 	for _, old := range evicted {
-		remove(old.dir)
+		fetcher.Remove(old.dir)
 	}
 }
 
@@ -67,7 +76,7 @@ func (w *workspace) withLayer(ctx context.Context, layer v1.Layer, folders []str
 		return nil, err
 	}
 	failure := work()
-	if err := dropCaches(root, folders); err != nil {
+	if err := w.dropCaches(root, folders); err != nil {
 		return nil, cmp.Or(failure, err)
 	}
 	after, err := fingerprint(root, folders)
@@ -80,10 +89,10 @@ func (w *workspace) withLayer(ctx context.Context, layer v1.Layer, folders []str
 			return nil, cmp.Or(failure, err)
 		}
 		if err := move(root, dir, folders); err != nil {
-			remove(dir)
+			fetcher.Remove(dir)
 			return nil, cmp.Or(failure, err)
 		}
-		w.spares.put(layer.Checksum, dir)
+		w.spares.put(w.spareKey(layer), dir)
 		return &layer, failure
 	}
 	if failure != nil {
@@ -93,14 +102,17 @@ func (w *workspace) withLayer(ctx context.Context, layer v1.Layer, folders []str
 	if layer.Checksum, err = w.storeFolder(ctx, root, folders, nil); err != nil {
 		return nil, err
 	}
-	return &layer, move(root, filepath.Join(w.dir, "changed"), folders)
+	for _, folder := range folders {
+		fetcher.Remove(filepath.Join(root, folder))
+	}
+	return &layer, nil
 }
 
 // moveIn puts a layer's folders in the tree, in place of any that were committed.
 func (w *workspace) moveIn(ctx context.Context, layer v1.Layer, folders []string) error {
-	dir, ok := w.spares.take(layer.Checksum)
+	dir, ok := w.spares.take(w.spareKey(layer))
 	if ok {
-		defer remove(dir)
+		defer fetcher.Remove(dir)
 	} else {
 		contents, err := openSource(ctx, w.config.Storage, v1.Code{Checksum: layer.Checksum}, w.config.Limits)
 		if err != nil {

@@ -44,9 +44,14 @@ func (w *workspace) storeFolder(ctx context.Context, root string, folders []stri
 
 // storeFile stores a result that is one file.
 func (w *workspace) storeFile(ctx context.Context, name string) (v1.Checksum, error) {
+	if err := w.checkInside(name); err != nil {
+		return v1.Checksum{}, err
+	}
 	info, err := os.Stat(name)
 	if err != nil {
 		return v1.Checksum{}, err
+	} else if !info.Mode().IsRegular() {
+		return v1.Checksum{}, wire.Reject("the build's result is not a file; make it one")
 	}
 	if err := w.config.Limits.Check(1, info.Size()); err != nil {
 		return v1.Checksum{}, err
@@ -62,6 +67,11 @@ func diskFile(name, inArchive string) archive.File {
 }
 
 func (w *workspace) list(root string, folders []string) (files []archive.File, err error) {
+	for _, folder := range folders {
+		if err := w.checkInside(filepath.Join(root, folder)); err != nil {
+			return nil, err
+		}
+	}
 	var size int64
 	err = walk(root, folders, func(name string, entry fs.DirEntry) error {
 		info, err := entry.Info()

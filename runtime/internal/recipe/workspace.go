@@ -7,7 +7,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -15,6 +14,9 @@ import (
 	"strings"
 
 	"gitfn.dev/gitfn/internal/mask"
+	"gitfn.dev/gitfn/internal/wire"
+	"gitfn.dev/gitfn/runtime/internal/child"
+	"gitfn.dev/gitfn/runtime/internal/fetcher"
 	"gitfn.dev/gitfn/specs/archive"
 )
 
@@ -27,6 +29,8 @@ type workspace struct {
 	// dir holds tree, in which the files are, and the tools' temporary files.
 	dir, tree string
 	output    io.Writer
+	// confined is what the tools get in a sandbox. It is zero without one.
+	confined confinement
 }
 
 // inWorkspace waits for a turn, and runs work on a fresh copy of the files.
@@ -36,10 +40,15 @@ func (j *job) inWorkspace(ctx context.Context, files *archive.Zip, output io.Wri
 		if err != nil {
 			return err
 		}
-		defer remove(dir)
+		defer fetcher.Remove(dir)
 		w := &workspace{job: j, dir: dir, tree: filepath.Join(dir, "src"), output: output}
 		if err := errors.Join(os.Mkdir(filepath.Join(dir, "tmp"), 0o700), files.Unpack(ctx, w.tree)); err != nil {
 			return err
+		}
+		if j.config.Sandbox != nil {
+			if w.confined, err = w.confine(); err != nil {
+				return err
+			}
 		}
 		return work(ctx, w)
 	})
@@ -56,22 +65,23 @@ func (r *Runner) newFolder() (string, error) {
 	}
 }
 
-// remove removes a folder, even if a tool has made parts of it read-only.
-func remove(dir string) {
-	if os.RemoveAll(dir) == nil {
-		return
-	}
-	_ = filepath.WalkDir(dir, func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = os.Chmod(name, 0o700)
-		}
-		return nil
-	})
-	_ = os.RemoveAll(dir) // Else the next start tries again.
-}
-
 // at returns the real path of a path in the tree.
 func (w *workspace) at(name string) string { return filepath.Join(w.tree, name) }
+
+// checkInside refuses paths that a link leads out of the workspace. A tool can leave
+// any link there, and gitfn, which is in no sandbox, must neither read nor delete through it.
+func (w *workspace) checkInside(paths ...string) error {
+	for _, name := range paths {
+		existing := name
+		for _, err := os.Lstat(existing); err != nil; _, err = os.Lstat(existing) {
+			existing = filepath.Dir(existing)
+		}
+		if target, err := filepath.EvalSymlinks(existing); err != nil || !within(w.dir, target) {
+			return wire.Reject("the build left %s as a link that leads out of its folder; have it make a copy instead", w.shortenPaths(existing, "."))
+		}
+	}
+	return nil
+}
 
 // step is one run of a tool.
 type step struct {
@@ -88,10 +98,10 @@ type step struct {
 
 func (w *workspace) run(ctx context.Context, s step) error {
 	log := mask.NewLog(w.secrets, maxOutput)
-	cmd := exec.Command(s.args[0], s.args[1:]...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = w.at(s.folder), log, log
-	cmd.Env = append(w.environment(), s.env...)
-	err := w.config.Run(ctx, cmd)
+	err := w.config.Run(ctx, w.Version, child.Command{
+		Args: s.args, Dir: w.at(s.folder), Env: append(w.environment(), s.env...), Stdout: log,
+		Read: w.confined.Read, Write: w.confined.Write,
+	})
 	output := strings.TrimSpace(w.shortenPaths(log.String(), s.folder))
 	fmt.Fprintln(w.output, strings.TrimSpace("$ "+s.title+"\n"+output))
 	switch {

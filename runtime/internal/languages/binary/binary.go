@@ -7,20 +7,25 @@ package binary
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"os/exec"
 	"strconv"
 	"strings"
+	"syscall"
 
+	"gitfn.dev/gitfn/runtime/internal/child"
 	"gitfn.dev/gitfn/runtime/internal/languages/host"
 )
+
+// ErrBusy is what Run returns if the function may start no more programs for now.
+var ErrBusy = errors.New("the function runs as many programs as this machine allows it; see --max-instances")
 
 // Runtime is what the programs run with.
 type Runtime struct {
 	// Run runs a command to its end, and kills it with all that it started if ctx ends.
-	Run func(ctx context.Context, cmd *exec.Cmd) error
+	Run func(ctx context.Context, command child.Command) error
 	// Output gets the programs' standard error.
 	Output io.Writer
 	// Dir is a folder on disk for large bodies. No file stays there.
@@ -59,16 +64,21 @@ func (f *function) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer output.close()
 	_, err := io.Copy(input, r.Body)
 	if err == nil {
-		cmd := exec.Command(f.command[0], f.command[1:]...)
-		cmd.Stdin, cmd.Stdout, cmd.Stderr = input.reader(), output, f.Output
-		// The last value wins, so no header can replace a variable of the function's.
-		cmd.Dir, cmd.Env = f.folder, append(requestVariables(r, input.size), f.env...)
-		err = f.Run(r.Context(), cmd)
+		err = f.Run(r.Context(), child.Command{
+			Args: f.command, Dir: f.folder, Stdin: input.reader(), Stdout: output, Stderr: f.Output,
+			// The last value wins, so no header can replace a variable of the function's.
+			Env: append(requestVariables(r, input.size), f.env...),
+		})
 	}
 	if output.err != nil {
 		err = output.err
 	}
-	if err != nil {
+	if errors.Is(err, ErrBusy) || errors.Is(err, syscall.EAGAIN) {
+		fmt.Fprintf(f.Output, "a request was refused: %v\n", err)
+		w.Header().Set("Retry-After", "1")
+		http.Error(w, "Too many requests", http.StatusTooManyRequests)
+		return
+	} else if err != nil {
 		fmt.Fprintf(f.Output, "the function failed: %v\n", err)
 		http.Error(w, "Internal server error", http.StatusInternalServerError)
 		return

@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"gitfn.dev/gitfn/runtime/internal/child"
 )
 
 // locate returns the function's folder, and the file that the entry point names.
@@ -114,9 +116,8 @@ func (f *function) checkSyntax() error {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	var complaint bytes.Buffer
-	cmd := exec.Command(f.command[0], append(flags, f.command[len(f.command)-1])...)
-	cmd.Dir, cmd.Env, cmd.Stderr = f.folder, f.env, &complaint
-	if err := f.Run(ctx, cmd); err != nil && complaint.Len() > 0 {
+	args := slices.Concat(f.command[:1], flags, f.command[len(f.command)-1:])
+	if err := f.Run(ctx, child.Command{Args: args, Dir: f.folder, Env: f.env, Stderr: &complaint}); err != nil && complaint.Len() > 0 {
 		return errors.New(complaint.String())
 	}
 	return nil // A shell that could not run at all says nothing about the script.

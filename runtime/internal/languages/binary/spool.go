@@ -12,7 +12,7 @@ const (
 	maxSpooled  = 1 << 30
 )
 
-// spool holds a body: in memory while it is small, then in a file without a name.
+// spool holds a body: in memory while it is small, then in a file.
 type spool struct {
 	dir   string
 	small []byte
@@ -40,9 +40,6 @@ func (s *spool) write(p []byte) (err error) {
 		if s.file, err = os.CreateTemp(s.dir, "body-"); err != nil {
 			return err
 		}
-		if err := os.Remove(s.file.Name()); err != nil {
-			return err
-		}
 	}
 	_, err = s.file.Write(p)
 	return err
@@ -57,6 +54,6 @@ func (s *spool) reader() io.Reader {
 
 func (s *spool) close() {
 	if s.file != nil {
-		_ = s.file.Close()
+		_ = errors.Join(s.file.Close(), os.Remove(s.file.Name())) // Else it goes with its folder.
 	}
 }

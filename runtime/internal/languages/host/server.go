@@ -34,6 +34,8 @@ type FunctionLoadRequest struct {
 	// Dependencies is the folder of installed packages.
 	Dependencies string            `json:"dependencies,omitempty"`
 	Env          map[string]string `json:"env,omitempty"`
+	// ReadOnly says that a sandbox refuses writes in Root. The runtime reports the first, even if the function does not.
+	ReadOnly bool `json:"readOnly,omitempty"`
 	// Rehearsal marks a sample that only warms up an interpreter: another load can follow.
 	Rehearsal bool `json:"rehearsal,omitempty"`
 }

@@ -6,12 +6,14 @@ const path = require("node:path");
 const { pathToFileURL } = require("node:url");
 const { inspect } = require("node:util");
 const vm = require("node:vm");
+const { reportRefusedWrites } = require("./refusals.cjs");
 
 /**
  * @typedef {object} FunctionLoadRequest
  * @property {string} filepath the function's file or folder
  * @property {string} [functionName] the entry point
  * @property {Record<string, string>} [env]
+ * @property {boolean} [readOnly]
  * @property {boolean} [rehearsal]
  */
 
@@ -26,7 +28,8 @@ class EntryError extends Error {}
  * @param {FunctionLoadRequest} message
  * @returns {Promise<Exported>}
  */
-async function load({ filepath, functionName = "", env, rehearsal }) {
+async function load({ filepath, functionName = "", env, readOnly, rehearsal }) {
+  if (readOnly) reportRefusedWrites();
   const isFolder = fs.statSync(filepath).isDirectory();
   Object.assign(process.env, env);
   process.chdir(isFolder ? filepath : path.dirname(filepath));

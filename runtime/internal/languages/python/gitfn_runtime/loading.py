@@ -14,7 +14,7 @@ from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from types import FunctionType, ModuleType
 from typing import Any, TypedDict
 
-from . import views
+from . import refusals, views
 from .wsgi import Exchange
 
 # The repository's root is a package of this name, so that relative imports reach all of it.
@@ -32,6 +32,7 @@ class FunctionLoadRequest(TypedDict, total=False):
     root: str
     dependencies: str
     env: dict[str, str]
+    readOnly: bool
     rehearsal: bool
 
 
@@ -47,6 +48,8 @@ def load(message: FunctionLoadRequest) -> tuple[Callable[[Exchange], None], str]
     own = list(dict.fromkeys(filter(None, [folder, root, message.get("dependencies")])))
     os.environ.update(message.get("env") or {})
     os.chdir(folder)
+    if message.get("readOnly") and not message.get("rehearsal"):
+        refusals.report_writes_in(own)
     # After the standard library, which a function called email.py must not hide, and before the machine's packages.
     installed = next((i for i, entry in enumerate(BASE_PATH) if is_installed(entry)), len(BASE_PATH))
     sys.path[:] = BASE_PATH[:installed] + own + BASE_PATH[installed:]

@@ -1,0 +1,250 @@
+package initproc
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"strconv"
+	"strings"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"gitfn.dev/gitfn/runtime/internal/procfs"
+)
+
+// broker decides the system calls that a filter cannot, through seccomp's notifications.
+//
+// A program can change what a pointer leads to while it waits. So the broker lets a
+// call go on only if it has judged plain numbers, and otherwise makes the call itself.
+type broker struct {
+	listener int
+	rules    []Rule
+}
+
+// notification is the kernel's struct seccomp_notif: one system call that waits.
+type notification struct {
+	id        uint64
+	thread, _ uint32
+	call      int32
+	_         uint32
+	_         uint64
+	arguments [6]uint64
+}
+
+// verdict is the kernel's struct seccomp_notif_resp.
+type verdict struct {
+	id    uint64
+	_     int64
+	errno int32
+	flags uint32
+}
+
+// processCalls are the calls whose first argument is the process or thread that they act on.
+var processCalls = []int{
+	unix.SYS_KILL, unix.SYS_TKILL, unix.SYS_TGKILL, unix.SYS_RT_SIGQUEUEINFO, unix.SYS_RT_TGSIGQUEUEINFO,
+	unix.SYS_PRLIMIT64, unix.SYS_SCHED_SETAFFINITY, unix.SYS_SCHED_SETSCHEDULER, unix.SYS_SCHED_SETPARAM, unix.SYS_SCHED_SETATTR,
+}
+
+// errProceed is the answer that lets the program make its call.
+var errProceed = errors.New("proceed")
+
+func (b *broker) run() {
+	for {
+		n := new(notification)
+		switch err := b.control(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(n)); {
+		case err == nil:
+			go b.answer(n) // A connect can take minutes.
+		case !errors.Is(err, unix.EINTR) && !errors.Is(err, unix.ENOENT):
+			unix.Close(b.listener) // The calls then fail, and do not hang.
+			return
+		}
+	}
+}
+
+func (b *broker) control(request uintptr, argument unsafe.Pointer) error {
+	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(b.listener), request, uintptr(argument)); errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+func (b *broker) answer(n *notification) {
+	v := verdict{id: n.id}
+	if err := b.decide(n); errors.Is(err, errProceed) {
+		v.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
+	} else if err != nil {
+		errno := unix.EPERM
+		errors.As(err, &errno)
+		v.errno = -int32(errno)
+	}
+	_ = b.control(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&v)) // It fails if the program has died.
+}
+
+func (b *broker) decide(n *notification) error {
+	number := func(i int) int { return int(int32(n.arguments[i])) }
+	chmod := func(mode int) func(string) error {
+		return func(file string) error { return unix.Chmod(file, uint32(mode)) }
+	}
+	switch n.call {
+	case unix.SYS_CONNECT:
+		return b.connect(n, number(0), n.arguments[1], number(2))
+	case unix.SYS_FCHMOD:
+		return b.onFile(n.openFile(number(0)), Write, chmod(number(1)))
+	case unix.SYS_FCHMODAT:
+		return b.onFile(n.path(number(0), n.text(n.arguments[1])), Write, chmod(number(2)))
+	case sysChmod:
+		return b.onFile(n.path(unix.AT_FDCWD, n.text(n.arguments[0])), Write, chmod(number(1)))
+	case unix.SYS_TRUNCATE:
+		truncate := func(file string) error { return unix.Truncate(file, int64(n.arguments[1])) }
+		return b.onFile(n.path(unix.AT_FDCWD, n.text(n.arguments[0])), Write, truncate)
+	case unix.SYS_SETPGID:
+		if number(1) == number(0) || number(1) == n.process() {
+			return errProceed // A new group.
+		}
+		return checkTarget(-number(1))
+	case unix.SYS_SETPRIORITY, unix.SYS_IOPRIO_SET:
+		return checkTarget(number(1))
+	case unix.SYS_FCNTL:
+		return checkTarget(number(2))
+	default:
+		return checkTarget(number(0))
+	}
+}
+
+// checkTarget lets a call act on a process of the sandbox or, for a negative ID, on one of its groups.
+func checkTarget(id int) error {
+	self := os.Getpid()
+	stat := func(pid int) procfs.Stat { return procfs.ReadStat(procfs.Path(pid, "stat")) }
+	switch {
+	case id == 0:
+		return errProceed
+	case id == -1: // Every process of the user.
+		return unix.EPERM
+	case id > 0:
+		for ancestor := stat(id).Parent; ancestor != 0; ancestor = stat(ancestor).Parent {
+			if ancestor == self {
+				return errProceed
+			}
+		}
+	default:
+		// No process can join a group outside, so one member vouches for all.
+		for pid := range procfs.Family(procfs.Children(self)...) {
+			if stat(pid).Group == -id {
+				return errProceed
+			}
+		}
+	}
+	if errors.Is(unix.Kill(id, 0), unix.ESRCH) {
+		return unix.ESRCH // Programs tell that from a refusal.
+	}
+	return unix.EPERM
+}
+
+// connect makes the call on a copy of the program's socket. A Unix socket must be at an allowed path.
+func (b *broker) connect(n *notification, fd int, pointer uint64, size int) error {
+	if size < 2 || size > unix.SizeofSockaddrAny+16 {
+		return unix.EINVAL
+	}
+	address := n.memory(pointer, size)
+	if len(address) < size {
+		return unix.EFAULT
+	}
+	socket, err := borrowFile(n.process(), fd)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(socket)
+	// Had the program died, its ID could have passed to a stranger.
+	if err := b.control(unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&n.id)); err != nil {
+		return err
+	}
+	if *(*uint16)(unsafe.Pointer(&address[0])) != unix.AF_UNIX {
+		if _, _, errno := unix.Syscall(unix.SYS_CONNECT, uintptr(socket), uintptr(unsafe.Pointer(&address[0])), uintptr(size)); errno != 0 {
+			return errno
+		}
+		return nil
+	}
+	name := unix.ByteSliceToString(address[2:])
+	if name == "" {
+		return unix.EPERM // An abstract socket, which can be anybody's.
+	}
+	return b.onFile(n.path(unix.AT_FDCWD, name), Read, func(file string) error {
+		return unix.Connect(socket, &unix.SockaddrUnix{Name: file})
+	})
+}
+
+// onFile runs act if a rule gives that access to the file. It holds the file open
+// meanwhile, and gives act a name for that very file, so no link can be swapped in.
+func (b *broker) onFile(path string, access Access, act func(file string) error) error {
+	fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	file := "/proc/self/fd/" + strconv.Itoa(fd)
+	found, err := os.Readlink(file)
+	if err != nil {
+		return err
+	}
+	for _, rule := range b.rules {
+		// A device is there to be written to, and not to have its mode changed.
+		isDevice := access == Write && strings.HasPrefix(rule.Path, "/dev/")
+		if rule.Access >= access && !isDevice && Within(rule.Path, found) {
+			return act(file)
+		}
+	}
+	return unix.EACCES
+}
+
+func borrowFile(pid, fd int) (int, error) {
+	process, err := unix.PidfdOpen(pid, 0)
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(process)
+	return unix.PidfdGetfd(process, fd, 0)
+}
+
+// canBorrowFiles is false in a container whose own filter forbids that, as Docker's does.
+func canBorrowFiles() bool {
+	fd, err := borrowFile(os.Getpid(), 0)
+	unix.Close(fd)
+	return err == nil
+}
+
+func (n *notification) process() int {
+	return int(procfs.ReadTable(procfs.Path(int(n.thread), "status")).Value("Tgid"))
+}
+
+// memory returns as much of the program's memory as can be read there.
+func (n *notification) memory(pointer uint64, size int) []byte {
+	content := make([]byte, size)
+	local := []unix.Iovec{{Base: &content[0], Len: uint64(size)}}
+	size, _ = unix.ProcessVMReadv(int(n.thread), local, []unix.RemoteIovec{{Base: uintptr(pointer), Len: size}}, 0)
+	return content[:max(size, 0)]
+}
+
+func (n *notification) text(pointer uint64) string {
+	text, _, _ := bytes.Cut(n.memory(pointer, unix.PathMax), []byte{0})
+	return string(text)
+}
+
+// openFile names a file that the program has open.
+func (n *notification) openFile(fd int) string {
+	if fd == unix.AT_FDCWD {
+		return procfs.Path(int(n.thread), "cwd")
+	}
+	return procfs.Path(int(n.thread), "fd/"+strconv.Itoa(fd))
+}
+
+// path returns what the broker must open to find what the program means by a name in a folder.
+func (n *notification) path(folder int, name string) string {
+	if rest, ok := strings.CutPrefix(name, "/proc/self/"); ok {
+		return procfs.Path(int(n.thread), rest)
+	}
+	if name == "" || name[0] == '/' {
+		return name
+	}
+	return n.openFile(folder) + "/" + name
+}

@@ -1,0 +1,209 @@
+package initproc
+
+import (
+	"errors"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"gitfn.dev/gitfn/runtime/internal/procfs"
+)
+
+const closeOnExec = unix.MSG_CMSG_CLOEXEC
+
+func init() {
+	if len(os.Args) > 0 && os.Args[0] == Name {
+		// On another goroutine, as this one is tied to the main thread and so is slower to wake.
+		go serve()
+		select {}
+	}
+}
+
+// server is an init's state. Only the goroutine in serve touches it.
+type server struct {
+	conn  *Conn
+	setup Setup
+	// view is nil without namespaces.
+	view *view
+	// rules are those that Landlock enforces, where there are no namespaces.
+	rules []Rule
+	// spawner is nil until the first rules have come.
+	spawner *spawner
+	// programs holds, by process ID, the ID of the request that started each.
+	programs map[int]int
+}
+
+// message is a request with the files that came with it.
+type message struct {
+	Request
+	files []int
+}
+
+func serve() {
+	syscall.CloseOnExec(3)
+	s := &server{conn: NewConn(3), programs: map[int]int{}}
+	messages := make(chan message)
+	go s.receive(messages)
+	exits, watch := make(chan struct{}), make(chan struct{})
+	go watchChildren(watch, exits)
+
+	for watching := false; ; {
+		hasChildren := false
+		select {
+		case m, open := <-messages:
+			if !open {
+				s.endAll()
+				os.Exit(0)
+			}
+			s.handle(m)
+			hasChildren = len(s.programs) > 0
+		case <-exits:
+			watching, hasChildren = false, s.reap()
+		}
+		if hasChildren && !watching {
+			watching = true
+			watch <- struct{}{}
+		}
+	}
+}
+
+func (s *server) receive(messages chan<- message) {
+	defer close(messages)
+	for {
+		var m message
+		if s.conn.Receive(&m.Request) != nil {
+			return
+		}
+		if m.Start != nil {
+			m.files = s.conn.takeFiles(m.Start.Files)
+		}
+		messages <- m
+	}
+}
+
+// watchChildren reports one exit each time that it is asked to, and leaves the child unreaped.
+func watchChildren(watch <-chan struct{}, exits chan<- struct{}) {
+	for range watch {
+		var info unix.Siginfo
+		_ = unix.Waitid(unix.P_ALL, 0, &info, unix.WEXITED|unix.WNOWAIT|unix.WALL, nil) // A false alarm is harmless.
+		exits <- struct{}{}
+	}
+}
+
+func (s *server) handle(m message) {
+	if m.Signal != 0 {
+		for pid, id := range s.programs {
+			if id == m.ID {
+				_ = unix.Kill(-pid, m.Signal) // It fails only if nobody is left.
+			}
+		}
+		return
+	}
+	reply := Reply{ID: m.ID}
+	if err := s.carryOut(m); err != nil {
+		reply.Failed, reply.Errno = err.Error(), unix.EIO
+		if failure, ok := errors.AsType[*os.SyscallError](err); ok {
+			reply.Failed = failure.Syscall
+			errors.As(failure.Err, &reply.Errno)
+		}
+	}
+	for _, file := range m.files {
+		unix.Close(file)
+	}
+	_ = s.conn.Send(reply) // If gitfn has gone, receive sees that too.
+}
+
+func (s *server) carryOut(m message) error {
+	if m.Setup != nil {
+		if err := s.begin(*m.Setup); err != nil {
+			return err
+		}
+	}
+	if len(m.Rules) > 0 {
+		if err := s.allow(m.Rules); err != nil {
+			return err
+		}
+	}
+	if m.Start == nil {
+		return nil
+	}
+	pid, err := s.spawner.start(m.Start, m.files)
+	if err == nil {
+		s.programs[pid] = m.ID
+	}
+	return err
+}
+
+func (s *server) begin(setup Setup) (err error) {
+	s.setup = setup
+	// When memory runs out, the kernel takes a function before gitfn. Children inherit this.
+	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0)
+	// The name would be "exe". It is not gitfn's, so that `pkill gitfn` lets open requests finish.
+	_ = os.WriteFile("/proc/self/comm", []byte("sandbox"), 0)
+	if setup.Root != "" {
+		if s.view, err = enterView(setup); err != nil {
+			return err
+		}
+	}
+	var tasks unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_NPROC, &tasks) == nil && uint64(setup.Tasks) < tasks.Cur {
+		_ = unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: uint64(setup.Tasks), Max: uint64(setup.Tasks)})
+	}
+	return errors.Join(
+		// Orphans come to this process, so all that the sandbox runs stays among its descendants.
+		os.NewSyscallError("adopt orphans", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)),
+		// This keeps the programs, which have the same user, out of its memory and its files.
+		os.NewSyscallError("refuse tracers", unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)),
+	)
+}
+
+// allow adds rules. A mount shows to running programs too. Landlock can never be
+// widened, so without namespaces the rules hold only for programs that start later.
+func (s *server) allow(rules []Rule) (err error) {
+	if s.view == nil {
+		s.rules = append(s.rules, rules...)
+		s.spawner, err = newSpawner(s.setup, s.rules)
+		return err
+	}
+	for _, rule := range rules {
+		if err := s.view.apply(rule); err != nil {
+			return err
+		}
+	}
+	if s.spawner == nil {
+		s.spawner, err = newSpawner(s.setup, []Rule{{Path: "/", Access: Write}})
+	}
+	return err
+}
+
+// reap collects the children that have ended, and reports whether any are left.
+func (s *server) reap() (hasChildren bool) {
+	for {
+		var status unix.WaitStatus
+		pid, err := unix.Wait4(-1, &status, unix.WNOHANG|unix.WALL, nil)
+		if pid <= 0 {
+			return !errors.Is(err, unix.ECHILD)
+		}
+		if id, ok := s.programs[pid]; ok {
+			delete(s.programs, pid)
+			_ = unix.Kill(-pid, unix.SIGKILL) // The rest of its group ends with it.
+			_ = s.conn.Send(Reply{ID: id, Status: syscall.WaitStatus(status)})
+		}
+	}
+}
+
+// endAll kills every process in the sandbox. In a PID namespace, the kernel does that at this one's exit.
+func (s *server) endAll() {
+	for s.view == nil && s.reap() {
+		// The children of those that die here become this process's own, for the next round.
+		for _, pid := range procfs.Children(os.Getpid()) {
+			// A whole group at once is the only way to outrun a fork loop.
+			if group, err := unix.Getpgid(pid); err == nil && group != os.Getpid() {
+				_ = unix.Kill(-group, unix.SIGKILL)
+			}
+			_ = unix.Kill(pid, unix.SIGKILL)
+		}
+		_ = unix.Nanosleep(&unix.Timespec{Nsec: 1e6}, nil)
+	}
+}

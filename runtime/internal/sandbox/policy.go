@@ -1,0 +1,170 @@
+// Package sandbox confines users' code on Linux, with no need for root.
+//
+// Each sandbox has a small first process, its init (package initproc), which starts
+// the programs in it. Where the kernel allows user namespaces, a sandbox has mounts
+// and process IDs of its own, and sees only the allowed paths. Elsewhere Landlock
+// refuses the other paths, and seccomp refuses what Landlock cannot. The network is open.
+//
+// Everything here is safe for concurrent use.
+package sandbox
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"gitfn.dev/gitfn/runtime/internal/sandbox/initproc"
+)
+
+// Paths is what programs may read, and what they may also write. Each path is absolute.
+type Paths struct{ Read, Write []string }
+
+// Config is what all the sandboxes of a machine have in common.
+type Config struct {
+	Support Support
+	// Read adds to the system's programs and libraries.
+	Read []string
+	// Hide is closed even where it lies in a folder that is allowed. A path in it can be allowed again.
+	Hide []string
+	// Tasks is how many processes and threads one sandbox can have, where it has namespaces.
+	Tasks int
+}
+
+// Policy opens sandboxes.
+type Policy struct {
+	support Support
+	tasks   int
+	home    string
+	hidden  []string
+	// rules are those that every sandbox starts with.
+	rules  []initproc.Rule
+	opened atomic.Int64
+}
+
+// systemPaths hold programs, libraries and their settings. /opt is not among them,
+// as it holds applications with their secrets just as often.
+var systemPaths = []string{
+	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc",
+	"/nix/store", "/gnu/store", "/snap", "/home/linuxbrew/.linuxbrew", "/var/cache/fontconfig", "/var/lib/ca-certificates",
+	// Runtimes size their threads and their heaps by these.
+	"/sys/devices/system/cpu", "/sys/fs/cgroup", "/sys/kernel/mm/transparent_hugepage",
+}
+
+var devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}
+
+// NewPolicy returns a Policy that also hides the user's home.
+func NewPolicy(config Config) *Policy {
+	p := &Policy{support: config.Support, tasks: config.Tasks}
+	if home, err := os.UserHomeDir(); err == nil {
+		p.home, _ = filepath.EvalSymlinks(home) // A home that is missing needs no hiding.
+	}
+	for _, path := range slices.Concat(config.Hide, privateFiles("/etc"), privateFiles("/usr/local/etc"), []string{p.home}) {
+		if resolved, err := filepath.EvalSymlinks(path); err == nil && filepath.IsAbs(resolved) && resolved != "/" {
+			p.hidden = append(p.hidden, resolved)
+			p.rules = append(p.rules, initproc.Rule{Path: resolved, Source: resolved, Access: initproc.Hide})
+		}
+	}
+	p.rules = append(p.rules, rulesFor(Paths{Read: slices.Concat(systemPaths, resolverFiles(), config.Read), Write: devices})...)
+	return p
+}
+
+// Support returns what the sandboxes are made of.
+func (p *Policy) Support() Support { return p.support }
+
+// privateFiles returns what this user can read in a folder and other users cannot. For root, that includes /etc/shadow.
+func privateFiles(folder string) (private []string) {
+	_ = filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.Type() == fs.ModeSymlink {
+			return nil //nolint:nilerr // What gitfn cannot read, a function cannot either.
+		}
+		if info, err := entry.Info(); err != nil || info.Mode()&0o004 != 0 {
+			return nil //nolint:nilerr // It has just been removed.
+		}
+		if unix.Access(path, unix.R_OK) == nil {
+			private = append(private, path)
+		}
+		if entry.IsDir() {
+			return fs.SkipDir
+		}
+		return nil
+	})
+	return private
+}
+
+// resolverFiles returns where the DNS settings really are, since /etc/resolv.conf is often a link.
+func resolverFiles() []string {
+	file, err := filepath.EvalSymlinks("/etc/resolv.conf")
+	if err != nil {
+		return nil
+	}
+	// systemd-resolved and NetworkManager replace the file, so only its folder stays the same.
+	if folder := filepath.Dir(file); strings.HasPrefix(folder, "/run/") {
+		return []string{folder, filepath.Join("/var", folder)}
+	}
+	return []string{file}
+}
+
+// Installation returns what the programs in a folder such as ~/.nvm/versions/node/v22/bin need to run.
+// That leaves out the rest of the folder above, where tools such as Cargo keep logins.
+func (p *Policy) Installation(bin string) (paths []string) {
+	prefix := filepath.Dir(bin)
+	resolved, err := filepath.EvalSymlinks(bin)
+	if err != nil || !filepath.IsAbs(bin) || p.holdsHidden(resolved) {
+		return nil
+	}
+	exists := func(name string) bool {
+		_, err := os.Stat(filepath.Join(prefix, name))
+		return err == nil
+	}
+	switch above := filepath.Dir(resolved); {
+	case above == p.home:
+		return []string{bin}
+	case slices.Contains(p.hidden, above):
+		return nil // The git source has a folder of scripts.
+	case !p.holdsHidden(above) && (filepath.Base(bin) == "shims" || exists("pkg/tool")):
+		return []string{prefix} // pyenv and its like, or Go.
+	case filepath.Base(bin) != "bin":
+		return []string{bin}
+	}
+	for _, name := range []string{"bin", "lib", "lib64", "libexec", "include", "share", "ssl", "pyvenv.cfg"} {
+		// ~/.local/share has the user's own data, and not that of programs.
+		if exists(name) && (name != "share" || filepath.Base(prefix) != ".local") {
+			paths = append(paths, filepath.Join(prefix, name))
+		}
+	}
+	return paths
+}
+
+// Programs returns what the programs on gitfn's PATH need to run.
+func (p *Policy) Programs() (paths []string) {
+	for _, bin := range filepath.SplitList(os.Getenv("PATH")) {
+		paths = append(paths, p.Installation(bin)...)
+	}
+	return paths
+}
+
+func (p *Policy) holdsHidden(folder string) bool {
+	return slices.ContainsFunc(p.hidden, func(hidden string) bool { return initproc.Within(folder, hidden) })
+}
+
+// CheckPath returns the absolute form of a path that an operator wants to open, or why that cannot be done.
+func CheckPath(path string) (string, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	resolved, err := filepath.EvalSymlinks(path)
+	switch {
+	case err != nil:
+		return "", fmt.Errorf("%w; make it first, or check its spelling", err)
+	case resolved == "/" || resolved == "/dev" || initproc.Within("/proc", resolved):
+		return "", fmt.Errorf("%s would undo the sandbox; name the paths that are needed, or use --sandbox=off", path)
+	}
+	return path, nil
+}

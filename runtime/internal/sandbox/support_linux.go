@@ -1,0 +1,121 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"gitfn.dev/gitfn/runtime/internal/sandbox/initproc"
+)
+
+// Detect tries the best sandbox that this kernel may give, and then the next best.
+// It returns why there can be none.
+//
+// To try what an older or stricter kernel gives, GITFN_LANDLOCK_ABI lowers Landlock's
+// version, and GITFN_NAMESPACES=off does without namespaces.
+func Detect() (Support, error) {
+	support := Support{Namespaces: true, Landlock: initproc.LandlockVersion()}
+	if most, err := strconv.Atoi(os.Getenv("GITFN_LANDLOCK_ABI")); err == nil {
+		support.Landlock = min(support.Landlock, most)
+	}
+	if support.Landlock < initproc.OldestLandlock {
+		support.Landlock = 0
+	}
+	support.WhyNoNamespaces = errors.New("GITFN_NAMESPACES is off")
+	if os.Getenv("GITFN_NAMESPACES") != "off" {
+		if support.WhyNoNamespaces = try(support); support.WhyNoNamespaces == nil {
+			return support, nil
+		}
+	}
+	support.Namespaces = false
+	err := errors.New("it needs Linux 5.19 or later, with Landlock turned on")
+	if support.Landlock != 0 {
+		err = try(support)
+	}
+	if err != nil {
+		return Support{}, fmt.Errorf("this kernel gives neither user namespaces (%w) nor Landlock (%w)", support.WhyNoNamespaces, err)
+	}
+	return support, nil
+}
+
+// try runs a shell in a sandbox. Only a trial can tell: Ubuntu, for one, gives a
+// user namespace to anyone, and then refuses all that it would be good for.
+func try(support Support) error {
+	dir, err := os.MkdirTemp("", "gitfn-trial-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	policy := &Policy{support: support, tasks: 100, rules: rulesFor(Paths{Read: systemPaths})}
+	box, err := policy.Open(dir, Paths{}, nil)
+	if err != nil {
+		return err
+	}
+	defer box.Close()
+	shell, err := box.Start([]string{"/bin/sh", "-c", ":"}, nil, "/", nil)
+	if err != nil {
+		return err
+	}
+	if status := shell.Wait(); status != 0 {
+		return fmt.Errorf("/bin/sh ended with the status %#x", uint32(status))
+	}
+	return nil
+}
+
+// nobody is who root becomes in a sandbox. Tools such as tar would else try what only a real root may do.
+const nobody = 65534
+
+// mapping returns the users, or the groups, that a sandbox knows of.
+func mapping(own int) []syscall.SysProcIDMap {
+	if own != 0 {
+		return []syscall.SysProcIDMap{{ContainerID: own, HostID: own, Size: 1}}
+	}
+	ids := []syscall.SysProcIDMap{{ContainerID: nobody, HostID: 0, Size: 1}}
+	// With these, the init can reach a toolchain in another user's home, as under sudo. Programs gain nothing.
+	if isRealRoot() {
+		ids = append(ids, syscall.SysProcIDMap{ContainerID: 1, HostID: 1, Size: nobody - 1})
+	}
+	return ids
+}
+
+// isRealRoot is false for the root of a user namespace, which has few other IDs or none.
+var isRealRoot = sync.OnceValue(func() bool {
+	ids, _ := os.ReadFile("/proc/self/uid_map")
+	return os.Geteuid() == 0 && strings.Contains(string(ids), "4294967295")
+})
+
+// startInit runs this executable again, as a sandbox's init. That exits when its socket closes.
+func startInit(namespaces bool, cgroup *os.File) (*os.Process, *initproc.Conn, error) {
+	// A group of its own keeps the terminal's Ctrl-C away.
+	attributes := &syscall.SysProcAttr{Setpgid: true}
+	if cgroup != nil {
+		attributes.UseCgroupFD, attributes.CgroupFD = true, int(cgroup.Fd())
+	}
+	if namespaces {
+		attributes.Cloneflags = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC
+		attributes.UidMappings, attributes.GidMappings = mapping(os.Geteuid()), mapping(os.Getegid())
+		// These count only within the new namespaces, and no program gets them.
+		attributes.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SYS_CHROOT, unix.CAP_DAC_OVERRIDE, unix.CAP_SYS_PTRACE}
+	}
+
+	sockets, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	conn, theirs := initproc.NewConn(sockets[0]), os.NewFile(uintptr(sockets[1]), "")
+	defer theirs.Close()
+	// This name finds the executable even after an upgrade has replaced its file.
+	process, err := os.StartProcess("/proc/self/exe", []string{initproc.Name}, &os.ProcAttr{
+		Env: []string{"GOMAXPROCS=2"}, Files: []*os.File{nil, nil, nil, theirs}, Sys: attributes,
+	})
+	if err != nil {
+		return nil, nil, errors.Join(err, conn.Close())
+	}
+	return process, conn, nil
+}

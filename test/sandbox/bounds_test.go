@@ -1,0 +1,258 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/need"
+)
+
+// capWithCgroup starts gitfn in a new cgroup below this one, which has one limit. It is
+// the machine that the test fills, and keeps a failure from filling the real one.
+func (m *machine) capWithCgroup(controller string, most int) {
+	m.t.Helper()
+	own, err := os.ReadFile("/proc/self/cgroup")
+	m.must(err)
+	parent, file := "/sys/fs/cgroup", controller+".max" // In version 2, only the root can have both processes and limited groups.
+	for line := range strings.Lines(string(own)) {
+		if _, path, found := strings.Cut(strings.TrimSpace(line), ":"+controller+":"); found {
+			parent, file = filepath.Join(parent, controller, path), strings.Replace(file, "memory.max", "memory.limit_in_bytes", 1)
+		}
+	}
+	group, err := os.MkdirTemp(parent, "gitfn-test-")
+	if err != nil {
+		need.Lacking(m.t, "the right to make a cgroup")
+	}
+	m.t.Cleanup(func() {
+		if m.URL != "" {
+			m.Kill()
+		}
+		harness.Eventually(m.t, "the cgroup is empty", func() bool { return os.Remove(group) == nil })
+	})
+	m.must(os.WriteFile(filepath.Join(group, file), []byte(strconv.Itoa(most)), 0))
+	m.must(os.Chmod(group, 0o755))
+	m.must(os.Chmod(filepath.Join(group, "cgroup.procs"), 0o666))
+	m.wrapper = append(m.wrapper, "sh", "-c", `echo $$ > "$0/cgroup.procs" && exec "$@"`, group)
+}
+
+// withNeighbour writes the specs of a function, and of a quiet one that counts its calls.
+func (m *machine) withNeighbour(language, file, code string, more ...string) {
+	need.Tool(m.t, "node")
+	m.repo.Write(file, code)
+	m.repo.Write("quiet.js", `let calls = 0; module.exports = async () => ({status: 200, body: String(++calls)});`)
+	m.repo.Write("app.yaml", harness.Object("Environment", "quiet", "runtime: {language: node}", "poolSize: 0")+harness.Function("quiet", "quiet", "quiet.js")+
+		harness.Environment(language, "poolSize: 1")+harness.Function("greedy", language, file, more...))
+}
+
+// burst sends requests at once. The function that it returns waits for them, and counts their statuses.
+func (m *machine) burst(count int, paths ...string) (statuses func() map[int]int) {
+	var all sync.WaitGroup
+	answers := make([]harness.Answer, count)
+	for i := range count {
+		all.Go(func() { answers[i], _ = harness.Send("GET", m.URL+paths[i%len(paths)], "") })
+	}
+	return func() map[int]int {
+		all.Wait()
+		counts := map[int]int{}
+		for _, answer := range answers {
+			counts[answer.Status]++
+		}
+		return counts
+	}
+}
+
+func TestOneBoundOnInstances(t *testing.T) {
+	t.Parallel()
+	need.Tool(t, "python3")
+	m, gate := newMachine(t, thisKernel, "--max-instances", "6"), harness.NewGate(t)
+	m.repo.Write("slow.py", fmt.Sprintf("import urllib.request\ndef main():\n    urllib.request.urlopen(%q)\n    return 'done'\n", gate.URL))
+	specs := harness.Environment("python")
+	for _, name := range []string{"a", "b", "c"} {
+		specs += harness.Function(name, "python", "slow.py")
+	}
+	m.repo.Write("app.yaml", specs)
+	m.deploy()
+
+	statuses := m.burst(120, "/a", "/b", "/c")
+	harness.Eventually(t, "six requests run, and no other instance waits", func() bool { return gate.Arrived() >= 6 && len(m.Descendants("serve.py")) == 6 })
+	harness.Eventually(t, "the others wait", func() bool { return m.Metric("gitfn_requests_waiting") == 114 })
+	if arrived, processes := gate.Arrived(), m.Descendants("serve.py"); arrived != 6 || len(processes) != 6 {
+		t.Errorf("%d requests run, in the processes %v", arrived, processes)
+	}
+	gate.Open()
+	if got := statuses(); got[http.StatusOK] != 120 {
+		t.Errorf("the statuses were %v", got)
+	}
+
+	m.repo.Write("more.yaml", harness.Function("d", "python", "slow.py", "minInstances: 7"))
+	m.reject("minInstances is 7", "--max-instances")
+}
+
+func TestABurstOnABinaryFunctionEndsIn429(t *testing.T) {
+	t.Parallel()
+	need.Tool(t, "curl")
+	m, gate := newMachine(t, thisKernel, "--max-instances", "8"), harness.NewGate(t)
+	m.capWithCgroup("pids", 400)
+	m.withNeighbour("binary", "greedy.sh", "exec curl --silent "+gate.URL)
+	m.repo.Write("other.sh", "echo other")
+	m.repo.Write("other.yaml", harness.Function("other", "binary", "other.sh"))
+	m.deploy()
+
+	statuses := m.burst(400, "/greedy")
+	harness.Eventually(t, "the function runs its share", func() bool { return gate.Arrived() == 6 })
+	m.WantBody("/quiet", "1")
+	m.WantBody("/other", "other\n")
+	m.AwaitOutput([]string{"logs", "greedy"}, "a request was refused", "--max-instances")
+	if gate.Arrived() != 6 {
+		t.Errorf("%d programs ran at once", gate.Arrived())
+	}
+	gate.Open()
+	if got := statuses(); got[http.StatusTooManyRequests] == 0 || got[http.StatusOK]+got[http.StatusTooManyRequests] != 400 {
+		t.Errorf("the statuses were %v", got)
+	}
+}
+
+// forkLoop leaves as many processes as it can start, up to a number far over the tests' cap.
+const forkLoop = `#!/usr/bin/env python3
+import os, time
+for _ in range(2000):
+    try:
+        if os.fork() == 0:
+            os.setsid()
+            os.closerange(0, 3)
+            os.execv("/bin/sleep", ["sleep", "100"])
+    except BlockingIOError:
+        break
+print("full", flush=True)
+if os.environ["QUERY_STRING"]:
+    time.sleep(100)
+`
+
+func TestAForkLoopHarmsOnlyItsFunction(t *testing.T) {
+	eachKernel(t, []kernel{thisKernel, noNamespaces}, func(t *testing.T, k kernel, m *machine) {
+		need.Tool(t, "python3")
+		m.capWithCgroup("pids", 600)
+		m.withNeighbour("binary", "greedy.py", forkLoop)
+		m.deploy()
+		m.WantBody("/quiet", "1")
+
+		statuses := m.burst(1, "/greedy?stay")
+		if k.hasNamespaces() {
+			harness.Eventually(t, "the function is refused", func() bool { return m.Get("/greedy").Status == http.StatusTooManyRequests })
+		} else {
+			m.AwaitOutput([]string{"logs", "greedy"}, "too many processes")
+		}
+		m.WantBody("/quiet", "2")
+		m.repo.Write("greedy.py", "echo mended")
+		m.deploy()
+		m.WantBody("/greedy", "mended\n")
+		m.Kill()
+		statuses()
+	})
+}
+
+func TestTheLargestFunctionGoesWhenMemoryRunsOut(t *testing.T) {
+	const step = "import mmap, os, time\nheld = []\ndef main():\n    for _ in range(400):\n        %s\n        time.sleep(0.01)\n    return 'survived'\n"
+	for name, take := range map[string]string{
+		"heap":   `held.append(b"x" * (5 << 20))`,
+		"shared": `held.append(mmap.mmap(-1, 5 << 20)); held[-1].write(b"x" * (5 << 20))`,
+		"memfd":  `os.write(os.memfd_create("a"), b"x" * (5 << 20))`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			need.Tool(t, "python3")
+			m := newMachine(t, thisKernel).asOtherUser()
+			m.capWithCgroup("memory", 1<<30)
+			m.withNeighbour("python", "greedy.py", fmt.Sprintf(step, take))
+			m.deploy()
+			m.WantBody("/quiet", "1")
+			if answer := m.Get("/greedy"); answer.Status != http.StatusBadGateway {
+				t.Errorf("got %d %s", answer.Status, answer.Body)
+			}
+			m.AwaitOutput([]string{"logs", "greedy"}, "out of memory")
+			m.WantBody("/quiet", "2")
+		})
+	}
+}
+
+func TestAFunctionThatFillsTheDiskIsStopped(t *testing.T) {
+	const step = "import os, tempfile, time\ndef main():\n    file = %s\n    for _ in range(400):\n        file.write(bytes(2 << 20))\n        time.sleep(0.01)\n"
+	for name, open := range map[string]string{
+		"TMPDIR":         `open(os.environ["TMPDIR"] + "/a", "wb")`,
+		"a nameless one": `tempfile.TemporaryFile()`,
+		"its data":       `open(os.environ["GITFN_DATA_DIR"] + "/a", "ab")`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			need.Tool(t, "python3")
+			m := newMachine(t, thisKernel)
+			small, err := os.MkdirTemp("", "small")
+			m.must(err)
+			t.Cleanup(func() { os.Remove(small) })
+			if exec.Command(need.Tool(t, "unshare"), "--map-root-user", "--mount", "true").Run() != nil {
+				need.Lacking(t, "user namespaces")
+			}
+			m.wrapper = []string{"unshare", "--map-root-user", "--mount", "sh", "-c", `mount -t tmpfs -o size=600m small "$0" && exec "$@"`, small}
+			m.Args, m.Env = append(m.Args, "--data", small+"/data"), append(m.Env, "TMPDIR="+small)
+			m.withNeighbour("python", "greedy.py", fmt.Sprintf(step, open), "data: true")
+			commit := m.push()
+			data := []string{"--data", fmt.Sprintf("/proc/%d/root%s/data", m.PID(), small)}
+			m.Wait(commit, data...)
+
+			m.WantBody("/quiet", "1")
+			if answer := m.Get("/greedy"); answer.Status != http.StatusBadGateway {
+				t.Errorf("got %d %s", answer.Status, answer.Body)
+			}
+			m.AwaitOutput(append([]string{"logs", "greedy"}, data...), "out of disk space")
+			if name == "its data" { // That stays, so the next instance must not go on.
+				m.Get("/greedy")
+				m.AwaitOutput(append([]string{"logs", "greedy"}, data...), "is read-only for this instance")
+			}
+			m.WantBody("/quiet", "2")
+			m.repo.Write("greedy.py", "def main():\n    return 'mended'\n")
+			m.Wait(m.push(), data...)
+			m.WantBody("/greedy", "mended")
+		})
+	}
+}
+
+const spinUntilLowered = `import os, time
+def main():
+    end = time.time() + 30
+    while time.time() < end:
+        if os.getpriority(os.PRIO_PROCESS, 0) > %s:
+            return "lowered"
+    return "never lowered", 500
+`
+
+// How much the neighbour then gets is for BenchmarkNeighbour to measure.
+func TestASpinningFunctionYieldsTheProcessors(t *testing.T) {
+	t.Parallel()
+	need.Tool(t, "python3")
+	nice := func(pid int) string {
+		return strings.TrimSpace(harness.Run(t, exec.Command("ps", "-o", "nice=", "-p", strconv.Itoa(pid))).Want(t, 0))
+	}
+	m, spinners := newMachine(t, thisKernel).asOtherUser(), 2*runtime.NumCPU()
+	m.withNeighbour("python", "greedy.py", fmt.Sprintf(spinUntilLowered, nice(os.Getpid())),
+		fmt.Sprint("minInstances: ", spinners), fmt.Sprint("maxInstances: ", spinners))
+	m.deploy()
+	m.WantBody("/quiet", "1")
+	if got := m.burst(spinners, "/greedy")(); got[http.StatusOK] != spinners {
+		t.Errorf("not every call had its priority lowered: %v", got)
+	}
+	if quiet := m.Descendants("serve.cjs"); slices.ContainsFunc(quiet, func(pid int) bool { return nice(pid) != nice(m.PID()) }) {
+		t.Error("the quiet function's priority has changed too")
+	}
+}
