@@ -129,7 +129,7 @@ func TestRestartsUnderLoadRefuseAndFailNothing(t *testing.T) {
 	harness.NotOnCluster(t)
 	ca := pebble.Start(t, 90*24*time.Hour)
 	writeApp(repo, "node", "hello", "hello")
-	repo.Write("outer.yaml", harness.Function("outer", "node", "outer.js"))
+	repo.Write("outer.yaml", harness.Function("outer", "node", "outer.js")+harness.Function("later", "node", "hello.js", "async: true"))
 	repo.Write("outer.js", "module.exports = async () => ({status: (await fetch(process.env.GITFN_URL + '/hello')).status});")
 	commit := repo.CommitAndPush("First")
 	up := harness.New(t, slices.Concat([]string{repo.Bare, "--domain", "fn.test", "--listen", ca.HTTPS, "--http-listen", ""}, ca.Flags)...)
@@ -146,6 +146,7 @@ func TestRestartsUnderLoadRefuseAndFailNothing(t *testing.T) {
 	ca.Client.Transport.(*http.Transport).DisableKeepAlives = false
 	served := hammer(t, ca.Client, "POST", up.URL+"/hello", http.StatusOK)
 	hammer(t, ca.Client, "POST", up.URL+"/outer", http.StatusOK)
+	hammer(t, ca.Client, "POST", up.URL+"/later", http.StatusAccepted)
 	hammer(t, ca.Client, "POST", plain+"/hello", http.StatusPermanentRedirect)
 	hammer(t, harness.Client, "GET", up.AdminURL+"/healthz", http.StatusOK)
 	for restarts := 0; ; restarts++ {
