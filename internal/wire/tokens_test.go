@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/http/httptest"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -75,5 +76,50 @@ func TestFollowerKeepsTokensWhileTheirIssuerIsAway(t *testing.T) {
 		release()
 		time.AfterFunc(2*newsPatience+time.Second, func() { second.Hold(Fingerprint(late)) })
 		want("when news comes after the request", false, false, true)
+	})
+}
+
+func TestCallersStopSendingTheSharedKeyBeforeItEnds(t *testing.T) {
+	server := httptest.NewServer(Handle(func(r *http.Request, _ None) (string, error) { return r.Header.Get(TokenHeader), nil }))
+	defer server.Close()
+	for left, want := range map[time.Duration]string{time.Hour: "shared", clockSkew / 2: "own"} {
+		var got string
+		err := SharedKey{"shared", time.Now().Add(left)}.Dial(server.URL, "own").Call(t.Context(), http.MethodGet, "/", nil, &got)
+		if err != nil || got != want {
+			t.Errorf("with %v left, it sends %q (%v)", left, got, err)
+		}
+	}
+}
+
+func TestVouchedTokenOutlastsARestartOfStorage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		token := Delegate("k", Scope{Build: "shop", Pod: "1"})
+		var current atomic.Pointer[http.Transport]
+		start := func(ctx context.Context) Endpoint {
+			listener, transport := Pipe()
+			storage, mux := Endpoint{Listener: listener, Token: "own", Pods: &PodTokens{}}, http.NewServeMux()
+			mux.HandleFunc("PUT "+PodTokensPath+"/{fingerprint}", storage.Pods.ServeVouch)
+			go Serve(ctx, listener, mux) //nolint:errcheck // It ends with ctx.
+			current.Store(transport)
+			return storage
+		}
+		firstRun, stop := context.WithCancel(t.Context())
+		first := start(firstRun)
+		building, endBuild := context.WithCancel(t.Context())
+		toStorage := roundTripFunc(func(r *http.Request) (*http.Response, error) { return current.Load().RoundTrip(r) })
+		go Vouch(building, &Client{URL: "http://storage", Transport: toStorage}, token)
+		if !accepts(first, token) {
+			t.Error("the token is refused")
+		}
+		stop()
+		time.Sleep(time.Minute)
+		second := start(t.Context())
+		if !accepts(second, token) {
+			t.Error("the token is refused after the restart")
+		}
+		endBuild()
+		if synctest.Wait(); accepts(second, token) {
+			t.Error("the token outlives its build")
+		}
 	})
 }

@@ -3,6 +3,7 @@ package sidecar
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -16,14 +17,25 @@ import (
 // pass. Unlike iptables, this needs no program in the image and no kernel module.
 func ClosePort(port uint16) error {
 	for _, family := range []int{unix.AF_INET, unix.AF_INET6} {
-		rule := netlink.NewRule()
-		rule.Family, rule.Priority, rule.Type = family, 1, unix.FR_ACT_BLACKHOLE
-		rule.IPProto, rule.Sport = unix.IPPROTO_TCP, netlink.NewRulePortRange(port, port)
-		err := netlink.RuleAdd(rule)
-		lacksIPv6 := family == unix.AF_INET6 && errors.Is(err, unix.EAFNOSUPPORT)
-		if err != nil && !lacksIPv6 && !errors.Is(err, unix.EEXIST) {
+		err := discardFrom(family, port)
+		if lacksIPv6 := family == unix.AF_INET6 && errors.Is(err, unix.EAFNOSUPPORT); err != nil && !lacksIPv6 {
 			return fmt.Errorf("close port %d to other pods: %w", port, err)
 		}
+	}
+	return nil
+}
+
+func discardFrom(family int, port uint16) error {
+	rule := netlink.NewRule()
+	rule.Family, rule.Priority, rule.Type = family, 1, unix.FR_ACT_BLACKHOLE
+	rule.IPProto, rule.Sport = unix.IPPROTO_TCP, netlink.NewRulePortRange(port, port)
+	if err := netlink.RuleAdd(rule); err != nil && !errors.Is(err, unix.EEXIST) {
+		return err
+	}
+	// Linux before 4.17 ignores the port without a word, and would discard everything.
+	rules, err := netlink.RuleList(family)
+	if !slices.ContainsFunc(rules, func(kept netlink.Rule) bool { return kept.Priority == rule.Priority && kept.Sport != nil }) {
+		return errors.Join(errors.New("the kernel has no routing rules for ports"), err, netlink.RuleDel(rule))
 	}
 	return nil
 }

@@ -63,7 +63,9 @@ func TestNoOtherPodReachesAFunctionsPod(t *testing.T) {
 
 	t.Log("a namespace that refuses the firewall is closed by the network, or else is told")
 	output, ip = deployImage("=baseline")
-	if got := visit("GET", ip, "8888", "/"); (got != "unreachable") != strings.Contains(output, "other pods can call") {
+	// The network of cluster.sh enforces no policy, which also shows that the neighbour can see an open port.
+	got := visit("GET", ip, "8888", "/")
+	if isOpen := got != "unreachable"; isOpen != strings.Contains(output, "other pods can call") || ownCluster() && !isOpen {
 		t.Errorf("a neighbour gets %q, and gitfn says:\n%s", got, output)
 	}
 

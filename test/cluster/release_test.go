@@ -28,6 +28,22 @@ func TestUpgradeFromTheReleaseFailsNoRequest(t *testing.T) {
 	})
 	t.Logf("%d requests", len(stop()))
 
+	harness.Eventually(t, "the new timer has fired", func() bool { return site.Metric("gitfn_timer_runs_total", `result="Succeeded"`) > 0 })
+	if failed := site.Metric("gitfn_timer_runs_total", `result="Failed"`); failed > 0 {
+		t.Errorf("%v runs of the timer failed", failed)
+	}
+
+	t.Log("an hour later, the pods serve on without the key that was shared")
+	pod := site.Get("/relay").Header.Get("Pod")
+	cluster.Kubectl("", "patch", "secret", "gitfn-key", "--patch", `{"stringData": {"shared-until": "2020-01-01T00:00:00Z"}}`).Want(t, 0)
+	for _, deployments := range []string{"deployment/gitfn-reconciler", "deployments"} {
+		cluster.Kubectl("", "rollout", "restart", deployments).Want(t, 0)
+		awaitRollout(t, cluster)
+	}
+	if now := site.WantBody("/relay", "one").Header.Get("Pod"); now != pod {
+		t.Errorf("%s serves in place of %s", now, pod)
+	}
+
 	reconciler := "http://" + cluster.Pods(harness.System, harness.Part("reconciler"))[0].Status.PodIP + ":8889"
 	for _, token := range tokens {
 		if answer := site.Get(reconciler+"/api/status?repo="+site.Namespace+"/main", "Authorization", "Bearer "+token); answer.Status != http.StatusOK {
