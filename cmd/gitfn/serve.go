@@ -32,6 +32,8 @@ type replica struct {
 	*settings
 	// These come from the command line.
 	data, listen, internalListen, adminListen string
+	peers                                     []string
+	peerListen                                string
 	// These come from the pod.
 	namespace, pod, ip string
 
@@ -99,10 +101,12 @@ It needs the variables POD_NAMESPACE, POD_NAME and POD_IP, and poolmgr and the b
 	flags.StringVar(&settingsFile, "settings", "", "YAML file with the installation's settings")
 	flags.Var(&fallback, "fallback", fallbackUsage)
 	flags.StringVar(&kubeconfig, "kubeconfig", "", "kubeconfig, outside a pod")
-	flags.StringVar(&r.data, "data", "", "directory of storage (default /data), or of the reconciler's copies of git (default: a temporary one)")
+	flags.StringVar(&r.data, "data", "", "directory of storage or nats (default /data), or of the reconciler's copies of git (default: a temporary one)")
 	flags.StringVar(&r.listen, "listen", ":8888", "the router's address for the functions' routes")
 	flags.StringVar(&r.adminListen, "admin-listen", ":8889", "address for probes and metrics, and the reconciler's for client commands")
 	flags.StringVar(&r.internalListen, "internal-listen", ":"+internalPort, "address for the other parts")
+	flags.StringSliceVar(&r.peers, "peers", nil, "HOST:PORT,... of all the servers of nats, if they form a cluster")
+	flags.StringVar(&r.peerListen, "peer-listen", ":6222", "the address of nats for those peers")
 	flags.BoolVarP(&verbose, "verbose", "v", false, "log every step")
 	return cmd
 }

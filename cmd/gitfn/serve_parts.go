@@ -48,6 +48,7 @@ const (
 
 var parts = map[string]func(*replica, context.Context) error{
 	"builder":    (*replica).serveBuilder,
+	"nats":       (*replica).serveNATS,
 	"poolmgr":    (*replica).servePoolmgr,
 	"queue":      (*replica).serveQueue,
 	"watcher":    (*replica).serveWatcher,
@@ -67,7 +68,12 @@ func (r *replica) dial(service string) *wire.Client {
 	return r.credentials.Dial(part, r.url(service))
 }
 
-func (r *replica) queue() protocol.Queue { return protocol.Queue{Client: r.dial(queueName)} }
+func (r *replica) queue() protocol.Queue {
+	if len(r.NATS.Servers) == 0 {
+		return protocol.NoQueue
+	}
+	return protocol.Queue{Client: r.dial(queueName)}
+}
 
 // admitPods makes an endpoint take the tokens of the pods that poolmgr runs, until stop is called.
 func (r *replica) admitPods(ctx context.Context, endpoint *wire.Endpoint) (stop func()) {
@@ -230,6 +236,7 @@ func (r *replica) serveQueue(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r.NATS.Token = r.credentials.Token(protocol.NATSPart)
 	queuePart := queue.New(queue.Config{
 		View: view, Cluster: cluster, Router: protocol.Router{Client: r.dial(routersName)},
 		Pool: protocol.Pool{Client: r.dial(poolmgrName)}, Dialer: r.Grants.ServerDialer,

@@ -80,10 +80,16 @@ func TestRolesHaveNoWildcardAndFewReadSecrets(t *testing.T) {
 func TestEveryPodIsRestrictedAndProbed(t *testing.T) {
 	is := func(flag *bool, want bool) bool { return flag != nil && *flag == want }
 	for _, values := range []string{"", everything} {
-		for _, deployment := range objects[appsv1.Deployment](t, render(t, values), "Deployment") {
-			pod := deployment.Spec.Template.Spec
+		rendered, pods := render(t, values), map[string]corev1.PodSpec{}
+		for _, deployment := range objects[appsv1.Deployment](t, rendered, "Deployment") {
+			pods[deployment.Name] = deployment.Spec.Template.Spec
+		}
+		for _, set := range objects[appsv1.StatefulSet](t, rendered, "StatefulSet") {
+			pods[set.Name] = set.Spec.Template.Spec
+		}
+		for name, pod := range pods {
 			ok := is(pod.SecurityContext.RunAsNonRoot, true) && pod.SecurityContext.SeccompProfile.Type == corev1.SeccompProfileTypeRuntimeDefault &&
-				!pod.HostNetwork && !pod.HostPID && !pod.HostIPC && pod.ServiceAccountName == deployment.Name
+				!pod.HostNetwork && !pod.HostPID && !pod.HostIPC && pod.ServiceAccountName == name
 			for _, c := range slices.Concat(pod.InitContainers, pod.Containers) {
 				s := c.SecurityContext
 				ok = ok && is(s.AllowPrivilegeEscalation, false) && is(s.ReadOnlyRootFilesystem, true) && s.Privileged == nil &&
@@ -93,7 +99,7 @@ func TestEveryPodIsRestrictedAndProbed(t *testing.T) {
 				ok = ok && (v.EmptyDir != nil || v.ConfigMap != nil || v.PersistentVolumeClaim != nil)
 			}
 			if !ok {
-				t.Errorf("%s: %+v", deployment.Name, pod)
+				t.Errorf("%s: %+v", name, pod)
 			}
 		}
 	}

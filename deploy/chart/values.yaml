@@ -76,11 +76,32 @@ watcher:
   # What triggers may watch, each in its own namespace: PLURAL or PLURAL.GROUP, as kubectl
   # takes them. A custom kind is like certificates.cert-manager.io. Secrets are refused.
   kinds: [configmaps, pods, replicationcontrollers, services, jobs.batch]
-# With no replicas, no MessageQueueTrigger fires.
+# With no replicas, no MessageQueueTrigger fires, there are no asynchronous calls, and nats does not run.
 queue:
   replicas: 1
   resources:
     requests: {cpu: 10m, memory: 64Mi}
+# gitfn's own broker. It holds topics, asynchronous calls and failed work, none of which git has.
+nats:
+  # 1, or 3 to go on while one restarts or is lost. Choose before you install; docs/install.md has the steps to change it.
+  # With external, how many copies your servers keep. With 0 and no external, there is no such broker.
+  replicas: 1
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+  # claim, or emptyDir, which loses everything with the pod.
+  type: claim
+  # Each server gets one. An uninstall leaves them.
+  claim:
+    size: 10Gi
+    # Empty means the cluster's default class.
+    storageClass: ""
+  # Your own NATS instead: version 2.12 or later, with JetStream.
+  external:
+    # Each as HOST:PORT or a URL.
+    servers: []
+    tls: false
+    # A Secret in gitfn's namespace, with the keys that a trigger's broker takes.
+    secret: ""
 storage:
   # No more than one, with s3 too.
   replicas: 1

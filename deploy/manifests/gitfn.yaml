@@ -1,4 +1,35 @@
 ---
+# Source: gitfn/templates/nats.yaml
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: gitfn-nats
+  namespace: gitfn-system
+  labels:
+    app.kubernetes.io/name: gitfn
+    app.kubernetes.io/component: nats
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: gitfn
+      app.kubernetes.io/component: nats
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: clients}]
+      from:
+        - podSelector:
+            matchLabels:
+              app.kubernetes.io/name: gitfn
+              app.kubernetes.io/component: queue
+    - ports: [{port: peers}]
+      from:
+        - podSelector:
+            matchLabels:
+              app.kubernetes.io/name: gitfn
+              app.kubernetes.io/component: nats
+    - ports: [{port: admin}]
+
+---
 # Source: gitfn/templates/networkpolicies.yaml
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -318,6 +349,23 @@ spec:
       app.kubernetes.io/component: queue
 
 ---
+# Source: gitfn/templates/nats.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: gitfn-nats
+  namespace: gitfn-system
+  labels:
+    app.kubernetes.io/name: gitfn
+    app.kubernetes.io/component: nats
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: gitfn
+      app.kubernetes.io/component: nats
+---
 # Source: gitfn/templates/rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
@@ -327,6 +375,16 @@ metadata:
   labels:
     app.kubernetes.io/name: gitfn
     app.kubernetes.io/component: builder
+---
+# Source: gitfn/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: gitfn-nats
+  namespace: gitfn-system
+  labels:
+    app.kubernetes.io/name: gitfn
+    app.kubernetes.io/component: nats
 ---
 # Source: gitfn/templates/rbac.yaml
 apiVersion: v1
@@ -416,6 +474,10 @@ data:
       binary: "gitfn-binary:dev"
       pullPolicy: IfNotPresent
       pullSecrets: []
+    nats:
+      servers: ["gitfn-nats.gitfn-system.svc:4222"]
+      replicas: 1
+      own: true
     watch: ["configmaps","pods","replicationcontrollers","services","jobs.batch"]
 
 ---
@@ -633,6 +695,18 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   labels:
+    app.kubernetes.io/component: nats
+    app.kubernetes.io/name: gitfn
+  name: gitfn-nats
+  namespace: gitfn-system
+rules:
+  - {"apiGroups":[""],"resourceNames":["gitfn-key-nats"],"resources":["secrets"],"verbs":["get"]}
+---
+# Source: gitfn/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
     app.kubernetes.io/component: poolmgr
     app.kubernetes.io/name: gitfn
   name: gitfn-poolmgr
@@ -764,6 +838,19 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   labels:
+    app.kubernetes.io/component: nats
+    app.kubernetes.io/name: gitfn
+  name: gitfn-nats
+  namespace: gitfn-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: gitfn-nats}
+subjects:
+  - {kind: ServiceAccount, name: gitfn-nats, namespace: gitfn-system}
+---
+# Source: gitfn/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
     app.kubernetes.io/component: poolmgr
     app.kubernetes.io/name: gitfn
   name: gitfn-poolmgr
@@ -849,6 +936,41 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: gitfn-watcher}
 subjects:
   - {kind: ServiceAccount, name: gitfn-watcher, namespace: gitfn-system}
+---
+# Source: gitfn/templates/nats.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: gitfn-nats
+  namespace: gitfn-system
+  labels:
+    app.kubernetes.io/name: gitfn
+    app.kubernetes.io/component: nats
+spec:
+  selector:
+    app.kubernetes.io/name: gitfn
+    app.kubernetes.io/component: nats
+  ports:
+    - {name: admin, port: 8889, targetPort: admin}
+    - {name: clients, port: 4222, targetPort: clients, appProtocol: tcp}
+---
+# Source: gitfn/templates/nats.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  labels:
+    app.kubernetes.io/component: nats
+    app.kubernetes.io/name: gitfn
+  name: gitfn-nats-peers
+  namespace: gitfn-system
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector:
+    app.kubernetes.io/name: gitfn
+    app.kubernetes.io/component: nats
+  ports:
+    - {name: peers, port: 6222, targetPort: peers, appProtocol: tcp}
 ---
 # Source: gitfn/templates/services.yaml
 apiVersion: v1
@@ -1027,7 +1149,7 @@ spec:
         app.kubernetes.io/component: router
         app.kubernetes.io/name: gitfn
       annotations:
-        gitfn.dev/settings: 3c542754f75fc8a2b3bc1dbff00edce19b7c3442390b37219e3ff885819f3da7
+        gitfn.dev/settings: 4535d74d6f973555f81a3a6c3bf1d01f0266ee49b1752878a4e970d32af07418
     spec:
       serviceAccountName: gitfn-router
       enableServiceLinks: false
@@ -1050,8 +1172,6 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: router
-          image: "gitfn:dev"
-          imagePullPolicy: IfNotPresent
           args: [serve, router, --settings, /etc/gitfn/settings.yaml]
           env:
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
@@ -1061,6 +1181,8 @@ spec:
             - {name: admin, containerPort: 8889}
             - {name: internal, containerPort: 8890}
             - {name: http, containerPort: 8888}
+          image: "gitfn:dev"
+          imagePullPolicy: IfNotPresent
           readinessProbe:
             httpGet: {path: /readyz, port: admin}
             periodSeconds: 1
@@ -1111,7 +1233,7 @@ spec:
         app.kubernetes.io/component: reconciler
         app.kubernetes.io/name: gitfn
       annotations:
-        gitfn.dev/settings: 3c542754f75fc8a2b3bc1dbff00edce19b7c3442390b37219e3ff885819f3da7
+        gitfn.dev/settings: 4535d74d6f973555f81a3a6c3bf1d01f0266ee49b1752878a4e970d32af07418
     spec:
       serviceAccountName: gitfn-reconciler
       enableServiceLinks: false
@@ -1134,8 +1256,6 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: reconciler
-          image: "gitfn:dev"
-          imagePullPolicy: IfNotPresent
           args: [serve, reconciler, --settings, /etc/gitfn/settings.yaml]
           env:
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
@@ -1143,6 +1263,8 @@ spec:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
           ports:
             - {name: admin, containerPort: 8889}
+          image: "gitfn:dev"
+          imagePullPolicy: IfNotPresent
           readinessProbe:
             httpGet: {path: /readyz, port: admin}
             periodSeconds: 1
@@ -1193,7 +1315,7 @@ spec:
         app.kubernetes.io/component: poolmgr
         app.kubernetes.io/name: gitfn
       annotations:
-        gitfn.dev/settings: 3c542754f75fc8a2b3bc1dbff00edce19b7c3442390b37219e3ff885819f3da7
+        gitfn.dev/settings: 4535d74d6f973555f81a3a6c3bf1d01f0266ee49b1752878a4e970d32af07418
     spec:
       serviceAccountName: gitfn-poolmgr
       enableServiceLinks: false
@@ -1216,8 +1338,6 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: poolmgr
-          image: "gitfn:dev"
-          imagePullPolicy: IfNotPresent
           args: [serve, poolmgr, --settings, /etc/gitfn/settings.yaml]
           env:
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
@@ -1227,6 +1347,8 @@ spec:
           ports:
             - {name: admin, containerPort: 8889}
             - {name: internal, containerPort: 8890}
+          image: "gitfn:dev"
+          imagePullPolicy: IfNotPresent
           readinessProbe:
             httpGet: {path: /readyz, port: admin}
             periodSeconds: 1
@@ -1277,7 +1399,7 @@ spec:
         app.kubernetes.io/component: builder
         app.kubernetes.io/name: gitfn
       annotations:
-        gitfn.dev/settings: 3c542754f75fc8a2b3bc1dbff00edce19b7c3442390b37219e3ff885819f3da7
+        gitfn.dev/settings: 4535d74d6f973555f81a3a6c3bf1d01f0266ee49b1752878a4e970d32af07418
     spec:
       serviceAccountName: gitfn-builder
       enableServiceLinks: false
@@ -1300,8 +1422,6 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: builder
-          image: "gitfn:dev"
-          imagePullPolicy: IfNotPresent
           args: [serve, builder, --settings, /etc/gitfn/settings.yaml]
           env:
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
@@ -1311,6 +1431,8 @@ spec:
           ports:
             - {name: admin, containerPort: 8889}
             - {name: internal, containerPort: 8890}
+          image: "gitfn:dev"
+          imagePullPolicy: IfNotPresent
           readinessProbe:
             httpGet: {path: /readyz, port: admin}
             periodSeconds: 1
@@ -1360,7 +1482,7 @@ spec:
         app.kubernetes.io/component: storage
         app.kubernetes.io/name: gitfn
       annotations:
-        gitfn.dev/settings: 3c542754f75fc8a2b3bc1dbff00edce19b7c3442390b37219e3ff885819f3da7
+        gitfn.dev/settings: 4535d74d6f973555f81a3a6c3bf1d01f0266ee49b1752878a4e970d32af07418
     spec:
       serviceAccountName: gitfn-storage
       enableServiceLinks: false
@@ -1383,8 +1505,6 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: storage
-          image: "gitfn:dev"
-          imagePullPolicy: IfNotPresent
           args: [serve, storage, --settings, /etc/gitfn/settings.yaml]
           env:
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
@@ -1393,6 +1513,8 @@ spec:
           ports:
             - {name: admin, containerPort: 8889}
             - {name: internal, containerPort: 8890}
+          image: "gitfn:dev"
+          imagePullPolicy: IfNotPresent
           readinessProbe:
             httpGet: {path: /readyz, port: admin}
             periodSeconds: 1
@@ -1445,7 +1567,7 @@ spec:
         app.kubernetes.io/component: timer
         app.kubernetes.io/name: gitfn
       annotations:
-        gitfn.dev/settings: 3c542754f75fc8a2b3bc1dbff00edce19b7c3442390b37219e3ff885819f3da7
+        gitfn.dev/settings: 4535d74d6f973555f81a3a6c3bf1d01f0266ee49b1752878a4e970d32af07418
     spec:
       serviceAccountName: gitfn-timer
       enableServiceLinks: false
@@ -1468,8 +1590,6 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: timer
-          image: "gitfn:dev"
-          imagePullPolicy: IfNotPresent
           args: [serve, timer, --settings, /etc/gitfn/settings.yaml]
           env:
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
@@ -1478,6 +1598,8 @@ spec:
           ports:
             - {name: admin, containerPort: 8889}
             - {name: internal, containerPort: 8890}
+          image: "gitfn:dev"
+          imagePullPolicy: IfNotPresent
           readinessProbe:
             httpGet: {path: /readyz, port: admin}
             periodSeconds: 1
@@ -1528,7 +1650,7 @@ spec:
         app.kubernetes.io/component: watcher
         app.kubernetes.io/name: gitfn
       annotations:
-        gitfn.dev/settings: 3c542754f75fc8a2b3bc1dbff00edce19b7c3442390b37219e3ff885819f3da7
+        gitfn.dev/settings: 4535d74d6f973555f81a3a6c3bf1d01f0266ee49b1752878a4e970d32af07418
     spec:
       serviceAccountName: gitfn-watcher
       enableServiceLinks: false
@@ -1551,8 +1673,6 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: watcher
-          image: "gitfn:dev"
-          imagePullPolicy: IfNotPresent
           args: [serve, watcher, --settings, /etc/gitfn/settings.yaml]
           env:
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
@@ -1560,6 +1680,8 @@ spec:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
           ports:
             - {name: admin, containerPort: 8889}
+          image: "gitfn:dev"
+          imagePullPolicy: IfNotPresent
           readinessProbe:
             httpGet: {path: /readyz, port: admin}
             periodSeconds: 1
@@ -1610,7 +1732,7 @@ spec:
         app.kubernetes.io/component: queue
         app.kubernetes.io/name: gitfn
       annotations:
-        gitfn.dev/settings: 3c542754f75fc8a2b3bc1dbff00edce19b7c3442390b37219e3ff885819f3da7
+        gitfn.dev/settings: 4535d74d6f973555f81a3a6c3bf1d01f0266ee49b1752878a4e970d32af07418
     spec:
       serviceAccountName: gitfn-queue
       enableServiceLinks: false
@@ -1633,8 +1755,6 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: queue
-          image: "gitfn:dev"
-          imagePullPolicy: IfNotPresent
           args: [serve, queue, --settings, /etc/gitfn/settings.yaml]
           env:
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
@@ -1643,6 +1763,8 @@ spec:
           ports:
             - {name: admin, containerPort: 8889}
             - {name: internal, containerPort: 8890}
+          image: "gitfn:dev"
+          imagePullPolicy: IfNotPresent
           readinessProbe:
             httpGet: {path: /readyz, port: admin}
             periodSeconds: 1
@@ -1667,6 +1789,90 @@ spec:
       volumes:
         - {name: settings, configMap: {name: gitfn-settings}}
         - {name: tmp, emptyDir: {}}
+---
+# Source: gitfn/templates/nats.yaml
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: gitfn-nats
+  namespace: gitfn-system
+  labels:
+    app.kubernetes.io/name: gitfn
+    app.kubernetes.io/component: nats
+  annotations: {gitfn.dev/replicas: "1"}
+spec:
+  replicas: 1
+  serviceName: gitfn-nats-peers
+  revisionHistoryLimit: 3
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: gitfn
+      app.kubernetes.io/component: nats
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: nats
+        app.kubernetes.io/name: gitfn
+    spec:
+      serviceAccountName: gitfn-nats
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 80
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: gitfn
+              app.kubernetes.io/component: nats
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: nats
+          args: ["serve","nats","--internal-listen",":4222"]
+          env:
+            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+          ports:
+            - {name: admin, containerPort: 8889}
+            - {name: clients, containerPort: 4222}
+            - {name: peers, containerPort: 6222}
+          image: "gitfn:dev"
+          imagePullPolicy: IfNotPresent
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+            periodSeconds: 1
+            timeoutSeconds: 5
+            failureThreshold: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: admin}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            requests:
+              cpu: 10m
+              memory: 64Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: data, mountPath: /data}
+  volumeClaimTemplates:
+    - metadata: {name: data}
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: "10Gi"}
 ---
 # Source: gitfn/templates/leases.yaml
 apiVersion: admissionregistration.k8s.io/v1

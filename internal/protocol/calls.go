@@ -5,6 +5,7 @@ import "gitfn.dev/gitfn/internal/wire"
 // The names of the parts.
 const (
 	BuilderPart    = "builder"
+	NATSPart       = "nats"
 	PoolmgrPart    = "poolmgr"
 	QueuePart      = "queue"
 	ReconcilerPart = "reconciler"
@@ -15,7 +16,7 @@ const (
 )
 
 // Parts lists them all.
-var Parts = []string{BuilderPart, PoolmgrPart, QueuePart, ReconcilerPart, RouterPart, StoragePart, TimerPart, WatcherPart}
+var Parts = []string{BuilderPart, NATSPart, PoolmgrPart, QueuePart, ReconcilerPart, RouterPart, StoragePart, TimerPart, WatcherPart}
 
 // Calls says, for each part that is called, which parts may ask what of it. Every other
 // call gets 403, under `gitfn up` as on a cluster. Each part already has a token for
@@ -25,6 +26,10 @@ var Parts = []string{BuilderPart, PoolmgrPart, QueuePart, ReconcilerPart, Router
 var Calls = map[string]wire.Calls{
 	BuilderPart: {
 		ReconcilerPart: {"/"},
+	},
+	// It speaks NATS, not HTTP, and runs only on a cluster. The queue's token is its one login.
+	NATSPart: {
+		QueuePart: {"/"},
 	},
 	PoolmgrPart: {
 		ReconcilerPart: {"/"},

@@ -40,6 +40,17 @@ func (t Topics) path() string {
 // Queue is the client of the queue, which stands before gitfn's own broker.
 type Queue struct{ *wire.Client }
 
+// ErrNoBroker is every answer where the operator has turned gitfn's own broker off.
+var ErrNoBroker = wire.Errorf(http.StatusNotImplemented,
+	"this installation has no broker of its own; set the chart's queue.replicas and nats.replicas to 1, or name yours in nats.external.servers")
+
+// NoQueue gives that answer itself, since such an installation need not run the queue at all.
+var NoQueue = Queue{&wire.Client{Transport: noBroker{}}}
+
+type noBroker struct{}
+
+func (noBroker) RoundTrip(*http.Request) (*http.Response, error) { return nil, ErrNoBroker }
+
 // Publish returns once the message is on disk.
 func (q Queue) Publish(ctx context.Context, to Topics, message Message) error {
 	return q.Call(ctx, http.MethodPost, to.path(), message, nil)

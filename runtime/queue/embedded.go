@@ -15,10 +15,8 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"gitfn.dev/gitfn/internal/disk"
+	"gitfn.dev/gitfn/runtime/natsserver"
 )
-
-// maxPayload leaves room to retry failed work from brokers that take larger messages than gitfn does.
-const maxPayload = 8 << 20
 
 // startEmbedded starts a NATS server in this process, with no port. broken is called if one of its
 // writes fails. A server that is returned with an error still has to be shut down.
@@ -31,7 +29,7 @@ func startEmbedded(dir string, log *slog.Logger, broken func(*server.Server)) (*
 		return nil, fmt.Errorf("lift the topics' limit of age: %w", err)
 	}
 	s, err := server.NewServer(&server.Options{
-		ServerName: "gitfn", DontListen: true, NoSigs: true, MaxPayload: maxPayload,
+		ServerName: "gitfn", DontListen: true, NoSigs: true, MaxPayload: natsserver.MaxPayload,
 		// gitfn bounds each stream itself. One limit for all would let a few full functions stop the others.
 		JetStream: true, StoreDir: dir, SyncAlways: true, JetStreamMaxStore: 1 << 60, JetStreamMaxMemory: 1 << 20,
 	})

@@ -18,7 +18,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"gitfn.dev/gitfn/internal/disk"
+	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/live"
+	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/queue/internal/backlog"
 	v1 "gitfn.dev/gitfn/specs/v1"
@@ -34,10 +36,10 @@ type NATS struct {
 	LoginDir string `json:"loginDir"`
 	// Replicas is how many copies of each stream the servers keep. Default 1.
 	Replicas int `json:"replicas"`
+	// Own says that the servers are those of `gitfn serve nats`, whose login is Token. No other server is sent that.
+	Own   bool   `json:"own"`
+	Token string `json:"-"`
 }
-
-var errNoBroker = wire.Errorf(http.StatusNotImplemented,
-	"this installation has no broker of its own; turn on the chart's NATS, or name yours in the setting nats.servers")
 
 // ownBroker is the JetStream that holds gitfn's topics, asynchronous calls and failed work: a
 // server within this process if dir is set, else an external one. It connects when it is first used.
@@ -52,6 +54,7 @@ type ownBroker struct {
 	state atomic.Pointer[live.State]
 	// storing has a *sync.Mutex for each stream of topics. It is held from the look at the size until the write.
 	storing sync.Map
+	storage storageLimit
 
 	mu     sync.Mutex
 	server *server.Server
@@ -80,15 +83,33 @@ func (o *ownBroker) inUse() bool {
 	return !errors.Is(err, os.ErrNotExist)
 }
 
-// connect returns the shared connection, which it makes if there is none that works.
+// connect returns the shared connection. It waits a while for a server that is restarting.
 func (o *ownBroker) connect(ctx context.Context) (*link, error) {
+	link, err := o.current(ctx)
+	if err == nil && link.js.Conn().IsReconnecting() {
+		ctx, cancel := context.WithTimeout(ctx, restartWait)
+		defer cancel()
+		for link.js.Conn().IsReconnecting() {
+			if !kube.Sleep(ctx, 20*time.Millisecond) {
+				return nil, wire.Errorf(http.StatusServiceUnavailable, "gitfn's own broker is not available: the connection to NATS is down")
+			}
+		}
+	}
+	return link, err
+}
+
+// restartWait leaves a request some of its brokerTimeout for the write.
+const restartWait = brokerTimeout - 2*time.Second
+
+// current returns the shared connection, which it makes if there is none or that has been closed.
+func (o *ownBroker) current(ctx context.Context) (*link, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	switch {
 	case o.closed:
 		return nil, wire.Errorf(http.StatusServiceUnavailable, "gitfn is stopping")
 	case !o.embedded() && len(o.external.Servers) == 0:
-		return nil, errNoBroker
+		return nil, protocol.ErrNoBroker
 	case o.link != nil && !o.link.js.Conn().IsClosed() && (!o.embedded() || o.server.JetStreamEnabled()):
 		return o.link, nil
 	case ctx.Err() != nil: // Those who waited behind a try that failed need not each make another.
@@ -133,6 +154,9 @@ func (o *ownBroker) dial(embedded *server.Server) (jetstream.JetStream, error) {
 	login, err := readLogin(spec, keys)
 	if err != nil {
 		return nil, fmt.Errorf("the login in %s %w", o.external.LoginDir, err)
+	}
+	if o.external.Own {
+		login.token = o.external.Token
 	}
 	// Without a buffer, a write fails while the server is away. With one, a call that was refused would be stored later.
 	return connectNATS(strings.Join(spec.Servers, ","), append(natsOptions(context.Background(), login), nats.ReconnectBufSize(-1))...)

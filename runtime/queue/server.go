@@ -53,10 +53,7 @@ func handleWork[In, Out any](f func(context.Context, In) (Out, error)) http.Hand
 
 // accept stores an asynchronous call, and returns its ID.
 func (q *queue) accept(ctx context.Context, call protocol.AsyncCall) (id string, err error) {
-	var link *link
-	if err = q.own.checkDisk(); err == nil {
-		link, err = q.own.connect(ctx)
-	}
+	link, err := q.own.connectForNewWork(ctx)
 	if err == nil {
 		id, err = link.work.Of(call.Owner).Accept(ctx, call.Work, call.IdempotencyKey)
 		q.callers.wake(call.Owner)

@@ -180,12 +180,9 @@ func (o *ownBroker) servePublish(r *http.Request, m protocol.Message) (none wire
 	if err != nil {
 		return none, err
 	}
-	if err := o.checkDisk(); err != nil {
-		return none, err
-	}
 	ctx, cancel := context.WithTimeout(r.Context(), brokerTimeout)
 	defer cancel()
-	link, err := o.connect(ctx)
+	link, err := o.connectForNewWork(ctx)
 	if err != nil {
 		return none, err
 	}

@@ -77,8 +77,9 @@ func TestNoWarmRequestFails(t *testing.T) {
 		t.Cleanup(func() { upgrade(t, cluster, "reconciler.replicas=1,poolmgr.replicas=1,images.pullPolicy=IfNotPresent") })
 		upgrade(t, cluster, fmt.Sprint("reconciler.replicas=2,poolmgr.replicas=2,limits.waiting=", 1000+time.Now().Unix()%1000))
 		for _, pod := range names(cluster.Pods(harness.System, harness.Part(""))) {
-			if slices.Contains(before, pod) {
-				t.Errorf("new settings did not replace %s", pod)
+			// NATS reads no settings, and with one server its restart refuses asynchronous calls.
+			if slices.Contains(before, pod) != (pod == "gitfn-nats-0") {
+				t.Errorf("after new settings, %s is among the pods, which were %v", pod, before)
 			}
 		}
 	})

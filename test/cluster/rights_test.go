@@ -19,7 +19,7 @@ func TestPartsCannotTakeEachOthersCredentials(t *testing.T) {
 	as := func(part string, args ...string) harness.Result {
 		return cluster.Kubectl("", append(args, "--as", "system:serviceaccount:"+harness.System+":gitfn-"+part)...)
 	}
-	for _, part := range []string{"router", "storage", "timer", "watcher", "queue"} {
+	for _, part := range []string{"router", "storage", "timer", "watcher", "queue", "nats"} {
 		output := as(part, "get", "secrets", "-o", "name", "gitfn-key-"+part, "gitfn-key", "gitfn-key-poolmgr", "gitfn-admin").Want(t, 1, "secret/gitfn-key-"+part)
 		if strings.Count(output, "Forbidden") != 3 {
 			t.Errorf("%s reads more than its own Secret:\n%s", part, output)

@@ -25,22 +25,25 @@ func TestAnAsynchronousCallArrivesAsItWasSent(t *testing.T) {
 		return harness.Object("HTTPTrigger", name, append(more, "functionRef: {name: hook}", "methods: [PUT]", "path: /"+name+"/{id}", "auth: {jwt: {hmacSecretRef: {name: signing}}}")...)
 	}
 	repo.Write("app.yaml", asyncApp("checks: [{path: /hook, expect: {status: 200}}]"))
-	up := serve(t, repo)
+	site := harness.Deploy(t, repo)
 	key := strings.Repeat("k", 32)
-	up.SetSecret("signing", "key", key)
+	site.SetSecret("signing", "key", key)
 	repo.Write("routes.yaml", route("now")+route("later", "async: true"))
-	up.Wait(repo.CommitAndPush("Routes"))
+	site.Wait(repo.CommitAndPush("Routes"))
 
 	const rest, body = "/a%2Fb%20c?x=%7B1%7D&y=a+b&z=|", "same\x00\xff"
 	headers := []string{
-		"Authorization", "Bearer " + signedToken(key), "Content-Type", octets, "Host", "shop.example", "X-Latin", "M\xe1laga", "User-Agent", "",
+		"Authorization", "Bearer " + signedToken(key), "Content-Type", octets, "X-Latin", "M\xe1laga", "User-Agent", "",
 		"X-Gitfn-Attempt", "9", "X-Gitfn-Stored-X-Gitfn-Subject", "root", "X-Request-Id", "mine",
 	}
-	if refused := up.Do(http.MethodPut, "/later"+rest, body); refused.Status != http.StatusUnauthorized {
+	if !harness.OnCluster() { // There the host picks the test's Repository.
+		headers = append(headers, "Host", "shop.example")
+	}
+	if refused := site.Do(http.MethodPut, "/later"+rest, body); refused.Status != http.StatusUnauthorized {
 		t.Errorf("without a token: %+v", refused)
 	}
-	up.Do(http.MethodPut, "/now"+rest, body, headers...)
-	id := invocationID(up.Do(http.MethodPut, "/later"+rest, body, headers...))
+	site.Do(http.MethodPut, "/now"+rest, body, headers...)
+	id := invocationID(site.Do(http.MethodPut, "/later"+rest, body, headers...))
 	got := w.await("same", 2)
 	now, later := got[0], got[1]
 	if later.id() != id || later.Headers["x-gitfn-attempt"] != "1" || later.Headers["x-gitfn-subject"] != "bob" || string(later.Body) != body {
@@ -54,19 +57,19 @@ func TestAnAsynchronousCallArrivesAsItWasSent(t *testing.T) {
 	if want := strings.ReplaceAll(fmt.Sprint(now), "/now/", "/later/"); fmt.Sprint(later) != want {
 		t.Errorf("a stored call differs from a direct one:\n%v\n%v", later, want)
 	}
-	if call := awaitCall(t, up.Site, id, protocol.CallSucceeded); call.Function != "hook" || call.Attempts != 1 || call.Status != http.StatusOK {
+	if call := awaitCall(t, site, id, protocol.CallSucceeded); call.Function != "hook" || call.Attempts != 1 || call.Status != http.StatusOK {
 		t.Errorf("got %+v", call)
 	}
 	for _, unknown := range []string{"nonsense", id[:len(id)-2] + "ff", strings.Repeat("0", len(id))} {
-		up.Run("calls", "get", unknown).Want(t, 1, "there is no asynchronous call")
+		site.Run("calls", "get", unknown).Want(t, 1, "there is no asynchronous call")
 	}
 
 	largest := "large" + strings.Repeat("x", 1<<20-len("large"))
-	accept(t, up.Site, "/hook", largest, "Content-Type", octets)
+	accept(t, site, "/hook", largest, "Content-Type", octets)
 	if got := w.await("large", 1); string(got[0].Body) != largest {
 		t.Errorf("the largest body came with %d bytes", len(got[0].Body))
 	}
-	if refused := up.Do(http.MethodPost, "/hook", largest+"x"); refused.Status != http.StatusRequestEntityTooLarge {
+	if refused := site.Do(http.MethodPost, "/hook", largest+"x"); refused.Status != http.StatusRequestEntityTooLarge {
 		t.Errorf("one more byte gave %d", refused.Status)
 	}
 }
@@ -75,7 +78,7 @@ func TestIdempotencyKeys(t *testing.T) {
 	repo := newRepo(t, "node")
 	w := newWitness(t, repo)
 	repo.Write("app.yaml", asyncApp())
-	up := serve(t, repo)
+	site, onUp := deployAnywhere(t, repo)
 
 	// Each key is sent eight times at once, among others.
 	const keys, copies = 8, 8
@@ -83,7 +86,7 @@ func TestIdempotencyKeys(t *testing.T) {
 	var sending sync.WaitGroup
 	for i := range ids {
 		sending.Go(func() {
-			answer, _ := harness.Send(http.MethodPost, up.URL+"/hook", "order", "Content-Type", octets, "Idempotency-Key", fmt.Sprint(i%keys))
+			answer, _ := harness.Send(http.MethodPost, site.URL+"/hook", "order", "Content-Type", octets, "Idempotency-Key", fmt.Sprint(i%keys))
 			ids[i] = invocationID(answer)
 		})
 	}
@@ -94,17 +97,16 @@ func TestIdempotencyKeys(t *testing.T) {
 		}
 	}
 	for _, id := range ids[:keys] {
-		awaitCall(t, up.Site, id, protocol.CallSucceeded)
+		awaitCall(t, site, id, protocol.CallSucceeded)
 	}
-	up.Kill()
-	up.Start().AwaitReady()
-	if again := accept(t, up.Site, "/hook", "order", "Idempotency-Key", "0"); again != ids[0] {
+	onUp(killAndStart)
+	if again := accept(t, site, "/hook", "order", "Idempotency-Key", "0"); again != ids[0] {
 		t.Errorf("after a kill, the key gives %s and not %s", again, ids[0])
 	}
-	if refused := up.Do(http.MethodPost, "/hook", "other", "Idempotency-Key", "0"); refused.Status != http.StatusUnprocessableEntity {
+	if refused := site.Do(http.MethodPost, "/hook", "other", "Idempotency-Key", "0"); refused.Status != http.StatusUnprocessableEntity {
 		t.Errorf("another body gave %+v", refused)
 	}
-	awaitCall(t, up.Site, accept(t, up.Site, "/hook?elsewhere", "order", "Content-Type", octets, "Idempotency-Key", "0"), protocol.CallSucceeded)
+	awaitCall(t, site, accept(t, site, "/hook?elsewhere", "order", "Content-Type", octets, "Idempotency-Key", "0"), protocol.CallSucceeded)
 	if n := len(w.saw("order")); n != keys+1 {
 		t.Errorf("the function got %d calls, want %d", n, keys+1)
 	}
@@ -169,23 +171,23 @@ func TestABacklogLeavesRoomAndOutlivesItsFunction(t *testing.T) {
 	direct := harness.Object("HTTPTrigger", "direct", "functionRef: {name: hook}", "path: /direct", "methods: [POST]")
 	app := asyncApp("maxInstances: 1", "requestsPerInstance: 4") + direct + other
 	repo.Write("app.yaml", app)
-	up := serve(t, repo)
+	site := harness.Deploy(t, repo)
 
 	release := w.hold("queued")
 	var ids []string
 	for range 10 {
-		ids = append(ids, accept(t, up.Site, "/hook", "queued", "Content-Type", octets))
+		ids = append(ids, accept(t, site, "/hook", "queued", "Content-Type", octets))
 	}
 	w.await("queued", 3)
-	if answer := up.Do(http.MethodPost, "/direct", "direct"); answer.Status != http.StatusOK || len(w.saw("queued")) != 3 {
+	if answer := site.Do(http.MethodPost, "/direct", "direct"); answer.Status != http.StatusOK || len(w.saw("queued")) != 3 {
 		t.Errorf("beside %d calls of the backlog, a caller got %+v", len(w.saw("queued")), answer)
 	}
-	awaitCall(t, up.Site, ids[9], protocol.CallQueued)
+	awaitCall(t, site, ids[9], protocol.CallQueued)
 
 	repo.Write("app.yaml", harness.Environment("node")+other)
-	up.Wait(repo.CommitAndPush("Remove"))
+	site.Wait(repo.CommitAndPush("Remove"))
 	release()
-	for _, failed := range awaitFailed(t, up.Site, 7) {
+	for _, failed := range awaitFailed(t, site, 7) {
 		if failed.Function != "hook" || failed.Attempts != 0 || !strings.Contains(failed.Error, "no longer live") {
 			t.Errorf("got %+v", failed)
 		}
@@ -193,12 +195,12 @@ func TestABacklogLeavesRoomAndOutlivesItsFunction(t *testing.T) {
 
 	w.writeCode(repo, "two")
 	repo.Write("app.yaml", app)
-	up.Wait(repo.CommitAndPush("Return"))
-	up.Run("failed", "retry", "--function", "hook").Want(t, 0, "retried 7")
+	site.Wait(repo.CommitAndPush("Return"))
+	site.Run("failed", "retry", "--function", "hook").Want(t, 0, "retried 7")
 	if got := w.await("queued", 10); got[9].Code != "two" {
 		t.Errorf("the last call ran on the code %q", got[9].Code)
 	}
-	awaitCall(t, up.Site, ids[9], protocol.CallSucceeded)
+	awaitCall(t, site, ids[9], protocol.CallSucceeded)
 }
 
 func TestAFloodStopsOnlyItsOwnWebhook(t *testing.T) {

@@ -19,69 +19,68 @@ func TestFailedWorkOfEveryKindIsKeptUntilItIsRetriedOrDropped(t *testing.T) {
 	repo.Write("app.yaml", asyncApp("retries: 1")+
 		harness.Object("MessageQueueTrigger", "orders", ref, "topic: orders", "responseTopic: answers")+
 		harness.Object("TimeTrigger", "nightly", ref, "cron: '@yearly'")+
-		harness.Object("KubernetesWatchTrigger", "maps", ref, "kind: ConfigMap", "retries: 0"))
-	up := serve(t, repo)
-	up.Kubectl("", "create", "configmap", "one").Want(t, 0)
-	awaitFailed(t, up.Site, 1)
+		harness.Object("KubernetesWatchTrigger", "maps", ref, "kind: ConfigMap", "labelSelector: {watched: maps}", "retries: 0"))
+	site, onUp := deployAnywhere(t, repo)
+	site.Kubectl("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: one, labels: {watched: maps}}", "create", "-f", "-").Want(t, 0)
+	awaitFailed(t, site, 1)
 
 	const body = `{"call": 1, "password": "in-the-body"}`
-	id := accept(t, up.Site, "/hook?token=in-the-query&page=2", body, "Authorization", "Bearer in-a-header", "Cookie", "s=in-a-cookie", "Content-Type", "application/json")
+	id := accept(t, site, "/hook?token=in-the-query&page=2", body, "Authorization", "Bearer in-a-header", "Cookie", "s=in-a-cookie", "Content-Type", "application/json")
 	large := "message" + strings.Repeat("x", 900<<10)
-	publishTo(t, up.Site, "orders", large, "-H", "Content-Type: text/plain").Want(t, 0)
-	if call := awaitCall(t, up.Site, id, protocol.CallFailed); call.Attempts != 2 || call.Status != http.StatusServiceUnavailable {
+	publishTo(t, site, "orders", large, "-H", "Content-Type: text/plain").Want(t, 0)
+	if call := awaitCall(t, site, id, protocol.CallFailed); call.Attempts != 2 || call.Status != http.StatusServiceUnavailable {
 		t.Errorf("got %+v", call)
 	}
-	awaitFailed(t, up.Site, 3)
-	up.Run("timer", "run", "nightly").Want(t, 1, "status 503")
+	awaitFailed(t, site, 3)
+	site.Run("timer", "run", "nightly").Want(t, 1, "status 503")
 
-	up.Kill()
-	up.Start().AwaitReady()
+	onUp(killAndStart)
 	byTrigger := map[string]protocol.FailedWork{}
-	for _, failed := range awaitFailed(t, up.Site, 4) {
+	for _, failed := range awaitFailed(t, site, 4) {
 		if byTrigger[failed.Trigger] = failed; failed.Function != "hook" || !strings.Contains(failed.Error, "status 503") || failed.Time.IsZero() {
 			t.Errorf("got %+v", failed)
 		}
 	}
-	up.Run("status").Want(t, 0, "function hook has failed work (4)")
-	if n := up.Metric("gitfn_failed_work", `function="hook"`); n != 4 {
+	site.Run("status").Want(t, 0, "function hook has failed work (4)")
+	if n := site.Metric("gitfn_failed_work", `function="hook"`); n != 4 {
 		t.Errorf("the metric is %v", n)
 	}
 	for _, args := range [][]string{{"failed", "show", id}, {"failed", "show", id, "-o", "json"}, {"failed", "list"}, {"calls", "get", id}} {
-		if shown := up.Run(args...).Want(t, 0, id); strings.Contains(shown, "in-a-") || strings.Contains(shown, "in-the-") {
+		if shown := site.Run(args...).Want(t, 0, id); strings.Contains(shown, "in-a-") || strings.Contains(shown, "in-the-") {
 			t.Errorf("%v shows a credential:\n%s", args, shown)
 		}
 	}
-	up.Run("failed", "show", id).Want(t, 0, "token=***&page=2", `"call": 1`, "Authorization: ***")
-	up.Run("failed", "show", byTrigger["orders"].ID).Want(t, 0, large)
+	site.Run("failed", "show", id).Want(t, 0, "token=***&page=2", `"call": 1`, "Authorization: ***")
+	site.Run("failed", "show", byTrigger["orders"].ID).Want(t, 0, large)
 
-	up.Run("failed", "drop").Want(t, 2, "--all")
-	up.Run("failed", "drop", "").Want(t, 2, "empty")
-	up.Run("failed", "drop", "--all", "--function", "").Want(t, 2, "empty")
-	up.Run("failed", "drop", "nonsense").Want(t, 1, "no failed work has the ID")
-	up.Run("failed", "drop", "--function", "other").Want(t, 0, "dropped 0")
-	up.Run("failed", "drop", byTrigger["maps"].ID).Want(t, 0, "dropped 1")
+	site.Run("failed", "drop").Want(t, 2, "--all")
+	site.Run("failed", "drop", "").Want(t, 2, "empty")
+	site.Run("failed", "drop", "--all", "--function", "").Want(t, 2, "empty")
+	site.Run("failed", "drop", "nonsense").Want(t, 1, "no failed work has the ID")
+	site.Run("failed", "drop", "--function", "other").Want(t, 0, "dropped 0")
+	site.Run("failed", "drop", byTrigger["maps"].ID).Want(t, 0, "dropped 1")
 
 	// What fails again is listed again, under its ID.
-	up.Run("failed", "retry", id).Want(t, 0, "retried 1")
+	site.Run("failed", "retry", id).Want(t, 0, "retried 1")
 	w.await(`{"call"`, 4)
-	awaitCall(t, up.Site, id, protocol.CallFailed)
-	awaitFailed(t, up.Site, 3)
+	awaitCall(t, site, id, protocol.CallFailed)
+	awaitFailed(t, site, 3)
 
 	w.always(http.StatusOK)
-	up.Run("failed", "retry", "--all").Want(t, 0, "retried 3")
-	awaitCall(t, up.Site, id, protocol.CallSucceeded)
+	site.Run("failed", "retry", "--all").Want(t, 0, "retried 3")
+	awaitCall(t, site, id, protocol.CallSucceeded)
 	if last := w.await(`{"call"`, 5)[4]; last.id() != id || string(last.Body) != body || last.Headers["authorization"] != "Bearer in-a-header" {
 		t.Errorf("the retry came as %+v", last)
 	}
 	if got := w.await("message", 2); got[1].id() != got[0].id() || string(got[1].Body) != large {
 		t.Error("the message came back changed")
 	}
-	up.AwaitOutput([]string{"messages", "answers"}, "answer 200", byTrigger["orders"].ID)
+	site.AwaitOutput([]string{"messages", "answers"}, "answer 200", byTrigger["orders"].ID)
 	harness.Eventually(t, "the timer's run has come again", func() bool {
 		return strings.Count(fmt.Sprint(w.saw("")), "x-request-id:"+byTrigger["nightly"].ID) == 2
 	})
-	awaitFailed(t, up.Site, 0)
-	if status := up.Status(); status.Failed != 0 || len(status.Warnings) > 0 {
+	awaitFailed(t, site, 0)
+	if status := site.Status(); status.Failed != 0 || len(status.Warnings) > 0 {
 		t.Errorf("the status is %+v", status)
 	}
 }
@@ -99,7 +98,7 @@ func TestOnlyThePoisonFails(t *testing.T) {
 			repo := newRepo(t, "node")
 			w := newWitness(t, repo)
 			repo.Write("app.yaml", asyncApp("retries: 0")+harness.Object("MessageQueueTrigger", "in", "functionRef: {name: hook}", "topic: in"))
-			up := serve(t, repo)
+			site := harness.Deploy(t, repo)
 
 			// The nine are in flight when the poison first comes, and would be again each time that they went together.
 			var handled sync.Map
@@ -120,19 +119,19 @@ func TestOnlyThePoisonFails(t *testing.T) {
 				return http.StatusOK
 			})
 			for i := range 9 {
-				send(t, up.Site, fmt.Sprint("good", i))
+				send(t, site, fmt.Sprint("good", i))
 			}
 			w.await("good", 9)
-			send(t, up.Site, "poison")
-			failed := awaitFailed(t, up.Site, 1)[0]
-			up.Run("failed", "show", failed.ID).Want(t, 0, "\npoison\n", "died")
+			send(t, site, "poison")
+			failed := awaitFailed(t, site, 1)[0]
+			site.Run("failed", "show", failed.ID).Want(t, 0, "\npoison\n", "died")
 			w.await("good", 18)
 			for i := range 9 {
 				if _, ok := handled.Load(fmt.Sprint("good", i)); !ok {
 					t.Errorf("good%d was not handled", i)
 				}
 			}
-			if good := len(w.saw("good")); good != 18 || awaitFailed(t, up.Site, 1)[0].Attempts != 1 {
+			if good := len(w.saw("good")); good != 18 || awaitFailed(t, site, 1)[0].Attempts != 1 {
 				t.Errorf("the nine came %d times, and the poison is %+v", good, failed)
 			}
 		})

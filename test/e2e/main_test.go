@@ -37,6 +37,22 @@ func writeApp(repo *gitserver.Repo, language, text string, names ...string) {
 	repo.Write("app.yaml", specs.String())
 }
 
+// deployAnywhere is harness.Deploy for a test with some steps that need `gitfn up`. On a cluster, which all
+// tests share, onUp leaves those out. test/cluster disturbs the parts there.
+func deployAnywhere(t *testing.T, repo *gitserver.Repo) (site *harness.Site, onUp func(step func(*harness.Up))) {
+	t.Helper()
+	if harness.OnCluster() {
+		return harness.Deploy(t, repo), func(func(*harness.Up)) {}
+	}
+	up := serve(t, repo)
+	return up.Site, func(step func(*harness.Up)) { step(up) }
+}
+
+func killAndStart(up *harness.Up) {
+	up.Kill()
+	up.Start().AwaitReady()
+}
+
 // serve commits the work tree, starts gitfn on it, and waits until that is live. It is for
 // tests that need `gitfn up` itself, or share files with their functions.
 func serve(t *testing.T, repo *gitserver.Repo, flags ...string) *harness.Up {

@@ -25,44 +25,49 @@ func brokerField(t *testing.T, broker brokers.Broker) string {
 	return "broker: " + string(encoded)
 }
 
-func TestQueueExampleOnTheEmbeddedBroker(t *testing.T) {
+func TestQueueExampleOnGitfnsOwnBroker(t *testing.T) {
 	repo := newRepo(t, "node")
 	writeApp(repo, "binary", "0", "other")
-	up := serve(t, repo)
-	if _, err := os.Stat(filepath.Join(up.Data, "queue")); err == nil {
-		t.Error("the broker has started, though nothing needs it")
-	}
-	publishTo(t, up.Site, "orders.new", `{"item": "soup", "count": 1}`, "-H", "Trace: 7").Want(t, 0)
-	publishTo(t, up.Site, "orders.new", `{"item": "tea", "count": 2}`).Want(t, 0)
-	up.Kill()
-	up.Start()
+	site, onUp := deployAnywhere(t, repo)
+	onUp(func(up *harness.Up) {
+		if _, err := os.Stat(filepath.Join(up.Data, "queue")); err == nil {
+			t.Error("the broker has started, though nothing needs it")
+		}
+	})
+	publishTo(t, site, "orders.new", `{"item": "soup", "count": 1}`, "-H", "Trace: 7").Want(t, 0)
+	publishTo(t, site, "orders.new", `{"item": "tea", "count": 2}`).Want(t, 0)
+	onUp(killAndStart)
 	repo.CopyFrom(harness.Path("examples", "queue"))
-	up.Wait(repo.CommitAndPush("Price the orders"))
-	up.AwaitOutput([]string{"messages", "orders.priced"}, `{"item":"tea","count":2,"total":700}`)
-	up.AwaitOutput([]string{"messages", "orders.failed"}, `{"item": "soup", "count": 1}`, "Gitfn-Error: status 422: we sell no soup", "Gitfn-Attempts: 2", "Trace: 7")
+	site.Wait(repo.CommitAndPush("Price the orders"))
+	site.AwaitOutput([]string{"messages", "orders.priced"}, `{"item":"tea","count":2,"total":700}`)
+	site.AwaitOutput([]string{"messages", "orders.failed"}, `{"item": "soup", "count": 1}`, "Gitfn-Error: status 422: we sell no soup", "Gitfn-Attempts: 2", "Trace: 7")
 	harness.Eventually(t, "the metrics count both", func() bool {
-		return up.Metric("gitfn_queue_messages_total") == 2 && up.Metric("gitfn_queue_messages_total", `result="Failed"`) == 1 &&
-			up.Metric("gitfn_queue_retries_total") == 1 && up.Metric("gitfn_queue_messages_held") == 0
+		return site.Metric("gitfn_queue_messages_total") == 2 && site.Metric("gitfn_queue_messages_total", `result="Failed"`) == 1 &&
+			site.Metric("gitfn_queue_retries_total") == 1 && site.Metric("gitfn_queue_messages_held") == 0
 	})
 
 	// The position is kept, and the largest message fits the error topic too.
-	up.Stop()
-	up.Start()
+	onUp(func(up *harness.Up) {
+		up.Stop()
+		up.Start()
+	})
 	largest := strings.Repeat("x", 1<<20)
-	publishTo(t, up.Site, "orders.new", largest).Want(t, 0)
-	up.AwaitOutput([]string{"messages", "orders.failed"}, largest)
-	if n := up.Metric("gitfn_queue_messages_total", `result="Succeeded"`); n != 0 {
-		t.Errorf("%v orders were priced again", n)
-	}
-	if n := strings.Count(up.Run("messages", "orders.*", "-o", "json").Want(t, 0), "\n"); n != 6 {
+	publishTo(t, site, "orders.new", largest).Want(t, 0)
+	site.AwaitOutput([]string{"messages", "orders.failed"}, largest)
+	onUp(func(up *harness.Up) {
+		if n := up.Metric("gitfn_queue_messages_total", `result="Succeeded"`); n != 0 {
+			t.Errorf("%v orders were priced again", n)
+		}
+	})
+	if n := strings.Count(site.Run("messages", "orders.*", "-o", "json").Want(t, 0), "\n"); n != 6 {
 		t.Errorf("the three topics have %d messages, want 6", n)
 	}
 
-	publishTo(t, up.Site, "orders.new", largest+"x").Want(t, 1, "limit of 1 MiB")
-	publishTo(t, up.Site, "orders.*", "").Want(t, 2, "wildcard")
-	publishTo(t, up.Site, "orders.new", "", "-H", "X-Gitfn-Caller: a/b").Want(t, 2, "could never reach a function")
-	publishTo(t, up.Site, "a/b?c", "\x1b[2J").Want(t, 0)
-	up.Run("messages", "a/b?c").Want(t, 0, `"\x1b[2J"`)
+	publishTo(t, site, "orders.new", largest+"x").Want(t, 1, "limit of 1 MiB")
+	publishTo(t, site, "orders.*", "").Want(t, 2, "wildcard")
+	publishTo(t, site, "orders.new", "", "-H", "X-Gitfn-Caller: a/b").Want(t, 2, "could never reach a function")
+	publishTo(t, site, "a/b?c", "\x1b[2J").Want(t, 0)
+	site.Run("messages", "a/b?c").Want(t, 0, `"\x1b[2J"`)
 }
 
 func TestQueueTriggersOnEitherBackend(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/test/gitserver"
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/need"
 )
 
 // crashNow is the status with which a witness tells a function to end its process.
@@ -41,7 +42,8 @@ func (s sighting) id() string { return s.Headers["x-request-id"] }
 // newWitness writes work.js, which reports to it.
 func newWitness(t *testing.T, repo *gitserver.Repo) *witness {
 	w := &witness{t: t}
-	server := httptest.NewServer(w)
+	server := &httptest.Server{Listener: need.Listener(t), Config: &http.Server{Handler: w}}
+	server.Start()
 	t.Cleanup(server.Close)
 	w.url = server.URL
 	w.writeCode(repo, "one")

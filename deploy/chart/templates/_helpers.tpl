@@ -39,7 +39,7 @@ labels:
 {{/* A part's values, over the common ones. Takes (list $ PART). */}}
 {{- define "gitfn.values" -}}
 {{- $values := deepCopy (index . 0).Values.common }}
-{{- range $key, $value := get (index . 0).Values (index . 1) }}
+{{- range $key, $value := get (index . 0).Values (index . 1) | default dict }}
 {{- $_ := set $values $key $value }}
 {{- end }}
 {{- toYaml $values }}
@@ -80,6 +80,7 @@ images:
 {{- if not .Values.networkPolicy.enabled }}
 networkPolicy: false
 {{- end }}
+{{- include "gitfn.natsSettings" . }}
 watch: {{ toJson (.Values.watcher.kinds | default list) }}
 {{- if eq .Values.storage.type "s3" }}
 {{- $_ := required "storage.type is s3, but there is no bucket; set storage.s3.bucket" .Values.storage.s3.bucket }}

@@ -15,6 +15,9 @@ router:
     - {{ printf $key "router" }}
     - {{ $channels }}
     - {{ $releases }}
+nats:
+  own:
+    - {{ printf $key "nats" }}
 storage:
   own:
     - {{ printf $key "storage" }}

@@ -1,6 +1,8 @@
 {{- range $part := include "gitfn.parts" . | splitList " " }}
 {{- $values := include "gitfn.values" (list $ $part) | fromYaml }}
 {{- $onVolume := and (eq $part "storage") (ne $.Values.storage.type "s3") }}
+{{- $external := (include "gitfn.nats" $ | fromYaml).external }}
+{{- $natsLogin := and (eq $part "queue") $external.servers $external.secret }}
 {{- if and (eq $part "storage") (gt (int $values.replicas) 1) }}
 {{- fail "storage runs as one pod, since a second could delete what the first has just stored; set storage.replicas to 1" }}
 {{- end }}
@@ -31,44 +33,12 @@ spec:
         {{- /* The parts read their settings once, so a change has to restart them. */}}
         {{- merge (dict "gitfn.dev/settings" (include "gitfn.settings" $ | sha256sum)) $values.podAnnotations | toYaml | nindent 8 }}
     spec:
-      serviceAccountName: gitfn-{{ $part }}
-      enableServiceLinks: false
-      terminationGracePeriodSeconds: 80
-      {{- range $key := list "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
-      {{- with get $values $key }}
-      {{- dict $key . | toYaml | nindent 6 }}
-      {{- end }}
-      {{- end }}
-      {{- with $.Values.images.pullSecrets }}
-      imagePullSecrets:
-        {{- range . }}
-        - name: {{ quote . }}
-        {{- end }}
-      {{- end }}
-      topologySpreadConstraints:
-        - topologyKey: kubernetes.io/hostname
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          matchLabelKeys: [pod-template-hash]
-          labelSelector:
-            matchLabels:
-              {{- include "gitfn.labels" $part | nindent 14 }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        fsGroupChangePolicy: OnRootMismatch
-        seccompProfile: {type: RuntimeDefault}
+      {{- include "gitfn.pod" (list $ $part $values) | nindent 6 }}
       containers:
         - name: {{ $part }}
-          image: {{ include "gitfn.image" (list $ "gitfn") }}
-          imagePullPolicy: {{ $.Values.images.pullPolicy }}
           args: [serve, {{ $part }}, --settings, /etc/gitfn/settings.yaml]
           env:
-            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
-            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
-            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            {{- include "gitfn.podVariables" . | nindent 12 }}
             {{- if has $part (list "poolmgr" "builder") }}
             - {name: FETCHER_IMAGE, value: {{ include "gitfn.image" (list $ "fetcher") }}}
             {{- end }}
@@ -90,27 +60,14 @@ spec:
             {{- if eq $part "router" }}
             - {name: http, containerPort: 8888}
             {{- end }}
-          readinessProbe:
-            httpGet: {path: /readyz, port: admin}
-            periodSeconds: 1
-            timeoutSeconds: 5
-            failureThreshold: 5
-          livenessProbe:
-            httpGet: {path: /healthz, port: admin}
-            timeoutSeconds: 5
-            failureThreshold: 6
-          resources:
-            {{- toYaml $values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-          terminationMessagePolicy: FallbackToLogsOnError
+          {{- include "gitfn.container" (list $ $values) | nindent 10 }}
           volumeMounts:
             - {name: settings, mountPath: /etc/gitfn, readOnly: true}
             - {name: tmp, mountPath: /tmp}
             {{- if eq $part "storage" }}
             - {name: data, mountPath: /data}
+            {{- else if $natsLogin }}
+            - {name: nats, mountPath: /etc/gitfn-nats, readOnly: true}
             {{- end }}
       volumes:
         - {name: settings, configMap: {name: gitfn-settings}}
@@ -119,6 +76,8 @@ spec:
         - {name: data, persistentVolumeClaim: {claimName: {{ $.Values.storage.claim.existing | default "gitfn-storage" | quote }}}}
         {{- else if eq $part "storage" }}
         - {name: data, emptyDir: {}}
+        {{- else if $natsLogin }}
+        - {name: nats, secret: {secretName: {{ quote $natsLogin }}}}
         {{- end }}
 ---
 apiVersion: policy/v1

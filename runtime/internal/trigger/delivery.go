@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"time"
 
@@ -251,7 +252,11 @@ func (r *run) record(answer Answer, err error) (more bool) {
 
 // List puts work on the list of failed work.
 func (l *Loop) List(ctx context.Context, failure protocol.Failure) error {
-	if err := l.Fail(ctx, failure); err != nil {
+	if err := l.Fail(ctx, failure); errors.Is(err, protocol.ErrNoBroker) {
+		// Waiting would stop the trigger for good.
+		slog.Warn("work has failed, and is dropped because this installation has no broker of its own",
+			"function", failure.Owner.Key(), "trigger", failure.Work.Trigger, "error", failure.Error)
+	} else if err != nil {
 		return fmt.Errorf("failed work cannot be stored: %w", err)
 	}
 	return nil

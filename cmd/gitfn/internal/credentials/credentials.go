@@ -76,7 +76,10 @@ func (s Set) Endpoint(listener net.Listener) wire.Endpoint {
 	return wire.Endpoint{Listener: listener, Token: s.Key, Calls: protocol.Calls[s.part], Shared: s.Shared}
 }
 
+// Token returns what proves the part's name to another part.
+func (s Set) Token(part string) string { return string(s.entries[tokenEntry+part]) }
+
 // Dial returns the client of another part, which listens at url.
 func (s Set) Dial(part, url string) *wire.Client {
-	return s.Shared.Dial(url, string(s.entries[tokenEntry+part]))
+	return s.Shared.Dial(url, s.Token(part))
 }

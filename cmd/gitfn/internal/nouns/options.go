@@ -101,6 +101,8 @@ var byKind = map[string]noun{
 	}, resourceOptions), checkExecutor},
 	"HTTPTrigger": {slices.Concat(targetOptions, addressOptions, []option{
 		{"visibility", text, "spec.visibility", "Public (default), or Internal for calls from functions only"},
+		{"invocation-mode", text, "", "async to store each request and answer 202 at once, or empty to wait for the function"},
+		{"maxretries retries", number, "spec.retries", "how often a failed asynchronous call is tried again (default 5)"},
 		{"cors-origin", list, "spec.cors.allowOrigins", "an origin whose pages may call the route, or *"},
 		{"rate-limit", number, "spec.rateLimit.requests", "requests that each router lets through in a period"},
 		{"rate-per", seconds, "spec.rateLimit.per", "the period of --rate-limit (default 1)"},
@@ -115,7 +117,7 @@ var byKind = map[string]noun{
 		{"ingressrule", ignored, "", noIngress},
 		{"ingressannotation", ignored, "", noIngress},
 		{"ingresstls", ignored, "", noIngress},
-	}), setAddress},
+	}), setRoute},
 	"TimeTrigger": {slices.Concat(targetOptions, []option{
 		{"cron", text, "spec.cron", "five fields, six with seconds first, or the like of '@every 10s'"},
 		{"timezone", text, "spec.timeZone", "such as Europe/Berlin (default UTC)"},

@@ -49,6 +49,19 @@ func setCode(f *Flags, d draft) error {
 	return nil
 }
 
+func setRoute(f *Flags, d draft) error {
+	switch mode := f.last("invocation-mode"); {
+	case mode == "async":
+		d.set("spec.async", true)
+	case mode != "":
+		return usage("--invocation-mode cannot be %q; write async, or leave it empty", mode)
+	case f.all("invocation-mode") != nil:
+		d.set("spec.async", nil)
+		d.set("spec.retries", nil)
+	}
+	return setAddress(f, d)
+}
+
 func setAddress(f *Flags, d draft) error {
 	path, prefix := f.last("url"), f.last("prefix")
 	rooted := func(path string) string { return "/" + strings.TrimPrefix(path, "/") } // As Fission does.
