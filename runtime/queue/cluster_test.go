@@ -17,6 +17,7 @@ import (
 	"gitfn.dev/gitfn/internal/live"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
+	"gitfn.dev/gitfn/runtime/natsserver"
 	v1 "gitfn.dev/gitfn/specs/v1"
 	"gitfn.dev/gitfn/test/need"
 )
@@ -36,7 +37,7 @@ func (w *world) external(n int) (servers []*server.Server, start func(i int)) {
 	for i := range options {
 		options[i] = server.Options{
 			ServerName: fmt.Sprint("nats", i), Host: "127.0.0.1", Port: port(), Authorization: "sesame",
-			NoSigs: true, JetStream: true, StoreDir: w.TempDir(), MaxPayload: maxPayload,
+			NoSigs: true, JetStream: true, StoreDir: w.TempDir(), MaxPayload: natsserver.MaxPayload,
 		}
 		w.nats.Servers = append(w.nats.Servers, fmt.Sprint("127.0.0.1:", options[i].Port))
 		if n > 1 {
