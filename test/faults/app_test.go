@@ -28,7 +28,7 @@ type change struct {
 }
 
 // commit makes a commit, and returns its number. Clients call a and b all the time, and
-// triggers call b. built has a build, and is mostly cold. rogue is there to misbehave.
+// triggers and asynchronous calls go to b. built has a build, and is mostly cold. rogue is there to misbehave.
 func (r *run) commit(c change) int {
 	number := len(r.commits)
 	write := func(function, flaw string) {
@@ -62,7 +62,9 @@ func (r *run) commit(c change) int {
 			"buildCommand: node index.mjs build && mkdir $DEPLOY_PKG && cp index.mjs self.json $DEPLOY_PKG && head -c 8 /dev/urandom > $DEPLOY_PKG/salt") +
 		harness.Object("Function", "built", "package: built", "route: POST /built", "idleTimeout: 1s") +
 		harness.Object("HTTPTrigger", "pinned", "functionRef: {name: a, revision: first}", "path: /pinned", "methods: [POST]") +
-		harness.Object("MessageQueueTrigger", "work", "functionRef: {name: b}", "topic: work", "retries: 100", r.broker)
+		// These two have the default settings, under which nothing that was accepted may be lost.
+		harness.Object("HTTPTrigger", "later", "functionRef: {name: b}", "path: /later", "methods: [POST]", "async: true") +
+		harness.Object("MessageQueueTrigger", "work", "functionRef: {name: b}", "topic: work", r.broker)
 	for _, name := range []string{"once", "retried"} {
 		specs += harness.Object("TimeTrigger", name, "functionRef: {name: b}", `cron: "* * * * * *"`, "concurrencyPolicy: Allow",
 			fmt.Sprint("retries: ", retries[name]), fmt.Sprint("suspend: ", c.quiet))

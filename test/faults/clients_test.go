@@ -18,7 +18,7 @@ import (
 // router is one that clients can call just now.
 type router struct{ name, url string }
 
-// startClients calls functions and publishes messages until stop is called.
+// startClients calls functions, at once and asynchronously, and publishes messages until stop is called.
 func (r *run) startClients() (stop func()) {
 	ctx, cancel := context.WithCancel(r.t.Context())
 	var clients sync.WaitGroup
@@ -35,13 +35,38 @@ func (r *run) startClients() (stop func()) {
 	repeat(500*time.Millisecond, func() { r.call(r.t.Context(), "pinned", "") })
 	repeat(100*time.Millisecond, func() {
 		if id := fmt.Sprint("message-", r.sent.Add(1)); r.publish(id) == nil {
-			r.record(func(h *history.History) { h.Messages = append(h.Messages, history.Message{Moment: r.moment(), ID: id}) })
+			r.noteAccepted(history.Delivery, id)
 		}
 	})
+	// With two senders, some calls are stored together.
+	for range 2 {
+		repeat(150*time.Millisecond, func() { r.callLater("later") })
+	}
 	return func() {
 		cancel()
 		clients.Wait()
 	}
+}
+
+func (r *run) noteAccepted(kind, id string) {
+	r.record(func(h *history.History) {
+		h.Accepted = append(h.Accepted, history.Work{Moment: r.moment(), Kind: kind, ID: id})
+	})
+}
+
+// callLater makes one asynchronous call, whose ID starts with name, and reports whether it got 202.
+func (r *run) callLater(name string) bool {
+	n, routers := r.sent.Add(1), *r.routers.Load()
+	if len(routers) == 0 {
+		return false
+	}
+	id := fmt.Sprint(name, "-", n)
+	answer, err := r.post(r.t.Context(), routers[int(n)%len(routers)].url+"/later?kind="+history.AsyncCall, id)
+	if err != nil || answer.Status != http.StatusAccepted {
+		return false
+	}
+	r.noteAccepted(history.AsyncCall, id)
+	return true
 }
 
 // call sends one request through one of the routers, and reports whether it got 200.

@@ -18,7 +18,10 @@ import (
 	"gitfn.dev/gitfn/test/harness"
 )
 
-var parts = []string{"router", "reconciler", "poolmgr", "builder", "storage", "timer", "watcher", "queue"}
+var parts = []string{"router", "reconciler", "poolmgr", "builder", "storage", "timer", "watcher", "queue", "nats"}
+
+// ownMoments says when to kill the parts that have no work at most moments. A short run has time for only one kill of each.
+var ownMoments = map[string]string{"builder": "in a build", "timer": "in a tick", "queue": "in a message", "nats": "in an asynchronous call"}
 
 // pods is a run against the test cluster, where each part and the API server can die alone.
 type pods struct {
@@ -60,15 +63,14 @@ func TestCluster(t *testing.T) {
 	p.playUntil(1, func() []round {
 		rounds := p.deal(moments, p.stopAPI(), p.loseStorage(), p.deaths()[0])
 		for _, part := range parts {
-			// A short run has time for one kill of each, and some parts have work at only one moment.
-			if own := map[string]string{"builder": "in a build", "timer": "in a tick", "queue": "in a message"}[part]; own != "" && *soak == 0 {
+			if own := ownMoments[part]; own != "" && *soak == 0 {
 				rounds = append(rounds, p.deal(at(own), p.kill(part))...)
 			} else {
 				rounds = append(rounds, p.deal(moments, p.kill(part))...)
 			}
 		}
 		if *soak > 0 {
-			rounds = slices.Concat(rounds, p.badCommits(), p.gitFaults(), p.deal(moments, p.deaths()[1:]...), p.deal([]moment{p.beforePush()}, neighbours...))
+			rounds = slices.Concat(rounds, p.badCommits(), p.gitFaults(), p.deal(moments, append(p.deaths()[1:], p.failWork())...), p.deal([]moment{p.beforePush()}, neighbours...))
 		}
 		return rounds
 	})
@@ -104,6 +106,7 @@ func (p *pods) kill(part string) fault {
 		before := p.running(part)
 		victim := before[p.random.IntN(len(before))]
 		container := victim.Status.ContainerStatuses[0]
+		f.LosesAttempts = part == "router" || part == "queue" || part == "nats"
 		if part == "router" {
 			f.Router = victim.Name
 			p.routers.Store(new(slices.DeleteFunc(slices.Clone(*p.routers.Load()), func(r router) bool { return r.name == victim.Name })))

@@ -31,13 +31,13 @@ func (r *run) deaths() []fault {
 	return []fault{r.dies("a crashes", "a", "crash"), r.dies("b crashes", "b", "crash"), r.dies("b leaks", "b", "leak")}
 }
 
-// failTick fails a run of each timer, of which only one may be tried again.
-func (r *run) failTick() fault {
-	return fault{"ticks fail", func(*history.Fault) func() {
+// failWork fails a run of each timer, of which only one may be tried again, and then a message and an asynchronous call.
+func (r *run) failWork() fault {
+	return fault{"work fails", func(*history.Fault) func() {
 		return func() {
-			for _, timer := range []string{"once", "retried"} {
-				caught, release := r.witness.catch("fail", func(run history.Run) bool { return run.Timer == timer })
-				receive(r, "a tick comes", caught)
+			for _, what := range []string{"once", "retried", history.Delivery, history.AsyncCall} {
+				caught, release := r.witness.catch("fail", func(run history.Run) bool { return run.Timer == what || run.Kind == what })
+				receive(r, "the work "+what+" comes", caught)
 				release()
 			}
 		}

@@ -1,4 +1,4 @@
-// Package faults drives the real binary with clients, timers, a queue and commits,
+// Package faults drives the real binary with clients, asynchronous calls, timers, a queue and commits,
 // injects faults meanwhile, and has package history judge what was seen.
 //
 // The seed decides the faults, their order, their moments and the commits. The

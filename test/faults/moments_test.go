@@ -43,8 +43,15 @@ func (r *run) moments() []moment {
 		return run.Kind == history.Request && run.Code == number
 	})
 	flipped.passed = len(flaws)
-	// The message is not done with, whatever the fault does. So it has to come again.
-	message := within("in a message", "fail", func(run history.Run, _ int) bool { return run.Kind == history.Delivery })
+	// The work fails, whatever the fault does. So it has to come again, or be listed as failed.
+	stored := func(name, kind string) moment {
+		held := within(name, "fail", func(run history.Run, _ int) bool { return run.Kind == kind })
+		return moment{name: name, reach: func(number int) func() {
+			// NATS saves acknowledgements every 100 ms. A kill before that would undo one that came too early, and hide it.
+			defer time.Sleep(300 * time.Millisecond)
+			return held.reach(number)
+		}}
+	}
 	return []moment{
 		{name: "in a fetch", reach: func(int) func() {
 			caught, release := r.git.holdFetch()
@@ -53,12 +60,8 @@ func (r *run) moments() []moment {
 			return release
 		}},
 		step("in a build", "build", "built"), step("in a trial", "load", "a"), step("in a check", "check", "a"), flipped,
-		within("in a tick", "go", func(run history.Run, _ int) bool { return run.Timer == "once" }),
-		{name: message.name, reach: func(number int) func() {
-			// NATS saves acknowledgements every 100 ms. A kill before that would undo one that came too early, and hide it.
-			defer time.Sleep(300 * time.Millisecond)
-			return message.reach(number)
-		}},
+		within("in a tick", "fail", func(run history.Run, _ int) bool { return run.Timer == "once" }),
+		stored("in a message", history.Delivery), stored("in an asynchronous call", history.AsyncCall),
 	}
 }
 

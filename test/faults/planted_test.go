@@ -62,12 +62,28 @@ var bugs = []struct {
 		"runtime/pool/version.go", "	m.seekRebuild(v)\n", "if !ON {\nm.seekRebuild(v)\n}\n",
 	},
 	{
-		"a timer retries without being asked to", history.Triggers, "ticks fail",
+		"a timer retries without being asked to", history.Ticks, "work fails",
 		"runtime/timer/run.go", "= int(t.Spec.Retries)", "= max(int(t.Spec.Retries), map[bool]int{true: 1}[ON])",
 	},
 	{
-		"a message is acknowledged before its call", history.Triggers, "kill -9 in a message",
+		"a message is acknowledged before its call", history.Accepted, "kill -9 in a message",
 		"runtime/queue/nats.go", "done := make(chan bool)\n", "if ON {\n_ = msg.DoubleAck(ctx)\n}\ndone := make(chan bool)\n",
+	},
+	{
+		"a failed message is dropped", history.Accepted, "work fails",
+		"runtime/queue/delivery.go", "	return wrap(\"messages wait\", d.loop.List(", "if ON {\nreturn nil\n}\nreturn wrap(\"messages wait\", d.loop.List(",
+	},
+	{
+		"an asynchronous call is acknowledged before its attempt", history.Accepted, "kill -9 in an asynchronous call",
+		"runtime/queue/caller.go", "	c.holding.Add(1)\n", "if ON {\n_ = batch.DoubleAck(ctx)\n}\nc.holding.Add(1)\n",
+	},
+	{
+		"an asynchronous call is sent twice", history.Accepted, "bad yaml",
+		"runtime/queue/caller.go", "	progress := c.loop.Deliver(", "if ON {\nc.loop.Deliver(ctx, delivery)\n}\nprogress := c.loop.Deliver(",
+	},
+	{
+		"a timer's run that was cut off is forgotten", history.Accepted, "kill -9 in a tick",
+		"runtime/internal/trigger/delivery.go", "	case atMostOnce:\n", "case ON && atMostOnce:\nreturn Progress{Phase: Succeeded}\ncase atMostOnce:\n",
 	},
 	{
 		"an instance's children outlive it", history.Convergence, "b leaks",
@@ -105,13 +121,13 @@ func TestPlanted(t *testing.T) {
 			sources[path] = string(content)
 		}
 		if n := strings.Count(sources[path], bug.old); n != 1 {
-			t.Fatalf("%s has %q %d times; plant the bug %q anew", bug.file, bug.old, n, bug.name)
+			t.Errorf("%s has %q %d times; plant the bug %q anew", bug.file, bug.old, n, bug.name)
 		}
 		sources[path] = strings.Replace(sources[path], bug.old, strings.ReplaceAll(bug.new, "ON", fmt.Sprintf("(planted == %q)", bug.name)), 1)
 		sources[filepath.Join(filepath.Dir(path), "planted.go")] = fmt.Sprintf(
 			"package %s\n\nimport \"os\"\n\nvar planted = os.Getenv(%q)\n", filepath.Base(filepath.Dir(path)), bugVariable)
 	}
-	if !*plant {
+	if !*plant || t.Failed() {
 		return
 	}
 	binary := buildWith(t, sources)

@@ -100,16 +100,16 @@ func (r *run) pushFirst() {
 	r.repo.Git("push", "--quiet", "origin", "HEAD", "first")
 }
 
-// begin starts the clients, and returns once a tick and a message have got through.
+// begin starts the clients, and returns once each kind of work has got through.
 func (r *run) begin() {
 	var err error
 	r.api, err = client.New(r.site.RESTConfig())
 	r.must(err)
 	r.awaitVerdict(0)
 	r.stopClients = r.startClients()
-	r.require("a tick and a message have come", func() bool {
-		return r.witness.count("b", history.Tick) > 0 && r.witness.count("b", history.Delivery) > 0
-	})
+	for _, kind := range []string{history.Tick, history.Delivery, history.AsyncCall} {
+		r.require("b has had its first "+kind, func() bool { return r.witness.count("b", kind) > 0 })
+	}
 }
 
 // await reports whether done has come true in time.
@@ -255,6 +255,10 @@ func (r *run) playAll(rounds []round) {
 func (r *run) playUntil(share float64, deal func() []round) {
 	for more := true; more; {
 		before := len(r.snapshot().Faults)
+		// Its retries take half a minute, and so meet many faults. A run of a few rounds would only wait for them.
+		if *only == "" {
+			r.require("a call is accepted", func() bool { return r.callLater(doomed) })
+		}
 		r.playAll(deal())
 		faults := len(r.snapshot().Faults)
 		// With -only, there may be no fault to play.
@@ -265,7 +269,7 @@ func (r *run) playUntil(share float64, deal func() []round) {
 	}
 }
 
-// settle stops all load, and waits for the messages.
+// settle stops all load, and waits for the work that was accepted.
 func (r *run) settle() {
 	r.stopClients()
 	r.cold.Wait()
@@ -273,7 +277,7 @@ func (r *run) settle() {
 	r.repo.Push()
 	r.awaitVerdict(number)
 	r.callAll()
-	r.await(func() bool { return len(r.snapshot().Undelivered()) == 0 })
+	r.awaitAcceptedWork()
 	r.record(func(h *history.History) { h.Settled = true })
 }
 
@@ -298,8 +302,13 @@ func (r *run) census(what string, allowed int, count func() int) {
 // judge must be deferred, so that a run that gets stuck is judged too.
 func (r *run) judge() {
 	h := r.snapshot()
-	r.t.Logf("%d faults, %d commits, %d calls, %d ticks and %d messages in %v: %v", len(h.Faults), len(h.Commits), len(h.Calls),
-		r.witness.count("b", history.Tick), len(h.Messages), r.now().Round(time.Second), r.played)
+	accepted := map[string]int{}
+	for _, work := range h.Accepted {
+		accepted[work.Kind]++
+	}
+	r.t.Logf("%d faults, %d commits, %d calls, %d ticks, %d messages and %d asynchronous calls, with %d entries of failed work, in %v: %v",
+		len(h.Faults), len(h.Commits), len(h.Calls), r.witness.count("b", history.Tick), accepted[history.Delivery], accepted[history.AsyncCall],
+		len(h.Failed), r.now().Round(time.Second), r.played)
 	if violations := history.Check(h); len(violations) > 0 {
 		r.t.Error(history.Report(h, violations))
 	}

@@ -70,7 +70,7 @@ func TestUp(t *testing.T) {
 		return append(rounds, l.deal(moments, l.kill("kill -9 and lost storage", "storage", "reconciler", "run"))...)
 	}
 	others := func() []round {
-		anywhere := append(l.deaths(), l.failTick(), l.loseStorage())
+		anywhere := append(l.deaths(), l.failWork(), l.loseStorage())
 		if l.smallDisk {
 			anywhere = append(anywhere, l.fillDisk())
 		}
@@ -139,7 +139,7 @@ func (l *local) steps() (moments []moment) {
 // kill kills gitfn, and starts it again without some entries of its data directory.
 func (l *local) kill(name string, lost ...string) fault {
 	return fault{name, func(f *history.Fault) func() {
-		f.Router = "up"
+		f.Router, f.LosesAttempts = "up", true
 		l.down()
 		for _, entry := range lost {
 			l.must(os.RemoveAll(filepath.Join(l.up.Data, entry)))
@@ -185,7 +185,8 @@ func (l *local) mountDisk(t *testing.T) {
 
 // fillDisk takes every free byte, and each that comes free, for up to three seconds.
 func (l *local) fillDisk() fault {
-	return fault{"a full disk", func(*history.Fault) func() {
+	return fault{"a full disk", func(f *history.Fault) func() {
+		f.LosesAttempts = true // The record of an attempt waits for room, and a kill can come first.
 		file, err := os.Create(filepath.Join(l.up.Data, "filler"))
 		l.must(err)
 		block := make([]byte, 1<<20)

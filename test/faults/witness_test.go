@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net"
+	"strings"
 	"sync"
 
 	"gitfn.dev/gitfn/test/faults/history"
@@ -23,6 +24,9 @@ type witness struct {
 	// heard counts each function's runs.
 	heard map[string]int
 }
+
+// doomed starts the ID of an asynchronous call that fails in every attempt.
+const doomed = "doomed"
 
 // trap holds the first run that matches until it is released, and then gives it an order.
 type trap struct {
@@ -73,6 +77,9 @@ func (w *witness) hear(conn net.Conn, instance string) {
 		trap := w.spring(run)
 		if trap != nil {
 			order = trap.order
+		}
+		if strings.HasPrefix(run.ID, doomed) {
+			order = "fail"
 		}
 		run.Spoiled = order != "go"
 		w.record(func(h *history.History) { h.Runs = append(h.Runs, run) })

@@ -10,14 +10,15 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// Rule is one of the five.
+// Rule is one of the six.
 type Rule string
 
 // The rules.
 const (
 	WholeCommits Rule = "whole commits"
 	Requests     Rule = "requests"
-	Triggers     Rule = "ticks and messages"
+	Ticks        Rule = "ticks"
+	Accepted     Rule = "accepted work"
 	Convergence  Rule = "convergence"
 	Neighbours   Rule = "neighbours"
 )
@@ -48,7 +49,8 @@ func Check(h *History) []Violation {
 	c.origins()
 	c.order()
 	c.requests()
-	c.triggers()
+	c.ticks()
+	c.acceptedWork()
 	c.convergence()
 	for _, race := range h.Races {
 		if !race.Fair() {
@@ -67,7 +69,7 @@ func (c *checker) breach(rule Rule, what string, events ...Event) {
 	c.found = append(c.found, Violation{rule, what, events})
 }
 
-// origins holds each answer, tick and message to the code of one good commit.
+// origins holds each answer, tick, message and asynchronous call to the code of one good commit.
 func (c *checker) origins() {
 	judge := func(event Event, revision, function string, code int) {
 		number, known := c.numbers[revision]
@@ -86,7 +88,7 @@ func (c *checker) origins() {
 		}
 	}
 	for _, run := range c.Runs {
-		if run.Kind == Tick || run.Kind == Delivery {
+		if run.Kind == Tick || run.Kind == Delivery || run.Kind == AsyncCall {
 			judge(run, run.Revision, run.Function, run.Code)
 		}
 	}
@@ -188,37 +190,12 @@ func (f Fault) explains(call Call, ran []Run) bool {
 	return died && (len(ran) == 0 || ran[0].Instance == f.Instance)
 }
 
-func (c *checker) triggers() {
+func (c *checker) ticks() {
 	for _, ran := range c.runsOf(Tick) {
 		if len(ran) > 1+c.Retries[ran[0].Timer] {
-			c.breach(Triggers, "a tick fired twice", events(ran)...)
+			c.breach(Ticks, "a tick fired twice", events(ran)...)
 		}
 	}
-	if c.Settled {
-		for _, message := range c.Undelivered() {
-			c.breach(Triggers, "an acknowledged message was lost", append([]Event{message}, events(c.runsNamed(message.ID))...)...)
-		}
-	}
-}
-
-func (c *checker) runsNamed(id string) (runs []Run) {
-	for _, run := range c.Runs {
-		if run.ID == id {
-			runs = append(runs, run)
-		}
-	}
-	return runs
-}
-
-// Undelivered returns the messages that no function has dealt with yet.
-func (h *History) Undelivered() []Message {
-	done := map[string]bool{}
-	for _, run := range h.Runs {
-		if run.Kind == Delivery && !run.Spoiled {
-			done[run.ID] = true
-		}
-	}
-	return slices.DeleteFunc(slices.Clone(h.Messages), func(m Message) bool { return done[m.ID] })
 }
 
 func (c *checker) convergence() {

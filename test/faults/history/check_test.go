@@ -26,6 +26,26 @@ func (h *History) fail(s Span, status int) *Call {
 	return call
 }
 
+// accept adds the asynchronous call c1, with an attempt in the instance #1 at each time, and returns those.
+func (h *History) accept(times ...time.Duration) []Run {
+	h.Accepted = append(h.Accepted, Work{Kind: AsyncCall, ID: "c1"})
+	for _, at := range times {
+		h.Runs = append(h.Runs, Run{Moment: Moment{at}, Kind: AsyncCall, ID: "c1", Function: "b", Instance: "#1", Revision: "old"})
+	}
+	return h.Runs[len(h.Runs)-len(times):]
+}
+
+// repeatAround adds a fault from 10 s to 11 s, and a call that comes twice.
+func repeatAround(f Fault, first, second time.Duration) func(*History) {
+	return func(h *History) {
+		f.Span = span(10*time.Second, 11*time.Second)
+		h.Faults = append(h.Faults, f)
+		h.accept(first*time.Second, second*time.Second)
+	}
+}
+
+func (h *History) list(kind, id string) { h.Failed = append(h.Failed, Listed{Kind: kind, ID: id}) }
+
 // sound returns a history that keeps every rule.
 func sound() *History {
 	h := &History{
@@ -43,7 +63,7 @@ func sound() *History {
 			{Kind: Delivery, ID: "m1", Function: "b", Revision: "old"},
 			{Kind: "check", Function: "a", Revision: "bad", Code: 1},
 		},
-		Messages: []Message{{ID: "m1"}},
+		Accepted: []Work{{Kind: Delivery, ID: "m1"}},
 		Counts:   []Count{{What: "processes", Found: 3, Allowed: 3}},
 		Races:    []Race{{Calm: 0.5, Paces: []float64{0.01, 0.25}}},
 	}
@@ -54,6 +74,7 @@ func sound() *History {
 
 func TestEachChangeOfAHistoryBreaksItsRuleOrNone(t *testing.T) {
 	const none Rule = ""
+	kill := Fault{LosesAttempts: true}
 	for name, tc := range map[string]struct {
 		change func(*History)
 		want   Rule
@@ -63,6 +84,7 @@ func TestEachChangeOfAHistoryBreaksItsRuleOrNone(t *testing.T) {
 		"a rejected commit answers":            {func(h *History) { h.answer(span(14, 15), "r1", "a", "bad", 1) }, WholeCommits},
 		"a rejected commit gets a tick":        {func(h *History) { h.Runs[0].Revision = "bad" }, WholeCommits},
 		"a rejected commit gets a message":     {func(h *History) { h.Runs[2].Revision = "bad" }, WholeCommits},
+		"a rejected commit gets a stored call": {func(h *History) { h.accept(1)[0].Revision = "bad" }, WholeCommits},
 		"a bad commit goes live":               {func(h *History) { h.Verdicts[0].State = v1.Live }, WholeCommits},
 		"an unknown commit answers":            {func(h *History) { h.answer(span(14, 15), "r1", "a", "other", 0) }, WholeCommits},
 		"a new route leads to old code":        {func(h *History) { h.answer(span(26, 27), "r1", "a", "new", 0) }, WholeCommits},
@@ -96,13 +118,33 @@ func TestEachChangeOfAHistoryBreaksItsRuleOrNone(t *testing.T) {
 		"a request is refused when an instance dies": {func(h *History) { h.fail(span(61, 62), 503) }, Requests},
 		"a request that dies is run again":           {func(h *History) { h.fail(span(61, 62), 502); h.Runs = append(h.Runs, h.Runs[6]) }, Requests},
 
-		"a tick fires twice":                {func(h *History) { h.Runs = append(h.Runs, h.Runs[0]) }, Triggers},
-		"a tick uses its retry":             {func(h *History) { h.Runs = append(h.Runs, h.Runs[1]) }, none},
-		"a tick runs beyond its retries":    {func(h *History) { h.Runs = append(h.Runs, h.Runs[1], h.Runs[1]) }, Triggers},
+		"a tick fires twice":             {func(h *History) { h.Runs = append(h.Runs, h.Runs[0]) }, Ticks},
+		"a tick uses its retry":          {func(h *History) { h.Runs = append(h.Runs, h.Runs[1]) }, none},
+		"a tick runs beyond its retries": {func(h *History) { h.Runs = append(h.Runs, h.Runs[1], h.Runs[1]) }, Ticks},
+
+		"a run fails, and is forgotten":     {func(h *History) { h.Runs[0].Spoiled = true }, Accepted},
+		"a run fails, and is listed":        {func(h *History) { h.Runs[0].Spoiled = true; h.list(Tick, "t1") }, none},
+		"a run is cut off before its call":  {func(h *History) { h.list(Tick, "t3") }, none},
 		"a message comes again":             {func(h *History) { h.Runs = append(h.Runs, h.Runs[2]) }, none},
-		"a message never comes":             {func(h *History) { h.Messages = append(h.Messages, Message{ID: "m2"}) }, Triggers},
-		"a message fails, and is forgotten": {func(h *History) { h.Runs[2].Spoiled = true }, Triggers},
+		"a message never comes":             {func(h *History) { h.Accepted = append(h.Accepted, Work{ID: "m2"}) }, Accepted},
+		"a message fails, and is forgotten": {func(h *History) { h.Runs[2].Spoiled = true }, Accepted},
+		"a message fails, and is listed":    {func(h *History) { h.Runs[2].Spoiled = true; h.list(Delivery, "m1") }, none},
+		"a message is listed for no reason": {func(h *History) { h.list(Delivery, "m1") }, Accepted},
 		"a message is still on its way":     {func(h *History) { h.Runs[2].Spoiled, h.Settled = true, false }, none},
+		"a call comes once":                 {func(h *History) { h.accept(1) }, none},
+		"a call never comes":                {func(h *History) { h.accept() }, Accepted},
+		"a call is listed with no attempt":  {func(h *History) { h.accept(); h.list(AsyncCall, "c1") }, Accepted},
+		"a call fails, and is forgotten":    {func(h *History) { h.accept(1)[0].Spoiled = true }, Accepted},
+		"a call fails, and is retried":      {func(h *History) { h.accept(1, 2)[0].Spoiled = true }, none},
+		"a call comes after its retry":      {func(h *History) { h.accept(1, 2, 3)[0].Spoiled = true }, Accepted},
+
+		"a call comes again after a kill":        {repeatAround(kill, 9, 12), none},
+		"a call comes again after a late kill":   {repeatAround(kill, 7, 12), Accepted},
+		"a call comes twice before a kill":       {repeatAround(kill, 9, 9), Accepted},
+		"a call comes twice after a kill":        {repeatAround(kill, 12, 13), Accepted},
+		"a call comes again after another fault": {repeatAround(Fault{}, 9, 12), Accepted},
+		"a call's instance dies":                 {repeatAround(Fault{Instance: "#1"}, 9, 12), none},
+		"another instance dies beside a call":    {repeatAround(Fault{Instance: "#2"}, 9, 12), Accepted},
 
 		"a good commit stays Pending": {func(h *History) { h.Verdicts[1].State = v1.Pending }, Convergence},
 		"a good commit is rejected":   {func(h *History) { h.Verdicts[1].State = v1.Rejected }, Convergence},

@@ -1,4 +1,4 @@
-// Package history holds what a fault run saw, and judges it by the five rules of
+// Package history holds what a fault run saw, and judges it by the six rules of
 // docs/guarantees.md. It is pure: it knows no clock, process or network.
 package history
 
@@ -19,12 +19,13 @@ type History struct {
 	Faults    []Fault
 	Calls     []Call
 	Runs      []Run
-	Messages  []Message
+	Accepted  []Work
+	Failed    []Listed
 	Counts    []Count
 	Races     []Race
 	// Retries holds each timer's `retries`.
 	Retries map[string]int
-	// Settled says that the faults have stopped, and the run has waited for the messages.
+	// Settled says that the faults have stopped, and the run has waited for the accepted work.
 	Settled bool
 }
 
@@ -85,6 +86,8 @@ type Fault struct {
 	Router string
 	// Function is the function that it hit: in one Instance, or without one in all.
 	Function, Instance string
+	// LosesAttempts says that it hit what delivers asynchronous calls, or what records their attempts.
+	LosesAttempts bool
 }
 
 func (f Fault) String() string {
@@ -111,9 +114,10 @@ func (c Call) String() string {
 
 // The kinds of a Run that the rules are about.
 const (
-	Request  = "request"
-	Tick     = "tick"
-	Delivery = "message"
+	Request   = "request"
+	Tick      = "tick"
+	Delivery  = "message"
+	AsyncCall = "async"
 )
 
 // Run is a function's own word that it has begun something.
@@ -134,14 +138,27 @@ func (r Run) String() string {
 		r.At.Seconds(), r.Kind, r.ID, r.Function, r.Instance, r.Revision, r.Code, r.Spoiled)
 }
 
-// Message is one that the broker has acknowledged to its sender.
-type Message struct {
+// Work is a message that the broker has acknowledged, a call that got a 202, or a timer's run.
+type Work struct {
 	Moment
-	ID string
+	// Kind and ID are those of its Runs.
+	Kind, ID string
 }
 
-func (m Message) String() string {
-	return fmt.Sprintf("%.3f the broker has stored %s", m.At.Seconds(), m.ID)
+func (w Work) String() string {
+	return fmt.Sprintf("%.3f %s %s is accepted", w.At.Seconds(), w.Kind, w.ID)
+}
+
+// Listed is an entry of the list of failed work, as that was once the faults had stopped.
+type Listed struct {
+	Moment
+	// Kind and ID are those of its Runs.
+	Kind, ID string
+	Error    string
+}
+
+func (l Listed) String() string {
+	return fmt.Sprintf("%.3f %s %s is listed as failed: %s", l.At.Seconds(), l.Kind, l.ID, l.Error)
 }
 
 // Count is how many of something were left once all was quiet.
