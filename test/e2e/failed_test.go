@@ -59,6 +59,9 @@ func TestFailedWorkOfEveryKindIsKeptUntilItIsRetriedOrDropped(t *testing.T) {
 	site.Run("failed", "drop", "nonsense").Want(t, 1, "no failed work has the ID")
 	site.Run("failed", "drop", "--function", "other").Want(t, 0, "dropped 0")
 	site.Run("failed", "drop", byTrigger["maps"].ID).Want(t, 0, "dropped 1")
+	if left := site.Status().Failed; left != 3 {
+		t.Errorf("after a drop the status counts %d entries, want 3", left)
+	}
 
 	// What fails again is listed again, under its ID.
 	site.Run("failed", "retry", id).Want(t, 0, "retried 1")

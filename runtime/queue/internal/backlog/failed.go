@@ -176,5 +176,14 @@ func (e *Entry) Drop(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return stream.Purge(ctx, jetstream.WithPurgeSubject(e.backlog.failedSubject(e.ID, "*")), jetstream.WithPurgeSequence(e.sequence+1))
+	purge := func(part string, before uint64) error {
+		return stream.Purge(ctx, jetstream.WithPurgeSubject(e.backlog.failedSubject(e.ID, part)), jetstream.WithPurgeSequence(before))
+	}
+	if e.stored.Parts > 0 {
+		if err := purge("*", e.sequence); err != nil {
+			return err
+		}
+	}
+	// If a wildcard took the entry alone, the server would not lower the count that CountFailed reads.
+	return purge("entry", e.sequence+1)
 }
