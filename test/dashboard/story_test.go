@@ -32,6 +32,16 @@ func wantOnlyText(t *testing.T, page *browser.Page) {
 	}
 }
 
+// wantToFit opens a page, waits for an element of it, and checks that nothing is wider than the window.
+func wantToFit(t *testing.T, page *browser.Page, url, loaded string) {
+	t.Helper()
+	page.Open(url)
+	page.Await("!!" + browser.Find(loaded) + ` && !document.querySelector(".loading")`)
+	if wide := page.Eval(`[document.documentElement, ...document.querySelectorAll(".card, nav")].filter((e) => e.scrollWidth > e.clientWidth).map((e) => e.tagName + e.className)`); wide != "" {
+		t.Errorf("on %s, %s is too wide for a phone", url, wide)
+	}
+}
+
 func TestFromTheFirstPushToARollback(t *testing.T) {
 	s := start(t)
 	page := s.open(t, s.printedLink())
@@ -208,11 +218,7 @@ func TestPreviewsCanariesAndManyFunctions(t *testing.T) {
 		"": ".plots", "commits": ".commits", "commits/" + rejected: ".waterfall", "functions": "table", "functions/default/" + long: ".request",
 		"map": ".chains", "previews": ".previews",
 	} {
-		page.Open(s.AdminURL + "/#/" + path)
-		page.Await("!!" + browser.Find(loaded) + ` && !document.querySelector(".loading")`)
-		if wide := page.Eval(`[document.documentElement, ...document.querySelectorAll(".card, nav")].filter((e) => e.scrollWidth > e.clientWidth).map((e) => e.tagName + e.className)`); wide != "" {
-			t.Errorf("on #/%s, %s is too wide for a phone", path, wide)
-		}
+		wantToFit(t, page, s.AdminURL+"/#/"+path, loaded)
 	}
 
 	isDark := `parseInt(getComputedStyle(document.body).backgroundColor.slice(4)) < 64`

@@ -98,6 +98,7 @@ func (s server) viewRoutes() map[string]http.HandlerFunc {
 		"GET /api/dashboard/viewer":                       wire.Handle(s.viewer),
 		"GET /api/dashboard/overview":                     s.streamOverview,
 		"GET /api/dashboard/commits/{revision}":           wire.Handle(s.commit),
+		"GET /api/dashboard/backlogs":                     wire.Handle(s.scopeBacklogs),
 		"GET /api/dashboard/catalog":                      wire.Handle(s.catalog),
 		"GET /api/dashboard/activity":                     wire.Handle(s.activity),
 		"GET /api/dashboard/functions/{namespace}/{name}": wire.Handle(s.functionDetail),

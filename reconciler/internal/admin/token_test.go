@@ -62,8 +62,8 @@ func TestARepositorysTokenOpensOnlyItsOwnRoutes(t *testing.T) {
 
 	open := slices.Concat(slices.Sorted(maps.Keys(s.viewRoutes())), slices.Sorted(maps.Keys(s.repositoryRoutes())))
 	if reviewed := []string{
-		"GET /api/calls/{id}",
-		"GET /api/dashboard/activity", "GET /api/dashboard/catalog", "GET /api/dashboard/commits/{revision}", "GET /api/dashboard/functions/{namespace}/{name}",
+		"GET /api/calls/{id}", "GET /api/dashboard/activity", "GET /api/dashboard/backlogs",
+		"GET /api/dashboard/catalog", "GET /api/dashboard/commits/{revision}", "GET /api/dashboard/functions/{namespace}/{name}",
 		"GET /api/dashboard/overview", "GET /api/dashboard/viewer", "GET /api/failed", "GET /api/failed/{id}", "GET /api/logs/{name}", "GET /{$}",
 		"GET /api/diff", "GET /api/history", "GET /api/status", "POST /api/diff", "POST /api/link", "POST /api/wait",
 	}; !slices.Equal(open, reviewed) {

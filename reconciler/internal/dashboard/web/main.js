@@ -8,6 +8,7 @@ import { h, render } from "./lib/dom.js";
 import { sentence } from "./lib/format.js";
 import { drawWith, redraw } from "./lib/state.js";
 import { commitPage, commitsPage } from "./pages/commits.js";
+import { failedPage } from "./pages/failed.js";
 import { functionPage } from "./pages/function.js";
 import { functionsPage } from "./pages/functions.js";
 import { mapPage } from "./pages/map.js";
@@ -33,6 +34,8 @@ function page(overview) {
       return rest.length ? commitPage(overview, rest[0]) : commitsPage(overview);
     case "functions":
       return rest.length === 2 ? functionPage(overview, rest) : functionsPage(overview);
+    case "failed":
+      return failedPage(rest);
     case "map":
       return mapPage(overview);
     case "previews":

@@ -1,4 +1,4 @@
-// What the admin listener sends. The Go types of the same names are in reconciler/internal/admin.
+// What the admin listener sends. The Go types of the same names are in reconciler/internal/admin and internal/protocol.
 
 /**
  * @typedef {{file: string, line: number, first?: number, lines?: string[], withheld?: boolean}} Excerpt
@@ -60,6 +60,13 @@
  *   version: string, revision: string, code: string, buildLog: string, failure: string,
  *   limits: Record<string, string | number>, instances: Instance[], triggers: TriggerDetail[],
  * }} FunctionDetail
+ *
+ * @typedef {{function: string, repo: string, preview: string, failed: number, full: boolean}} Backlog
+ * @typedef {{namespace: string, function: string, repository?: string, preview?: string}} Owner
+ * @typedef {Owner & {id: string, kind: string, trigger: string, attempts: number, error: string, time: string}} FailedWork
+ * @typedef {FailedWork & {
+ *   method: string, host?: string, path: string, headers: Record<string, string[]>, body: string, bodyBase64?: string,
+ * }} FailedDetail
  *
  * @typedef {{status: number, headers: Record<string, string[]>, body: string | null, cut: boolean, millis: number}} Tried
  */

@@ -44,12 +44,17 @@ async function send(path, options) {
   throw Object.assign(new Error(answer.error ?? `${response.status} ${response.statusText}`), { status: response.status });
 }
 
+/** How many changes this page has asked for. After each, what it shows is read again at once. */
+let changes = 0;
+
 /**
  * @param {string} path
  * @param {object} [body]
  */
 export async function post(path, body) {
-  return (await send(path, { method: "POST", body: JSON.stringify(body ?? {}) })).json();
+  const response = await send(path, { method: "POST", body: JSON.stringify(body ?? {}) });
+  changes++;
+  return response.json();
 }
 
 /**
@@ -86,7 +91,7 @@ async function repeat(life, resource, pause, attempt) {
  */
 export function read(path, version) {
   const resource = keep(path, () => /** @type {Resource<any>} */ ({}));
-  keep(`${path} ${version}`, (life) => repeat(life, resource, pollMillis, async (signal) => {
+  keep(`${path} ${version} ${changes}`, (life) => repeat(life, resource, pollMillis, async (signal) => {
     set(resource, { data: await (await send(path, { signal })).json(), error: undefined });
     return version !== undefined;
   }));

@@ -5,6 +5,7 @@ import { post, read, viewer } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { counted, nameOf, plain } from "../lib/format.js";
 import { button } from "../parts/actions.js";
+import { failedWorkWarning } from "../parts/backlogs.js";
 import { badge, card, empty, facts, heading, loaded, outside, when } from "../parts/basics.js";
 import { triggerView } from "../parts/catalog.js";
 import { commitLink } from "../parts/commits.js";
@@ -26,6 +27,7 @@ export function functionPage(overview, name) {
   return loaded(detail, (fn) => [
     heading(nameOf(fn.id), h("span.byline", null, fn.loose ? h("span", null, "Outside git") : commitLink(fn.revision), h("span", null, fn.runtime), fn.code && h("code", null, plain(fn.code)))),
     fn.failure && card("It gets no new instance", null, problems([{ file: "", line: 0, message: fn.failure }], "bad")),
+    failedWorkWarning(fn.id),
     traffic(fn),
     h("div.columns", null,
       h("div.stack", null, !viewer.readOnly && requestForm(fn), logs(fn.id), fn.buildLog && buildOutput(fn.buildLog)),

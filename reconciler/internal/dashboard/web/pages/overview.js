@@ -3,6 +3,7 @@ import { link } from "../lib/address.js";
 import { h } from "../lib/dom.js";
 import { counted, nameOf, percent, plain } from "../lib/format.js";
 import { button, commitBefore, rollBack } from "../parts/actions.js";
+import { failedWorkWarning } from "../parts/backlogs.js";
 import { card, empty, facts, loaded, outside, when } from "../parts/basics.js";
 import { functionHref, readActivity, readCatalog } from "../parts/catalog.js";
 import { commitLink, commitList, subjectOf } from "../parts/commits.js";
@@ -19,12 +20,13 @@ export const noRepository = () =>
 /** @param {Overview} overview */
 export function overviewPage(overview) {
   const { status, commits } = overview;
-  if (!status) return noRepository();
+  if (!status) return [noRepository(), failedWorkWarning()];
   const withLines = commits[0]?.warnings ?? [];
   const warnings = (status.warnings ?? []).map((warning) =>
     withLines.find(({ file, line, message }) => file === warning.file && line === warning.line && message === warning.message) ?? warning);
   return [
     verdict(overview, status),
+    failedWorkWarning(),
     warnings.length > 0 && card(counted(warnings.length, "warning"), null, problems(warnings, "warn")),
     serving(overview, status),
     status.live && loaded(readActivity(), (activity) => traffic(activity, failing(activity))),

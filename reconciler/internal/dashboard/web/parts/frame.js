@@ -7,10 +7,11 @@ import { hasSession, signOut, viewer } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { plain } from "../lib/format.js";
 import { perform } from "./actions.js";
+import { countFailed, readBacklogs } from "./backlogs.js";
 import { badge } from "./basics.js";
 import { icon } from "./icon.js";
 
-const tabs = [["", "Overview"], ["commits", "Commits"], ["functions", "Functions"], ["map", "Map"], ["previews", "Previews"]];
+const tabs = [["", "Overview"], ["commits", "Commits"], ["functions", "Functions"], ["failed", "Failed"], ["map", "Map"], ["previews", "Previews"]];
 
 const signingOut = { label: "Sign out", run: () => signOut().then(() => "Signed out.") };
 
@@ -18,6 +19,8 @@ const signingOut = { label: "Sign out", run: () => signOut().then(() => "Signed 
 export function frame({ data: overview, error }) {
   const { path, preview } = here();
   const away = error && error.status !== 404;
+  /** @type {Record<string, number | undefined>} */
+  const counts = { failed: countFailed(readBacklogs().data ?? []), previews: overview?.status?.previews?.length };
   return [
     h("button.skip.button", { onclick: () => document.querySelector("main")?.focus() }, "Skip to the content"),
     h("header.top", null,
@@ -30,10 +33,9 @@ export function frame({ data: overview, error }) {
           viewer.readOnly && badge("quiet", "Read-only"),
           h("button.bare", { "aria-label": "Switch between light and dark", title: "Light or dark", onclick: switchTheme }, icon("theme")),
           hasSession() && h("button.bare", { onclick: () => perform(signingOut) }, signingOut.label))),
-      h("nav", { "aria-label": "Pages" }, tabs.map(([to, label]) => {
-        const count = to === "previews" && overview?.status?.previews?.length;
-        return h("a", { href: link(to), "aria-current": (path[0] ?? "") === to && "page" }, label, !!count && h("span.count", null, count));
-      }))),
+      h("nav", { "aria-label": "Pages" }, tabs.map(([to, label]) =>
+        h("a", { href: link(to), "aria-current": (path[0] ?? "") === to && "page" }, label,
+          !!counts[to] && h("span.count", { class: to === "failed" && "bad" }, counts[to]))))),
     h("div.away", { role: "alert" }, away && overview && h("p", null, icon("spin"), "Disconnected from gitfn. This page may be out of date, and reconnects by itself.")),
   ];
 }
