@@ -53,7 +53,8 @@ func TestExamplesReadTheSameHoweverTheyAreSaved(t *testing.T) {
 		},
 	}
 	for example, flags := range map[string][]string{
-		"hello-node": nil, "hello-python": nil, "hello-go": nil, "hello-binary": nil, "fission": nil, "queue": nil, "shop": {"--vars", "stages/staging.env"},
+		"hello-node": nil, "hello-python": nil, "hello-go": nil, "hello-binary": nil, "fission": nil, "queue": nil, "webhook": nil,
+		"shop": {"--vars", "stages/staging.env"},
 	} {
 		render := func(save func(string) string, varsToo bool) string {
 			dir := t.TempDir()
