@@ -286,7 +286,7 @@ func (b *natsBroker) publish(ctx context.Context, topic string, m message) error
 	case errors.Is(err, nats.ErrMaxPayload), refused && (refusal.ErrorCode == codeTooLarge || refusal.ErrorCode == codeHeadersTooLarge):
 		return fmt.Errorf("%w: %w", errTooLarge, err)
 	case errors.Is(err, jetstream.ErrNoStreamResponse):
-		return errors.New("no JetStream stream has it; create one")
+		return fmt.Errorf("no JetStream stream has it; create one (%w)", err)
 	}
 	return b.explain(err)
 }

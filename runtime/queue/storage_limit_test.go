@@ -16,7 +16,7 @@ import (
 )
 
 // serveNATS runs the chart's server, and returns once it is ready.
-func serveNATS(w *world, config natsserver.Config) (stop func()) {
+func serveNATS(t *testing.T, config natsserver.Config) (stop func()) {
 	ready := make(chan struct{})
 	config.Token, config.Ready, config.Log = "queue", func() { close(ready) }, slog.New(slog.DiscardHandler)
 	stop = kube.Background(context.Background(), func(ctx context.Context) {
@@ -24,16 +24,24 @@ func serveNATS(w *world, config natsserver.Config) (stop func()) {
 			panic(err)
 		}
 	})
-	w.Cleanup(stop)
+	t.Cleanup(stop)
 	<-ready
-	w.nats = NATS{Servers: []string{config.Listen}, Own: true, Token: config.Token}
 	return stop
+}
+
+// useOneServer makes a server the world's own broker, and returns its Config.
+func (w *world) useOneServer() natsserver.Config {
+	address := net.JoinHostPort(need.Host(), need.Port(w))
+	w.nats = NATS{Servers: []string{address}, Own: true, Token: "queue"}
+	return natsserver.Config{Dir: w.TempDir(), Listen: address}
 }
 
 func TestANearlyFullServerTakesNoNewWorkAndCanBeEmptied(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	serveNATS(w, natsserver.Config{Dir: t.TempDir(), Listen: net.JoinHostPort(need.Host(), need.Port(t)), MaxBytes: 4 << 20})
+	config := w.useOneServer()
+	config.MaxBytes = 4 << 20
+	serveNATS(t, config)
 	w.push(spec{})
 	w.start()
 	owner := protocol.Owner{Namespace: "shop", Function: "work"}
@@ -58,8 +66,8 @@ func TestANearlyFullServerTakesNoNewWorkAndCanBeEmptied(t *testing.T) {
 func TestAMessageWaitsForAServerThatRestarts(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	config := natsserver.Config{Dir: t.TempDir(), Listen: net.JoinHostPort(need.Host(), need.Port(t))}
-	stop := serveNATS(w, config)
+	config := w.useOneServer()
+	stop := serveNATS(t, config)
 	w.push(spec{})
 	w.start()
 	publish := func(body string) error {
@@ -71,7 +79,7 @@ func TestAMessageWaitsForAServerThatRestarts(t *testing.T) {
 	w.awaitProblem("the connection to NATS is down")
 	published := make(chan error)
 	go func() { published <- publish("during") }()
-	serveNATS(w, config)
+	serveNATS(t, config)
 	w.must(<-published)
 	w.await("during", 1)
 }

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -187,7 +188,11 @@ func (o *ownBroker) servePublish(r *http.Request, m protocol.Message) (none wire
 		return none, err
 	}
 	b := topicsBroker{natsBroker: &natsBroker{js: link.js, prefix: t.prefix}, own: o, topics: t}
-	return none, wrap("store the message", b.publish(ctx, m.Topic, message{header: m.Header, body: m.Body}))
+	stored := message{header: m.Header, body: m.Body}
+	if o.replicas() > 1 {
+		stored.once = rand.Text() // It may have to be sent again.
+	}
+	return none, wrap("store the message", link.work.AcrossFailover(ctx, func(ctx context.Context) error { return b.publish(ctx, m.Topic, stored) }))
 }
 
 // serveRead answers with a topic's messages as JSON, one after the other. It moves no position.

@@ -212,10 +212,13 @@ func TestThreeNATSServersOrTheOperatorsOwn(t *testing.T) {
 	site := newTenant(t, cluster, 5)
 	site.publish("in", "bad")
 	site.awaitFailed(1)
-	site.acceptDuring("a restart of each", func() {
+	refused := site.acceptDuring("a restart of each", func() {
 		cluster.Kubectl("", "rollout", "restart", "statefulset/gitfn-nats").Want(t, 0)
 		awaitRollout(t, cluster)
 	})
+	if refused > 0 {
+		t.Errorf("restarting one server at a time refused %d calls", refused)
+	}
 	site.acceptDuring("one is gone", func() {
 		kill(t, cluster.Site, "gitfn-nats-2")
 		cluster.Kubectl("", "scale", "statefulset/gitfn-nats", "--replicas", "2").Want(t, 0)

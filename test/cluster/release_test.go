@@ -53,4 +53,8 @@ func TestUpgradeFromTheReleaseFailsNoRequest(t *testing.T) {
 	writeProbe(repo, "two")
 	site.Wait(repo.CommitAndPush("After the upgrade"))
 	site.WantBody("/relay", "two")
+
+	// The release had no broker of its own on a cluster.
+	tenant{site, t, repo}.publish("news", "upgraded")
+	site.Run("messages", "news").Want(t, 0, "upgraded")
 }

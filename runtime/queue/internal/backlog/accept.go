@@ -65,30 +65,39 @@ type writer struct {
 // Accept returns a call's ID once the call is on disk. For a repeat under an idempotency
 // key, it returns the ID of the first and stores nothing.
 func (b *Backlog) Accept(ctx context.Context, work protocol.Work, idempotencyKey string) (id string, err error) {
-	stream, err := b.open(ctx)
-	if err != nil {
-		return "", err
-	}
 	call := waiter{work: protocol.Encode(work)}
 	if idempotencyKey != "" {
 		sum := sha256.Sum256(work.Request.Body)
 		call.key, call.body = b.prefix+"keys."+digest(idempotencyKey), sum[:]
 	}
 	for {
-		if call.key != "" {
-			if id, err := lookUp(ctx, stream, call.key, call.body); id != "" || errors.Is(err, errOtherBody) {
-				return id, err
-			} else if err != nil {
-				return "", b.doubt(err)
-			}
-		}
-		if err := b.reserve(ctx, len(call.work)); err != nil {
-			return "", err
+		err = b.store.AcrossFailover(ctx, func(ctx context.Context) (err error) {
+			id, err = b.admit(ctx, call)
+			return err
+		})
+		if id != "" || err != nil {
+			return id, err
 		}
 		if id, err := b.await(ctx, call); !errors.Is(err, errKeyTaken) {
 			return id, err
 		}
 	}
+}
+
+// admit takes room for a call, or returns the ID that its idempotency key has already.
+func (b *Backlog) admit(ctx context.Context, call waiter) (string, error) {
+	stream, err := b.open(ctx)
+	if err != nil {
+		return "", err
+	}
+	if call.key != "" {
+		if id, err := lookUp(ctx, stream, call.key, call.body); id != "" || errors.Is(err, errOtherBody) {
+			return id, err
+		} else if err != nil {
+			return "", b.doubt(err)
+		}
+	}
+	return "", b.reserve(ctx, len(call.work))
 }
 
 // lookUp returns the ID that an idempotency key was given, or "".
@@ -179,9 +188,25 @@ func (b *Backlog) write(ctx context.Context, calls []*waiter) error {
 		}
 	}
 	final := &nats.Msg{Subject: b.prefix + "calls." + batch, Data: protocol.Encode(works), Header: nats.Header{}}
+	if len(msgs) == 0 && b.store.replicas > 1 {
+		final.Header.Set(jetstream.MsgIDHeader, batch) // With no key to stop it, a repeat would be stored too.
+	}
+	tries := 0
+	return b.store.AcrossFailover(ctx, func(ctx context.Context) error {
+		err := b.send(ctx, msgs, final)
+		if tries++; tries > 1 && errors.Is(err, errKeyTaken) {
+			return b.whoHasTheKeys(ctx, calls)
+		}
+		return err
+	})
+}
+
+// send makes one try at storing msgs and final together.
+func (b *Backlog) send(ctx context.Context, msgs []*nats.Msg, final *nats.Msg) error {
 	if len(msgs) > 0 {
+		id := rand.Text()
 		for i, msg := range append(msgs, final) {
-			msg.Header.Set("Nats-Batch-Id", batch)
+			msg.Header.Set("Nats-Batch-Id", id)
 			msg.Header.Set("Nats-Batch-Sequence", strconv.Itoa(i+1))
 		}
 		final.Header.Set("Nats-Batch-Commit", "1")
