@@ -5,12 +5,16 @@ import (
 	"io"
 	"net/http"
 
+	"gitfn.dev/gitfn/internal/disk"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 )
 
 // maxWork bounds one request with a call or with failed work.
 const maxWork = 64 << 20
+
+// diskMargin stops strangers' calls before they fill the disk so far that commits, and the calls' own ends, cannot be stored.
+const diskMargin = 48 << 20
 
 func (q *queue) handler() http.Handler {
 	mux := http.NewServeMux()
@@ -53,7 +57,12 @@ func handleWork[In, Out any](f func(context.Context, In) (Out, error)) http.Hand
 
 // accept stores an asynchronous call, and returns its ID.
 func (q *queue) accept(ctx context.Context, call protocol.AsyncCall) (id string, err error) {
-	link, err := q.own.connectForNewWork(ctx)
+	var link *link
+	if full := disk.CheckAfter(q.own.dir, diskMargin); q.own.embedded() && full != nil {
+		err = wire.Errorf(http.StatusInsufficientStorage, "%v", full)
+	} else {
+		link, err = q.own.connectForNewWork(ctx)
+	}
 	if err == nil {
 		id, err = link.work.Of(call.Owner).Accept(ctx, call.Work, call.IdempotencyKey)
 		q.callers.wake(call.Owner)

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"gitfn.dev/gitfn/internal/protocol"
@@ -295,6 +297,25 @@ func TestARunCutByACrash(t *testing.T) {
 			w.until("1h20m")
 			w.wantFailed(1, 1, 1)
 		})
+	})
+}
+
+func TestARunInARecordWithNoOpenRunsIsListed(t *testing.T) {
+	simulate(t, func(w *world) {
+		r := w.begin(spec{Cron: "@hourly"})
+		w.until("1h")
+		r.stop()
+		var leases coordinationv1.LeaseList
+		w.must(w.api.List(w.Context(), &leases))
+		lease := &leases.Items[0]
+		lease.Spec = coordinationv1.LeaseSpec{HolderIdentity: new("killed"), RenewTime: new(metav1.NowMicro())}
+		lease.Annotations["gitfn.dev/record"] = `{"cron": "@hourly", "anchor": "2000-01-01T00:00:00Z", "claimed": "2000-01-01T01:00:00Z",
+			"lastRun": {"id": "old", "time": "2000-01-01T01:00:00Z", "result": "Running"}}`
+		w.must(w.api.Update(w.Context(), lease))
+		w.start()
+		w.until("2h")
+		w.wantFailed(1)
+		w.wantCalls("1h0m0s", "2h0m0s")
 	})
 }
 

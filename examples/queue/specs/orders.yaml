@@ -20,4 +20,4 @@ spec:
   responseTopic: orders.priced
   errorTopic: orders.failed
   retries: 1
-  # With no broker, it uses the one that `gitfn up` embeds.
+  # With no broker, it uses gitfn's own.

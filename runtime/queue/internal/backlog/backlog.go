@@ -87,6 +87,8 @@ type Backlog struct {
 	prefix string
 	room   *room
 	writer writer
+	// failing lets one entry be written at a time. Each takes a sync, and new calls would wait behind them all.
+	failing sync.Mutex
 
 	mu sync.Mutex
 	// stream is nil until it is known to exist, with its consumers.

@@ -22,6 +22,9 @@ const (
 	partBytes = 512 << 10
 )
 
+// maxPage bounds how many entries are read ahead.
+const maxPage = 1024
+
 // Entry is one piece of failed work.
 type Entry struct {
 	protocol.FailedWork
@@ -53,6 +56,8 @@ func (b *Backlog) Fail(ctx context.Context, failure protocol.Failure, isNew bool
 			return err
 		}
 	}
+	b.failing.Lock()
+	defer b.failing.Unlock()
 	put := func(part string, data []byte) error {
 		_, err := b.store.js.PublishMsg(ctx, &nats.Msg{
 			Subject: b.failedSubject(work.ID, part), Data: data, Header: nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}},
@@ -106,22 +111,43 @@ func (b Listed) AllFailed(ctx context.Context, id string) iter.Seq2[*Entry, erro
 		subject = b.failedSubject(id, "entry")
 	}
 	return func(yield func(*Entry, error) bool) {
-		stream, err := b.open(ctx)
-		for next := uint64(1); err == nil; {
-			var msg *jetstream.RawStreamMsg
-			msg, err = stream.GetMsg(ctx, next, jetstream.WithGetMsgSubject(subject))
-			if errors.Is(err, jetstream.ErrMsgNotFound) {
-				return
-			} else if err != nil {
-				break
-			}
-			if msg.Sequence > b.State.LastSeq || !yield(b.entry(msg)) {
+		// It reads ahead because of callers that delete each entry. A search
+		// from a stream's first message makes the server look at all subjects.
+		for next, size := uint64(1), 8; ; size = min(2*size, maxPage) {
+			page, err := b.page(ctx, subject, next, size)
+			if err != nil {
+				yield(nil, b.doubt(err))
 				return
 			}
-			next = msg.Sequence + 1
+			for _, msg := range page {
+				if !yield(b.entry(msg)) {
+					return
+				}
+				next = msg.Sequence + 1
+			}
+			if len(page) < size {
+				return
+			}
 		}
-		yield(nil, b.doubt(err))
 	}
+}
+
+// page returns up to size messages of a subject, from a sequence number on.
+func (b Listed) page(ctx context.Context, subject string, from uint64, size int) (page []*jetstream.RawStreamMsg, _ error) {
+	stream, err := b.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for len(page) < size {
+		msg, err := stream.GetMsg(ctx, from, jetstream.WithGetMsgSubject(subject))
+		if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && msg.Sequence > b.State.LastSeq {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		page, from = append(page, msg), msg.Sequence+1
+	}
+	return page, nil
 }
 
 func (b *Backlog) entry(msg *jetstream.RawStreamMsg) (*Entry, error) {
