@@ -86,8 +86,8 @@ var bugs = []struct {
 		"runtime/internal/trigger/delivery.go", "	case atMostOnce:\n", "case ON && atMostOnce:\nreturn Progress{Phase: Succeeded}\ncase atMostOnce:\n",
 	},
 	{
-		"an instance's children outlive it", history.Convergence, "b leaks",
-		"runtime/internal/child/child.go", "syscall.Kill(-p.Group(), signal)", "syscall.Kill(map[bool]int{false: -p.Group(), true: p.Group()}[ON], signal)",
+		"an instance that is stopped lives on", history.Convergence, "bad yaml",
+		"runtime/process/instance.go", "func (i *instance) Stop(ctx context.Context) {\n", "func (i *instance) Stop(ctx context.Context) {\nif ON {\nreturn\n}\n",
 	},
 	{
 		"the collector takes archives for build records", history.Convergence, "bad",
