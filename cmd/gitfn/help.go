@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"gitfn.dev/gitfn/cmd/gitfn/internal/exit"
 )
 
 // helpGroups sorts the commands for `gitfn --help` and for the reference. The last takes all the others.
@@ -69,7 +71,7 @@ func explainArguments(root *cobra.Command) {
 		cmd.Args = func(cmd *cobra.Command, args []string) error {
 			err := check(cmd, args)
 			if err != nil && (strings.HasPrefix(err.Error(), "accepts ") || strings.HasPrefix(err.Error(), "unknown command ")) {
-				return usageError("wrong number of arguments; write it as `%s %s`", cmd.Parent().CommandPath(), cmd.Use)
+				return exit.Usagef("wrong number of arguments; write it as `%s %s`", cmd.Parent().CommandPath(), cmd.Use)
 			}
 			return err
 		}

@@ -1,10 +1,10 @@
-// Command gitfn runs functions from a git repository. This package holds the
-// wiring, with one file per command.
+// Command gitfn runs functions from a git repository. This package has only the
+// commands' flags and help, in one file for each group of `gitfn --help`. The packages
+// under internal do the work.
 package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -13,30 +13,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gitfn.dev/gitfn/cmd/gitfn/internal/completion"
+	"gitfn.dev/gitfn/cmd/gitfn/internal/exit"
 	"gitfn.dev/gitfn/internal/wire"
 )
-
-// The exit codes, which scripts rely on.
-const (
-	exitFailed   = 1
-	exitUsage    = 2
-	exitTimedOut = 3
-)
-
-// exitError is an error with an exit code of its own.
-type exitError struct {
-	code    int
-	message string
-}
-
-func (e *exitError) Error() string { return e.message }
-
-// errReported fails a command that has already printed why.
-var errReported = &exitError{code: exitFailed}
-
-func usageError(format string, args ...any) error {
-	return &exitError{exitUsage, fmt.Sprintf(format, args...)}
-}
 
 func main() {
 	os.Exit(run())
@@ -56,16 +36,14 @@ func run() int {
 	if err == nil {
 		return 0
 	}
-	code := exitFailed
-	if exit, ok := errors.AsType[*exitError](err); ok {
-		code = exit.code
-	} else if !started || wire.StatusOf(err) == http.StatusBadRequest {
-		code = exitUsage // Cobra or the server refused the command line.
+	code := exit.Code(err)
+	if !started || wire.StatusOf(err) == http.StatusBadRequest {
+		code = exit.Usage // Cobra or the server refused the command line.
 	}
 	if err.Error() != "" {
 		fmt.Fprintln(os.Stderr, "gitfn:", err)
 	}
-	if code == exitUsage {
+	if code == exit.Usage {
 		fmt.Fprintf(os.Stderr, "See '%s --help'.\n", cmd.CommandPath())
 	}
 	return code
@@ -82,18 +60,18 @@ func rootCommand() *cobra.Command {
 	}
 	root.AddCommand(
 		validateCommand(), renderCommand(), migrateCommand(),
-		upCommand(), serviceCommand(), serveCommand(), waitCommand(), statusCommand(), dashboardCommand(), approveCommand(), retryCommand(),
+		upCommand(), serviceCommand(), serveCommand(), dashboardCommand(),
 		invokeCommand(), logsCommand(), secretCommand(), publishCommand(), messagesCommand(), tokenCommand(),
 		callsCommand(), failedCommand(),
 		initCommand(), doctorCommand(), schemaCommand(), completionCommand(),
 		versionCommand(),
 	)
-	root.AddCommand(releaseCommands()...)
+	root.AddCommand(deployingCommands()...)
 	root.AddCommand(nounCommands()...)
 	root.SetVersionTemplate("gitfn {{.Version}}\n")
 	groupCommands(root)
 	explainArguments(root)
 	finishParents(root)
-	addCompletions(root)
+	completion.Add(everyCommand(root))
 	return root
 }

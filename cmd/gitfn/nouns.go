@@ -4,21 +4,20 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"gitfn.dev/gitfn/cmd/gitfn/internal/connect"
 	"gitfn.dev/gitfn/cmd/gitfn/internal/console"
+	"gitfn.dev/gitfn/cmd/gitfn/internal/exit"
+	"gitfn.dev/gitfn/cmd/gitfn/internal/functions"
 	"gitfn.dev/gitfn/cmd/gitfn/internal/nouns"
 	"gitfn.dev/gitfn/internal/objects"
 	"gitfn.dev/gitfn/internal/wire"
-	"gitfn.dev/gitfn/specs"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -39,7 +38,7 @@ func nounCommands() (groups []*cobra.Command) {
 type nounCommand struct {
 	*cobra.Command
 	kind                    *objects.Kind
-	target                  *target
+	target                  *connect.Target
 	name, namespace, folder string
 	spec, dry, force        bool
 }
@@ -55,27 +54,19 @@ func newNounCommand(kind *objects.Kind, use, short string, run func(ctx context.
 	}
 	c.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) == 1 && c.name != "" && c.name != args[0] {
-			return usageError("give the name as an argument or with --name, not both")
+			return exit.Usagef("give the name as an argument or with --name, not both")
 		}
 		if c.name = cmp.Or(c.name, strings.Join(args, "")); c.name == "" && strings.HasSuffix(use, "NAME") {
-			return usageError("name the %s, as an argument or with --name", kind.Name)
+			return exit.Usagef("name the %s, as an argument or with --name", kind.Name)
 		}
-		err := run(cmd.Context(), c)
-		if _, own := errors.AsType[*exitError](err); err == nil || own {
-			return err
+		if err := run(cmd.Context(), c); err != nil {
+			// The server's 400 rejects an object here, so it must not count as wrong usage.
+			return &exit.Error{Code: exit.Code(err), Message: console.Text(err.Error())}
 		}
-		code := exitFailed // Even for the server's 400: an object was rejected, and not the command line.
-		if _, usage := errors.AsType[nouns.UsageError](err); usage {
-			code = exitUsage
-		} else if errors.Is(err, errNotInTime) {
-			code = exitTimedOut
-		}
-		return &exitError{code, console.Text(err.Error())}
+		return nil
 	}
 	return c
 }
-
-var errNotInTime = errors.New("gave up at --timeout")
 
 func (c *nounCommand) addChangeFlags(force string) {
 	c.Flags().BoolVar(&c.spec, "spec", false, "change the repository's specs, and no server")
@@ -84,35 +75,16 @@ func (c *nounCommand) addChangeFlags(force string) {
 }
 
 func (c *nounCommand) server(ctx context.Context) (nouns.Server, error) {
-	s, err := c.target.connectObjects(ctx)
+	s, err := c.target.ConnectObjects(ctx)
 	return nouns.Server{
-		API: s.API, Uploader: s.Uploader, Namespace: cmp.Or(c.namespace, s.namespace), Force: c.force, Out: c.OutOrStdout(), Warnings: c.ErrOrStderr(),
+		API: s.API, Uploader: s.Uploader, Namespace: cmp.Or(c.namespace, s.Namespace), Force: c.force, Out: c.OutOrStdout(), Warnings: c.ErrOrStderr(),
 	}, err
 }
 
-// specs finds the folder that `gitfn validate` would read, here or else at the repository's root.
 func (c *nounCommand) specs() (nouns.Specs, error) {
-	here, err := os.Getwd()
-	if err != nil {
-		return nouns.Specs{}, err
-	}
-	s := nouns.Specs{Root: here, Folder: filepath.Join(here, cmp.Or(c.folder, "specs")), Namespace: c.namespace, Dry: c.dry, Out: c.OutOrStdout()}
-	if below, ok := pathInRepository(here); ok && below != "." {
-		s.Root = strings.TrimSuffix(here, string(filepath.Separator)+filepath.FromSlash(below))
-	}
-	if filepath.IsAbs(c.folder) {
-		s.Folder = filepath.Clean(c.folder)
-	} else if info, err := os.Stat(s.Folder); c.folder == "" && (err != nil || !info.IsDir()) {
-		existing, err := new(specs.Loader).Load(os.DirFS(s.Root), specs.Options{})
-		if err != nil {
-			return s, err
-		}
-		s.Folder = filepath.Join(s.Root, starter{dir: s.Root, existing: existing}.specFolder())
-	}
-	if inside, err := filepath.Rel(s.Root, s.Folder); err != nil || !filepath.IsLocal(inside) {
-		return s, usageError("--path is outside the repository at %s; name a folder inside", s.Root)
-	}
-	return s, nil
+	s, err := nouns.FindSpecs(c.folder)
+	s.Namespace, s.Dry, s.Out = c.namespace, c.dry, c.OutOrStdout()
+	return s, err
 }
 
 func writeCommand(kind *objects.Kind, update bool) *cobra.Command {
@@ -126,7 +98,7 @@ func writeCommand(kind *objects.Kind, update bool) *cobra.Command {
 	var timeout time.Duration
 	c := newNounCommand(kind, use, short, func(ctx context.Context, c *nounCommand) error {
 		if timeout < 0 {
-			return usageError("--timeout cannot be negative; 0 does not wait")
+			return exit.Usagef("--timeout cannot be negative; 0 does not wait")
 		}
 		name := cmp.Or(c.name, kind.Nouns[0]+"-"+strings.ToLower(rand.Text()[:8]))
 		if flags.Warnings = c.ErrOrStderr(); c.spec || c.dry {
@@ -144,7 +116,7 @@ func writeCommand(kind *objects.Kind, update bool) *cobra.Command {
 		if err != nil || timeout == 0 {
 			return err
 		}
-		ctx, cancel := context.WithTimeoutCause(ctx, timeout, errNotInTime)
+		ctx, cancel := context.WithTimeoutCause(ctx, timeout, exit.Timeoutf("gave up at --timeout"))
 		defer cancel()
 		return wait(ctx)
 	})
@@ -180,7 +152,7 @@ func deleteCommand(kind *objects.Kind) *cobra.Command {
 }
 
 func getCommand(kind *objects.Kind) *cobra.Command {
-	var asJSON *jsonFlag
+	var asJSON *bool
 	c := newNounCommand(kind, "get NAME", "Print one %s, with its status", func(ctx context.Context, c *nounCommand) error {
 		s, err := c.server(ctx)
 		if err != nil {
@@ -190,7 +162,7 @@ func getCommand(kind *objects.Kind) *cobra.Command {
 		if err != nil {
 			return err
 		} else if *asJSON {
-			return printJSON(c.OutOrStdout(), object)
+			return console.PrintJSON(c.OutOrStdout(), object)
 		}
 		return nouns.PrintYAML(c.OutOrStdout(), object)
 	})
@@ -199,7 +171,7 @@ func getCommand(kind *objects.Kind) *cobra.Command {
 }
 
 func listCommand(kind *objects.Kind) *cobra.Command {
-	var asJSON *jsonFlag
+	var asJSON *bool
 	var everywhere bool
 	c := newNounCommand(kind, "list", "List the %ss", func(ctx context.Context, c *nounCommand) error {
 		s, err := c.server(ctx)
@@ -212,11 +184,24 @@ func listCommand(kind *objects.Kind) *cobra.Command {
 		if err != nil {
 			return err
 		} else if *asJSON {
-			return printJSON(c.OutOrStdout(), all)
+			return console.PrintJSON(c.OutOrStdout(), all)
 		}
 		return nouns.PrintTable(c.OutOrStdout(), kind, all)
 	})
 	asJSON = addOutputFlag(c.Command)
 	c.Flags().BoolVarP(&everywhere, "all-namespaces", "A", false, "list those of every namespace")
 	return c.Command
+}
+
+func timerRunCommand() *cobra.Command {
+	run := &cobra.Command{
+		Use:     "run NAME",
+		Short:   "Fire a TimeTrigger now, and wait for the run to end",
+		Long:    "Fire a TimeTrigger now, even a suspended one, and wait for the run to end. The run goes on if you stop waiting.",
+		Example: "  gitfn timer run nightly-report",
+		Args:    cobra.ExactArgs(1),
+	}
+	return clientCommand(run, func(ctx context.Context, s connect.Server, args []string) error {
+		return functions.RunTimer(ctx, s, args[0])
+	})
 }

@@ -18,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	core "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"gitfn.dev/gitfn/cmd/gitfn/internal/connect"
 	"gitfn.dev/gitfn/cmd/gitfn/internal/local"
 	"gitfn.dev/gitfn/deploy/controlplane"
 	"gitfn.dev/gitfn/internal/api"
@@ -114,7 +115,7 @@ func TestPartsWaitForTheReconcilerAndOutliveTheAPIServer(t *testing.T) {
 	if err != nil || updated.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["spec"].Properties["entrypoint"].Type == "" {
 		t.Errorf("the CRD was not updated: %v", err)
 	}
-	secret, err := findAdminSecret(t.Context(), plane.Config(), "")
+	secret, err := connect.FindAdminSecret(t.Context(), plane.Config(), "")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -143,7 +144,7 @@ func TestClientFindsTheOneNamespaceThatHasGitfn(t *testing.T) {
 	client := core.NewForConfigOrDie(config)
 	find := func(namespace, want string) {
 		t.Helper()
-		secret, err := findAdminSecret(t.Context(), config, namespace)
+		secret, err := connect.FindAdminSecret(t.Context(), config, namespace)
 		if err == nil && secret.Namespace != want || err != nil && !strings.Contains(err.Error(), want+" ") {
 			t.Errorf("got %v, %v; want %q", secret, err, want)
 		}

@@ -43,6 +43,9 @@ func (c Client) Path(segments ...string) string {
 	return path + "?" + url.Values{"repo": {c.Repo}}.Encode()
 }
 
+// InPreview returns what is added to a Path to mean a branch's preview. "" means production.
+func InPreview(branch string) string { return "&preview=" + url.QueryEscape(branch) }
+
 // InvokePath is where the admin listener passes requests to a function. What
 // follows it is the path that the function sees.
 func InvokePath(function Object) string {

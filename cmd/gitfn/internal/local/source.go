@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/url"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -138,4 +139,18 @@ func References(prefix string) (names []string) {
 	}
 	slices.Sort(names)
 	return names
+}
+
+// PathInRepository returns dir's path from the root of the work tree that it is in.
+func PathInRepository(dir string) (below string, ok bool) {
+	dir, err := filepath.Abs(dir)
+	for below = "."; err == nil; below, dir = path.Join(filepath.Base(dir), below), filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, ".git")); err == nil {
+			return below, true
+		}
+		if dir == filepath.Dir(dir) {
+			break
+		}
+	}
+	return "", false
 }

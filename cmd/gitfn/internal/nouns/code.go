@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"gitfn.dev/gitfn/cmd/gitfn/internal/exit"
 	"gitfn.dev/gitfn/internal/objects"
 	"gitfn.dev/gitfn/specs/archive"
 	v1 "gitfn.dev/gitfn/specs/v1"
@@ -43,7 +44,7 @@ func (f *Flags) placeCode(build bool, place func(code) (*v1.Archive, error)) err
 	file := f.last("code")
 	if file != "" {
 		if len(given[source])+len(given[deployment]) > 0 {
-			return usage("--code is all of the code; leave out --src and --deploy")
+			return exit.Usagef("--code is all of the code; leave out --src and --deploy")
 		} else if build && !isURL(file) || strings.HasSuffix(file, ".go") || f.last("buildcmd") != "" {
 			given[source], sums[source], sums[deployment] = []string{file}, sums[source]+sums[deployment], ""
 		} else {
@@ -59,12 +60,12 @@ func (f *Flags) placeCode(build bool, place func(code) (*v1.Archive, error)) err
 		var err error
 		switch patterns := given[field]; {
 		case patterns == nil && c.checksum != nil:
-			err = usage("a checksum goes with its archive: --srcchecksum with --src, and --deploychecksum with --deploy or --code")
+			err = exit.Usagef("a checksum goes with its archive: --srcchecksum with --src, and --deploychecksum with --deploy or --code")
 		case patterns == nil:
 		case slices.ContainsFunc(patterns, isURL) && len(patterns) > 1:
-			err = usage("a URL is a whole archive; give nothing beside it")
+			err = exit.Usagef("a URL is a whole archive; give nothing beside it")
 		case len(patterns) == 1 && !c.single && tarball.MatchString(patterns[0]):
-			err = usage("gitfn unpacks only zips, and %s looks like a tarball; give a zip or a folder, or use --code to keep it whole", patterns[0])
+			err = exit.Usagef("gitfn unpacks only zips, and %s looks like a tarball; give a zip or a folder, or use --code to keep it whole", patterns[0])
 		case isURL(patterns[0]):
 			f.code[field] = &v1.Archive{URL: patterns[0], Checksum: c.checksum}
 		default:

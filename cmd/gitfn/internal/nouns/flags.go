@@ -11,14 +11,10 @@ import (
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
 
+	"gitfn.dev/gitfn/cmd/gitfn/internal/exit"
 	"gitfn.dev/gitfn/internal/objects"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
-
-// UsageError is a fault of the command line itself.
-type UsageError struct{ error }
-
-func usage(format string, args ...any) error { return UsageError{fmt.Errorf(format, args...)} }
 
 // form is how a flag is written. An empty value takes the field away.
 type form int
@@ -216,7 +212,7 @@ func (f *Flags) begin(update bool) error {
 		}
 	}
 	if update && !given {
-		return usage("nothing to update; give a flag for what should change")
+		return exit.Usagef("nothing to update; give a flag for what should change")
 	}
 	return nil
 }

@@ -13,6 +13,9 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"gitfn.dev/gitfn/cmd/gitfn/internal/exit"
+	"gitfn.dev/gitfn/cmd/gitfn/internal/local"
+	"gitfn.dev/gitfn/cmd/gitfn/internal/scaffold"
 	"gitfn.dev/gitfn/internal/objects"
 	"gitfn.dev/gitfn/specs"
 	v1 "gitfn.dev/gitfn/specs/v1"
@@ -223,4 +226,30 @@ func (s Specs) newProblems(before *specs.Commit) error {
 		return fmt.Errorf("nothing was changed, since the specs would not be valid:\n%s", strings.Join(lines, "\n"))
 	}
 	return nil
+}
+
+// FindSpecs finds the specs that `gitfn validate` would read, here or else at the
+// repository's root. folder is the value of --path.
+func FindSpecs(folder string) (Specs, error) {
+	here, err := os.Getwd()
+	if err != nil {
+		return Specs{}, err
+	}
+	s := Specs{Root: here, Folder: filepath.Join(here, cmp.Or(folder, "specs"))}
+	if below, ok := local.PathInRepository(here); ok && below != "." {
+		s.Root = strings.TrimSuffix(here, string(filepath.Separator)+filepath.FromSlash(below))
+	}
+	if filepath.IsAbs(folder) {
+		s.Folder = filepath.Clean(folder)
+	} else if info, err := os.Stat(s.Folder); folder == "" && (err != nil || !info.IsDir()) {
+		existing, err := new(specs.Loader).Load(os.DirFS(s.Root), specs.Options{})
+		if err != nil {
+			return s, err
+		}
+		s.Folder = filepath.Join(s.Root, scaffold.SpecFolder(s.Root, existing))
+	}
+	if inside, err := filepath.Rel(s.Root, s.Folder); err != nil || !filepath.IsLocal(inside) {
+		return s, exit.Usagef("--path is outside the repository at %s; name a folder inside", s.Root)
+	}
+	return s, nil
 }

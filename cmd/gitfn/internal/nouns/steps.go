@@ -8,6 +8,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"gitfn.dev/gitfn/cmd/gitfn/internal/exit"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -21,14 +22,14 @@ func dropOfficialBuild(f *Flags, d draft, field string) {
 func checkRuntime(f *Flags, d draft) error {
 	dropOfficialBuild(f, d, "spec.builder.command")
 	if d.get("spec.runtime.language") == nil && d.get("spec.runtime.image") == nil {
-		return usage("set --language to node, python, go or binary, or --image to a runtime image")
+		return exit.Usagef("set --language to node, python, go or binary, or --image to a runtime image")
 	}
 	return nil
 }
 
 func checkExecutor(f *Flags, _ draft) error {
 	if executor := f.last("executortype"); !slices.Contains([]string{"", "poolmgr", "newdeploy"}, executor) {
-		return usage("gitfn has no executor %q, and runs no container functions; leave --executortype out, and give an environment and code", executor)
+		return exit.Usagef("gitfn has no executor %q, and runs no container functions; leave --executortype out, and give an environment and code", executor)
 	}
 	return nil
 }
@@ -43,7 +44,7 @@ func setCode(f *Flags, d draft) error {
 		}
 	}
 	if d.get("spec.environment") == nil || d.get(source) == nil && d.get(deployment) == nil {
-		return usage("set --env, and the code with --code, --src or --deploy")
+		return exit.Usagef("set --env, and the code with --code, --src or --deploy")
 	}
 	dropOfficialBuild(f, d, "spec.buildCommand")
 	return nil
@@ -54,7 +55,7 @@ func setRoute(f *Flags, d draft) error {
 	case mode == "async":
 		d.set("spec.async", true)
 	case mode != "":
-		return usage("--invocation-mode cannot be %q; write async, or leave it empty", mode)
+		return exit.Usagef("--invocation-mode cannot be %q; write async, or leave it empty", mode)
 	case f.all("invocation-mode") != nil:
 		d.set("spec.async", nil)
 		d.set("spec.retries", nil)
@@ -67,7 +68,7 @@ func setAddress(f *Flags, d draft) error {
 	rooted := func(path string) string { return "/" + strings.TrimPrefix(path, "/") } // As Fission does.
 	switch {
 	case path != "" && prefix != "":
-		return usage("set --url or --prefix, not both")
+		return exit.Usagef("set --url or --prefix, not both")
 	case path != "":
 		d.set("spec.path", rooted(path))
 		d.set("spec.prefix", nil)
@@ -76,7 +77,7 @@ func setAddress(f *Flags, d draft) error {
 		d.set("spec.prefix", rooted(prefix))
 		d.set("spec.path", nil)
 	case d.get("spec.path") == nil && d.get("spec.prefix") == nil:
-		return usage("set --url or --prefix")
+		return exit.Usagef("set --url or --prefix")
 	}
 	return nil
 }
@@ -87,21 +88,21 @@ func setTarget(f *Flags, d draft) error {
 	ref := v1.FunctionReference{Revision: f.last("revision"), Version: f.last("version")}
 	switch {
 	case names == nil && weights == nil && d.get(field) == nil:
-		return usage("set --function")
+		return exit.Usagef("set --function")
 	case names == nil && weights == nil && f.all("revision") == nil && f.all("version") == nil:
 		return nil
 	case len(names) <= 1 && weights == nil:
 		if ref.Name = cmp.Or(f.last("function"), d.text(field+".name")); ref.Name == "" {
-			return usage("a pin is for one function; name it with --function")
+			return exit.Usagef("a pin is for one function; name it with --function")
 		}
 	case len(names) != len(weights):
-		return usage("give one --weight for each --function")
+		return exit.Usagef("give one --weight for each --function")
 	default:
 		ref.Weights = map[string]int32{}
 		for i, name := range names {
 			weight, err := strconv.ParseInt(weights[i], 10, 32)
 			if _, twice := ref.Weights[name]; err != nil || twice {
-				return usage("name each --function once, and write each --weight as a whole number")
+				return exit.Usagef("name each --function once, and write each --weight as a whole number")
 			}
 			ref.Weights[name] = int32(weight)
 		}
@@ -138,13 +139,13 @@ func setBroker(f *Flags, d draft) error {
 			d.set("spec.broker.stream", value)
 		case "tls":
 			if value != "enable" && value != "disable" {
-				return usage("--metadata tls cannot be %q; write enable or disable", value)
+				return exit.Usagef("--metadata tls cannot be %q; write enable or disable", value)
 			}
 			d.set("spec.broker.tls", value == "enable")
 		case "offsetResetPolicy":
 			start, known := map[string]string{"earliest": "Earliest", "latest": "Latest"}[value]
 			if !known {
-				return usage("--metadata offsetResetPolicy cannot be %q; write earliest or latest", value)
+				return exit.Usagef("--metadata offsetResetPolicy cannot be %q; write earliest or latest", value)
 			}
 			d.set("spec.startAt", start)
 		case "topic", "queueName", "listName":
@@ -167,13 +168,13 @@ func setBroker(f *Flags, d draft) error {
 	addressInSecret := cmp.Or(kind, v1.BrokerType(d.text("spec.broker.type"))).HasURL() && d.get("spec.broker.secretRef") != nil && f.all("servers") == nil
 	switch {
 	case !known:
-		return usage("gitfn cannot read from %q; set --mqtype to kafka, nats-jetstream, rabbitmq, redis or redis-streams", given)
+		return exit.Usagef("gitfn cannot read from %q; set --mqtype to kafka, nats-jetstream, rabbitmq, redis or redis-streams", given)
 	case d.get("spec.broker.servers") != nil || addressInSecret:
 		d.set("spec.broker.type", cmp.Or(string(kind), d.text("spec.broker.type"), string(v1.Kafka)))
 	case f.all("servers") != nil:
 		d.set("spec.broker", nil)
 	case kind != "" && kind != v1.NATS || d.get("spec.broker") != nil:
-		return usage("name the broker with --servers; for the one that `gitfn up` embeds, give none of a broker's flags")
+		return exit.Usagef("name the broker with --servers; for the one that `gitfn up` embeds, give none of a broker's flags")
 	}
 	return nil
 }

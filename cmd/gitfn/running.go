@@ -1,0 +1,237 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"gitfn.dev/gitfn/cmd/gitfn/internal/connect"
+	"gitfn.dev/gitfn/cmd/gitfn/internal/exit"
+	"gitfn.dev/gitfn/cmd/gitfn/internal/failed"
+	"gitfn.dev/gitfn/cmd/gitfn/internal/functions"
+	"gitfn.dev/gitfn/cmd/gitfn/internal/secrets"
+	"gitfn.dev/gitfn/cmd/gitfn/internal/topics"
+	"gitfn.dev/gitfn/internal/api"
+	"gitfn.dev/gitfn/specs"
+)
+
+func invokeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "invoke NAME",
+		Short:   "Call a function, routed or not",
+		Long:    "Call a function, routed or not, and print the body of its answer. Exits 1 if the status is 400 or above.",
+		Example: "  gitfn invoke hello\n  gitfn invoke orders --path '/new?dry=1' -H 'Content-Type: application/json' --body @order.json",
+		Args:    cobra.ExactArgs(1),
+	}
+	flags := cmd.Flags()
+	var call functions.Call
+	flags.StringVarP(&call.Method, "method", "X", "", "HTTP method (default: GET, and POST with a body)")
+	flags.StringVar(&call.Path, "path", "/", "path and query that the function sees")
+	flags.StringArrayVarP(&call.Headers, "header", "H", nil, "a header, as 'Name: value'; can be repeated")
+	flags.StringVarP(&call.Body, "body", "b", "", "the body: text, @FILE, or @- for standard input")
+	flags.BoolVarP(&call.Include, "include", "i", false, "print the status and the headers too")
+	addPreviewFlag(cmd, &call.Preview)
+	return clientCommand(cmd, func(ctx context.Context, s connect.Server, args []string) error {
+		return functions.Invoke(ctx, s, args[0], call)
+	})
+}
+
+func logsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "logs NAME",
+		Short:   "Show a function's output",
+		Example: "  gitfn logs hello -f",
+		Args:    cobra.ExactArgs(1),
+	}
+	follow := cmd.Flags().BoolP("follow", "f", false, "go on showing new lines")
+	var preview string
+	addPreviewFlag(cmd, &preview)
+	return clientCommand(cmd, func(ctx context.Context, s connect.Server, args []string) error {
+		return functions.Logs(ctx, s, args[0], preview, *follow)
+	})
+}
+
+func secretCommand() *cobra.Command {
+	group := &cobra.Command{
+		Use:   "secret",
+		Short: "Keep secrets out of git",
+		Long:  "Keep secrets out of git. NAME is in the Repository's namespace, or is written NAMESPACE/NAME.",
+	}
+	group.AddCommand(secretSetCommand(), secretListCommand(), secretDeleteCommand())
+	return group
+}
+
+func secretSetCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "set NAME KEY",
+		Short: "Set one key of a Secret, from standard input",
+		Long: `Set one key of a Secret, from standard input. Instances that use the Secret are replaced, with no failed request.
+
+A value of one line of text loses its line ending, so that echo works. Any other is stored byte for byte.
+An empty value is refused, as that is what a failed command leaves in a pipe.`,
+		Example: "  gitfn secret set database url < url.txt",
+		Args:    cobra.ExactArgs(2),
+	}
+	raw := cmd.Flags().Bool("raw", false, "keep the line ending of a one-line value")
+	allowEmpty := cmd.Flags().Bool("allow-empty", false, "store the value even if it is empty")
+	return clientCommand(cmd, func(ctx context.Context, s connect.Server, args []string) error {
+		return secrets.Set(ctx, s, args[0], args[1], *raw, *allowEmpty)
+	})
+}
+
+func secretListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List Secrets and their keys, without values", Example: "  gitfn secret list", Args: cobra.NoArgs}
+	asJSON := addOutputFlag(cmd)
+	return clientCommand(cmd, func(ctx context.Context, s connect.Server, _ []string) error {
+		return secrets.List(ctx, s, *asJSON)
+	})
+}
+
+func secretDeleteCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "delete NAME [KEY]",
+		Short:   "Delete a Secret, or one of its keys",
+		Example: "  gitfn secret delete database url",
+		Args:    cobra.RangeArgs(1, 2),
+	}
+	return clientCommand(cmd, secrets.Delete)
+}
+
+// oneTopic accepts the arguments of a command that takes a topic.
+func oneTopic(wildcards bool) cobra.PositionalArgs {
+	return cobra.MatchAll(cobra.ExactArgs(1), func(_ *cobra.Command, args []string) error { return specs.CheckSubject(args[0], wildcards) })
+}
+
+func addTopicFlags(cmd *cobra.Command) *topics.Scope {
+	var scope topics.Scope
+	cmd.Flags().StringVarP(&scope.Namespace, "namespace", "n", "", "whose topics, on a cluster (default: the Repository's namespace)")
+	addPreviewFlag(cmd, &scope.Preview)
+	return &scope
+}
+
+func publishCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "publish TOPIC",
+		Short:   "Send standard input to gitfn's own broker",
+		Long:    "Send standard input, byte for byte, as one message to gitfn's own broker. Returns once it is on disk.",
+		Example: `  echo '{"id": 7}' | gitfn publish orders`,
+		Args:    oneTopic(false),
+	}
+	headers := cmd.Flags().StringArrayP("header", "H", nil, "a header, as 'Name: value'; can be repeated")
+	scope := addTopicFlags(cmd)
+	return clientCommand(cmd, func(ctx context.Context, s connect.Server, args []string) error {
+		return topics.Publish(ctx, s, *scope, args[0], *headers)
+	})
+}
+
+func messagesCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "messages TOPIC",
+		Short: "Show what a topic of gitfn's own broker holds",
+		Long: `Show what a topic of gitfn's own broker holds, oldest first. It takes nothing away from any trigger.
+
+With -o json, each message is one line, and its body is in base64.`,
+		Example: "  gitfn messages orders.failed\n  gitfn messages 'orders.>' -o json",
+		Args:    oneTopic(true),
+	}
+	asJSON, scope := addOutputFlag(cmd), addTopicFlags(cmd)
+	return clientCommand(cmd, func(ctx context.Context, s connect.Server, args []string) error {
+		return topics.Print(ctx, s, *scope, args[0], *asJSON)
+	})
+}
+
+func failedCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "failed",
+		Short: "List, show, retry and drop work that has failed",
+		Long: `List, show, retry and drop work that has failed: asynchronous calls, messages, timers' runs and watches' events.
+
+Each is kept, with its body, until it is retried or dropped.`,
+	}
+	cmd.AddCommand(failedListCommand(), failedShowCommand(),
+		failedSettleCommand("retry", "retried", "Send failed work to its function again, with all its retries"),
+		failedSettleCommand("drop", "dropped", "Delete failed work for good"))
+	return cmd
+}
+
+func addFailedFlags(cmd *cobra.Command) *api.FailedQuery {
+	var query api.FailedQuery
+	cmd.Flags().StringVar(&query.Function, "function", "", "only the work of this `NAME`, or NAMESPACE/NAME")
+	cmd.Flags().StringVar(&query.Preview, "preview", "", "only the work of the preview of this `BRANCH`")
+	return &query
+}
+
+func failedListCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "list",
+		Short:   "List failed work, oldest first",
+		Example: "  gitfn failed list --function webhook",
+		Args:    cobra.NoArgs,
+	}
+	query, asJSON := addFailedFlags(cmd), addOutputFlag(cmd)
+	return clientCommand(cmd, func(ctx context.Context, s connect.Server, _ []string) error {
+		return failed.List(ctx, s, *query, *asJSON)
+	})
+}
+
+func failedShowCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "show ID",
+		Short:   "Show failed work with its request, in which credentials are masked",
+		Example: "  gitfn failed show 20270102T021500Z-5f1c0a9e7b3d",
+		Args:    cobra.MatchAll(cobra.ExactArgs(1), noEmptyID),
+	}
+	asJSON := addOutputFlag(cmd)
+	return clientCommand(cmd, func(ctx context.Context, s connect.Server, args []string) error {
+		return failed.Show(ctx, s, args[0], *asJSON)
+	})
+}
+
+func noEmptyID(_ *cobra.Command, args []string) error {
+	if slices.Contains(args, "") {
+		return exit.Usagef("the ID is empty")
+	}
+	return nil
+}
+
+func failedSettleCommand(verb, done, short string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     verb + " [ID...]",
+		Short:   short,
+		Example: fmt.Sprintf("  gitfn failed %s --function webhook\n  gitfn failed %[1]s --all", verb),
+	}
+	query := addFailedFlags(cmd)
+	cmd.Flags().BoolVar(&query.All, "all", false, "all failed work, or all that the other flags pick")
+	cmd.Args = cobra.MatchAll(noEmptyID, func(cmd *cobra.Command, args []string) error {
+		switch {
+		case query.Function == "" && cmd.Flags().Changed("function"), query.Preview == "" && cmd.Flags().Changed("preview"):
+			return exit.Usagef("--function or --preview is empty; give it a name, or leave it out")
+		case len(args) > 0 && query.All:
+			return exit.Usagef("name IDs or use --all, not both")
+		case len(args) == 0 && !query.All && query.Function == "":
+			return exit.Usagef("name what to %s: an ID, --function NAME or --all", verb)
+		}
+		return nil
+	})
+	return clientCommand(cmd, func(ctx context.Context, s connect.Server, ids []string) error {
+		return failed.Settle(ctx, s, verb, done, *query, ids)
+	})
+}
+
+func callsCommand() *cobra.Command {
+	get := &cobra.Command{
+		Use:     "get ID",
+		Short:   "Show how far an asynchronous call has come",
+		Long:    "Show how far an asynchronous call has come: Queued, Running, Succeeded or Failed. The ID is the invocationId of its 202.",
+		Example: "  gitfn calls get 8c1f5b0e2d7a94c36e10b7d2f4a9c8e15300 -o json",
+		Args:    cobra.MatchAll(cobra.ExactArgs(1), noEmptyID),
+	}
+	asJSON := addOutputFlag(get)
+	cmd := &cobra.Command{Use: "calls", Short: "Look at asynchronous calls"}
+	cmd.AddCommand(clientCommand(get, func(ctx context.Context, s connect.Server, args []string) error {
+		return failed.ShowCall(ctx, s, args[0], *asJSON)
+	}))
+	return cmd
+}
