@@ -67,7 +67,7 @@ func TestEachPartsCredentialIsGoodForItsOwnCallsAlone(t *testing.T) {
 		{"poolmgr", "storage", "storage", "PUT /objects/logs/shop/cart", 200},
 		{"poolmgr", "storage", "storage", "GET " + archive, 404},
 		{"poolmgr", "storage", "storage", "PUT /objects/builds/shop.record", 403},
-		{"poolmgr", "storage", "storage", "DELETE /objects/logs/shop/cart", 403},
+		{"poolmgr", "storage", "storage", "DELETE " + archive, 403},
 		{"builder", "storage", "storage", "PUT /objects/builds/shop.record", 200},
 		{"builder", "storage", "storage", "GET /objects/logs/shop/cart", 403},
 		{"builder", "storage", "storage", "GET /objects", 403},
