@@ -43,7 +43,6 @@ func (m *machine) capWithCgroup(controller string, most int) {
 	})
 	m.must(os.WriteFile(filepath.Join(group, file), []byte(strconv.Itoa(most)), 0))
 	m.must(os.Chmod(group, 0o755))
-	m.must(os.Chmod(filepath.Join(group, "cgroup.procs"), 0o666))
 	m.wrapper = append(m.wrapper, "sh", "-c", `echo $$ > "$0/cgroup.procs" && exec "$@"`, group)
 }
 
@@ -255,4 +254,40 @@ func TestASpinningFunctionYieldsTheProcessors(t *testing.T) {
 	if quiet := m.Descendants("serve.cjs"); slices.ContainsFunc(quiet, func(pid int) bool { return nice(pid) != nice(m.PID()) }) {
 		t.Error("the quiet function's priority has changed too")
 	}
+}
+
+// It plays systemd, which hands a unit with Delegate=yes a cgroup that belongs to the unit's user.
+func TestEachSandboxGetsACgroupWhereOneIsDelegated(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t, thisKernel).asOtherUser()
+	root := "/sys/fs/cgroup"
+	if _, err := os.Stat(root + "/unified"); err == nil {
+		root += "/unified" // The controllers are then in version 1, and the groups bound nothing.
+	}
+	group, err := os.MkdirTemp(root, "gitfn-test-")
+	if err != nil {
+		need.Lacking(t, "the right to make a cgroup")
+	}
+	t.Cleanup(func() {
+		m.Kill()
+		harness.Eventually(t, "the cgroups are empty", func() bool { return exec.Command("find", group, "-type", "d", "-delete").Run() == nil })
+	})
+	harness.Run(t, exec.Command("chown", "-R", fmt.Sprint(m.user.Uid), group)).Want(t, 0)
+	const delegate = `mount --bind "$0" /sys/fs/cgroup && echo $$ > "/sys/fs/cgroup/$1/cgroup.procs" && shift && exec "$@"`
+	m.wrapper = []string{"unshare", "--mount", "sh", "-c", delegate, root, filepath.Base(group)}
+	m.repo.Write("f.sh", "grep ^0:: /proc/self/cgroup")
+	m.repo.Write("app.yaml", harness.Environment("binary", "poolSize: 0")+harness.Function("f", "binary", "f.sh", "idleTimeout: 3s"))
+	m.deploy()
+
+	own := root + strings.TrimSpace(strings.TrimPrefix(m.Get("/f").Body, "0::"))
+	if filepath.Dir(own) != group+"/sandboxes" {
+		t.Fatalf("the function is in %s", own)
+	}
+	if processes, _ := os.ReadFile(group + "/gitfn/cgroup.procs"); !slices.Contains(strings.Fields(string(processes)), strconv.Itoa(m.PID())) {
+		t.Errorf("gitfn's own group has the processes %q", processes)
+	}
+	harness.Eventually(t, "the group goes with its instance", func() bool {
+		_, err := os.Stat(own)
+		return err != nil
+	})
 }

@@ -4,6 +4,7 @@
 package sandbox
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -51,7 +52,7 @@ type machine struct {
 	home string
 	// user is who gitfn runs as, or nil for the tests' own user.
 	user *syscall.Credential
-	// wrapper is a command that gitfn's own is appended to.
+	// wrapper is a command that gitfn's own is appended to. It runs as the tests' own user.
 	wrapper []string
 }
 
@@ -63,8 +64,9 @@ func newMachine(t *testing.T, k kernel, flags ...string) *machine {
 	m.Env = slices.Concat(k.env, []string{"HOME=" + m.home, "XDG_CONFIG_HOME=", "XDG_CACHE_HOME="})
 	m.Launch = func(cmd *exec.Cmd) {
 		if m.user != nil {
-			cmd.Path = m.handOver()
-			cmd.Args[0], cmd.SysProcAttr = cmd.Path, &syscall.SysProcAttr{Credential: m.user}
+			id := fmt.Sprint(m.user.Uid)
+			cmd.Path = need.Tool(t, "setpriv")
+			cmd.Args = slices.Concat([]string{cmd.Path, "--reuid", id, "--regid", id, "--clear-groups", m.handOver()}, cmd.Args[1:])
 		}
 		if m.wrapper != nil {
 			cmd.Path, cmd.Args = need.Tool(t, m.wrapper[0]), slices.Concat(m.wrapper, cmd.Args)

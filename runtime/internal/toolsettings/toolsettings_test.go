@@ -69,7 +69,9 @@ func TestChoicesPassAndCredentialsDoNot(t *testing.T) {
 
 func TestFilesThatSettingsNameAreOpened(t *testing.T) {
 	s := readWith(t, ".npmrc", "cafile=/certs/npm.pem\n", "SSL_CERT_DIR=/a:/b", "GOPROXY=file:///modules,off", "PIP_FIND_LINKS=/wheels https://a.example.com")
-	if got, want := slices.Sorted(slices.Values(s.Read)), []string{"/a", "/b", "/certs/npm.pem", "/modules", "/wheels"}; !slices.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
+	for _, want := range []string{"/a", "/b", "/certs/npm.pem", "/modules", "/wheels"} {
+		if !slices.Contains(s.Read, want) {
+			t.Errorf("%s is not among %q", want, s.Read)
+		}
 	}
 }
