@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"gitfn.dev/gitfn/runtime/buildjob"
-	"gitfn.dev/gitfn/runtime/process"
+	"gitfn.dev/gitfn/runtime/container"
 	"gitfn.dev/gitfn/runtime/sidecar"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
@@ -67,7 +67,7 @@ func runRuntime(ctx context.Context, args []string) error {
 	if flags.NArg() != 1 || !slices.Contains([]v1.Language{v1.Node, v1.Python, v1.Go, v1.Binary}, language) {
 		return errors.New("usage: fetcher runtime [--root DIR] node | python | go | binary")
 	}
-	return process.RunInPod(ctx, process.PodConfig{Language: language, Root: *root, Output: os.Stdout})
+	return container.Run(ctx, container.Config{Language: language, Root: *root, Output: os.Stdout})
 }
 
 func runSidecar(ctx context.Context, args []string) error {

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"syscall"
 
-	"gitfn.dev/gitfn/runtime/process"
+	"gitfn.dev/gitfn/runtime/container"
 )
 
 // commands holds the subcommands. ctx ends at SIGTERM, and args is what follows the subcommand's name.
@@ -38,7 +38,7 @@ func main() {
 
 // exitStatus passes on a child's status as a shell would, so that the pod shows it.
 func exitStatus(err error) int {
-	if exit, ok := errors.AsType[*process.ExitError](err); ok {
+	if exit, ok := errors.AsType[*container.ExitError](err); ok {
 		return exit.Code()
 	}
 	return 1

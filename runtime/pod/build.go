@@ -83,7 +83,7 @@ func (b *Builds) runtimeImage(runtime v1.Runtime) string {
 // build, the artifact is the source.
 func (b *Builds) Build(ctx context.Context, build backend.Build) (artifact v1.Artifact, err error) {
 	version := build.Version
-	if version.Runtime.Language == "" && version.Build.Image == "" && recipe.IsUsual(version.Build.Command) {
+	if backend.KindOf(version.Runtime) == backend.FissionImage && version.Build.Image == "" && recipe.IsUsual(version.Build.Command) {
 		return v1.Artifact{Code: version.Code}, nil // Fission builds nothing without a builder.
 	}
 	tool := recipe.Tool{Foreign: isForeignBuild(version)}
@@ -111,7 +111,7 @@ func (b *Builds) Build(ctx context.Context, build backend.Build) (artifact v1.Ar
 
 // isForeignBuild reports whether a version is built in an image that runs as it is.
 func isForeignBuild(version *v1.FunctionVersionSpec) bool {
-	return version.Build.Image != "" || version.Runtime.Language == ""
+	return version.Build.Image != "" || backend.KindOf(version.Runtime) == backend.FissionImage
 }
 
 // withoutPod finishes a build here, or fails with recipe.ErrNeedsTool.

@@ -45,7 +45,7 @@ func (i *instance) Load(ctx context.Context, load backend.Load) error {
 		Namespace: spec.Namespace, Function: spec.Function, Entrypoint: spec.Entrypoint, Artifact: *artifact,
 		Secrets: load.Secrets, ConfigMaps: load.ConfigMaps, Token: i.issueToken(load.Version),
 	}
-	if spec.Runtime.Language != "" {
+	if backend.KindOf(spec.Runtime) == backend.Handler {
 		request.Env = load.Env
 	}
 	i.follow(load.Output, time.Time{}, quietTime)
@@ -64,7 +64,7 @@ func (i *instance) Load(ctx context.Context, load backend.Load) error {
 
 // whyNotLoaded adds what only the kubelet knows to the error of a load.
 func (i *instance) whyNotLoaded(ctx context.Context, err error, runtime v1.Runtime) error {
-	if wire.IsRejection(err) && runtime.Language != "" {
+	if wire.IsRejection(err) && backend.KindOf(runtime) == backend.Handler {
 		return err
 	} else if wire.IsRejection(err) {
 		kube.Sleep(ctx, quietTime) // A Fission image answers little, and prints the cause.
@@ -84,6 +84,9 @@ func (i *instance) whyNotLoaded(ctx context.Context, err error, runtime v1.Runti
 		return fmt.Errorf("the pod ended during the load: %w", cause)
 	}
 }
+
+// AwaitBackground has nothing to wait for, as a pod outlives poolmgr.
+func (*instance) AwaitBackground(context.Context) {}
 
 func (i *instance) Drain(ctx context.Context) {
 	// A fetcher that does not answer can still have requests open.

@@ -21,6 +21,7 @@ import (
 	metaapply "k8s.io/client-go/applyconfigurations/meta/v1"
 	networkingapply "k8s.io/client-go/applyconfigurations/networking/v1"
 
+	"gitfn.dev/gitfn/runtime/internal/backend"
 	"gitfn.dev/gitfn/runtime/internal/podapi"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
@@ -80,7 +81,7 @@ func (b *Backend) createGuarded(ctx context.Context, pod *corev1.Pod, runtime v1
 }
 
 // hasOpenPort reports whether a runtime listens on podapi.ImagePort, for anybody.
-func hasOpenPort(runtime v1.Runtime) bool { return runtime.Language == "" }
+func hasOpenPort(runtime v1.Runtime) bool { return backend.KindOf(runtime) == backend.FissionImage }
 
 // fitsFirewall is false for a pod on the node's network, whose rules are not gitfn's
 // to change, and for one whose port the kubelet must reach for a probe or a hook.

@@ -61,7 +61,7 @@ func (*Backend) Template(load backend.Load) backend.Template {
 			s.PodSpec.Raw, _ = json.Marshal(fields)
 		}
 	}
-	if spec.Runtime.Language == "" {
+	if backend.KindOf(spec.Runtime) == backend.FissionImage {
 		s.Env, s.EnvFrom = variables(load)
 		if len(spec.EnvFrom) > 0 || slices.ContainsFunc(spec.Env, func(v v1.EnvVar) bool { return v.ValueFrom != nil }) {
 			template.Stamp = load.Stamp
@@ -115,7 +115,7 @@ func (c *Config) instancePod(template backend.Template, name string, owner metav
 	spec.TerminationGracePeriodSeconds = new(evictionGrace)
 	// The kubelet starts them in this order, and the runtime takes longer.
 	spec.Containers = []corev1.Container{runtime, c.fetcher(s.Runtime, template.Namespace, name)}
-	if s.Runtime.Language == "" {
+	if backend.KindOf(s.Runtime) == backend.FissionImage {
 		// Such an image does not wait for its requests, so SIGTERM does. The fetcher's
 		// must too, or its port would close before the image's hook has connected.
 		for i := range spec.Containers {
@@ -171,7 +171,7 @@ func (c *Config) runtime(s shape) (corev1.Container, error) {
 	if container.Image == "" {
 		return container, fmt.Errorf("this installation has no image for %s; set images.%[1]s in its settings", s.Runtime.Language)
 	}
-	if s.Runtime.Language == "" {
+	if backend.KindOf(s.Runtime) == backend.FissionImage {
 		container.SecurityContext = baseline()
 		container.VolumeMounts = sharedMounts(corev1.VolumeMount{Name: "podinfo", MountPath: "/etc/podinfo"})
 	} else {
@@ -219,7 +219,7 @@ func volumes(runtime v1.Runtime) []corev1.Volume {
 		return corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: medium}}}
 	}
 	own := empty("gitfn-tmp", "")
-	if runtime.Language == "" {
+	if backend.KindOf(runtime) == backend.FissionImage {
 		own = corev1.Volume{Name: "podinfo", VolumeSource: corev1.VolumeSource{DownwardAPI: &corev1.DownwardAPIVolumeSource{
 			Items: []corev1.DownwardAPIVolumeFile{
 				{Path: "name", FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"}},

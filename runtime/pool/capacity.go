@@ -150,13 +150,13 @@ func (m *manager) evictFor(claimant *version, size int, first bool, now time.Tim
 		return false
 	}
 	m.retire(victim)
-	victim.hurried.Raise()
+	victim.killSoon.Raise()
 	m.touch(victim.version)
 	return true
 }
 
-// roomForGenerics returns how many more generic instances may wait. It is negative if too many do.
-func (m *manager) roomForGenerics() int {
+// spareCapacity returns how many more generic instances may wait. It is negative if too many do.
+func (m *manager) spareCapacity() int {
 	if m.capacity == 0 {
 		return math.MaxInt32
 	}

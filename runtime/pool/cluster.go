@@ -26,7 +26,7 @@ type cluster interface {
 	Version(ctx context.Context, name string) (*v1.FunctionVersion, error)
 	// Watch has changed called whenever a Secret or a ConfigMap comes, goes or
 	// gets another resourceVersion, until ctx ends.
-	Watch(ctx context.Context, changed func(inputName)) error
+	Watch(ctx context.Context, changed func(inputs.Name)) error
 	// Warn records an Event on a Function. It never blocks.
 	Warn(function types.NamespacedName, reason, message string)
 }
@@ -65,21 +65,21 @@ func (a apiServer) Version(ctx context.Context, name string) (*v1.FunctionVersio
 	return object, nil
 }
 
-func (a apiServer) Watch(ctx context.Context, changed func(inputName)) error {
+func (a apiServer) Watch(ctx context.Context, changed func(inputs.Name)) error {
 	// Loading thousands of versions would slow the cold starts of the callers that waited for a restart.
 	time.AfterFunc(time.Second, func() {
 		_, err := a.cluster.Cache.GetInformer(ctx, &v1.FunctionVersion{})
 		a.versionsCached.Store(err == nil)
 	})
-	for _, kind := range []string{secretKind, configMapKind} {
+	for _, kind := range []inputs.Kind{inputs.Secret, inputs.ConfigMap} {
 		// Metadata only: most of a cluster's Secrets are none of gitfn's business.
 		metadata := &metav1.PartialObjectMetadata{}
-		metadata.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind(kind))
+		metadata.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind(string(kind)))
 		err := a.cluster.OnChange(ctx, metadata, func(before, after client.Object) {
 			if after == nil {
-				changed(inputName{kind, before.GetNamespace(), before.GetName()})
+				changed(inputs.Name{Kind: kind, Namespace: before.GetNamespace(), Name: before.GetName()})
 			} else if before == nil || before.GetResourceVersion() != after.GetResourceVersion() {
-				changed(inputName{kind, after.GetNamespace(), after.GetName()})
+				changed(inputs.Name{Kind: kind, Namespace: after.GetNamespace(), Name: after.GetName()})
 			}
 		})
 		if err != nil {

@@ -18,6 +18,7 @@ import (
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/internal/backend"
+	"gitfn.dev/gitfn/runtime/internal/inputs"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -196,6 +197,8 @@ func (i *fakeInstance) loadedWith() backend.Load {
 
 func (i *fakeInstance) print(text string) { _, _ = io.WriteString(i.loadedWith().Output, text) }
 
+func (*fakeInstance) AwaitBackground(context.Context) {}
+
 func (i *fakeInstance) Drain(ctx context.Context) {
 	for i.backend.read(&i.open) > 0 && sleep(ctx, 100*time.Millisecond) == nil { //nolint:revive // The condition does the waiting.
 	}
@@ -241,14 +244,14 @@ func (i *fakeInstance) Err() error {
 type fakeCluster struct {
 	mu       sync.Mutex
 	versions map[string]*v1.FunctionVersion
-	data     map[inputName]map[string][]byte
-	changed  func(inputName)
+	data     map[inputs.Name]map[string][]byte
+	changed  func(inputs.Name)
 	// reads counts those of Secrets and ConfigMaps, whose answers take readTime to arrive.
 	reads    int
 	readTime time.Duration
 }
 
-func (c *fakeCluster) Watch(_ context.Context, changed func(inputName)) error {
+func (c *fakeCluster) Watch(_ context.Context, changed func(inputs.Name)) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.changed = changed
@@ -267,20 +270,20 @@ func (c *fakeCluster) Version(_ context.Context, name string) (*v1.FunctionVersi
 }
 
 func (c *fakeCluster) Secret(ctx context.Context, namespace, name string) (map[string][]byte, error) {
-	return c.get(ctx, inputName{secretKind, namespace, name})
+	return c.get(ctx, inputs.Name{Kind: inputs.Secret, Namespace: namespace, Name: name})
 }
 
 func (c *fakeCluster) ConfigMap(ctx context.Context, namespace, name string) (map[string][]byte, error) {
-	return c.get(ctx, inputName{configMapKind, namespace, name})
+	return c.get(ctx, inputs.Name{Kind: inputs.ConfigMap, Namespace: namespace, Name: name})
 }
 
-func (c *fakeCluster) get(ctx context.Context, input inputName) (map[string][]byte, error) {
+func (c *fakeCluster) get(ctx context.Context, input inputs.Name) (map[string][]byte, error) {
 	c.mu.Lock()
 	c.reads++
 	data, readTime := maps.Clone(c.data[input]), c.readTime
 	c.mu.Unlock()
 	if data == nil {
-		return nil, apierrors.NewNotFound(schema.GroupResource{Resource: input.kind}, input.name)
+		return nil, apierrors.NewNotFound(schema.GroupResource{Resource: string(input.Kind)}, input.Name)
 	}
 	return data, sleep(ctx, readTime)
 }
@@ -292,8 +295,8 @@ func (c *fakeCluster) readCount() int {
 }
 
 // set gives a Secret or a ConfigMap keys and values, or with none deletes it.
-func (c *fakeCluster) set(kind, name string, pairs ...string) {
-	input := inputName{kind, "default", name}
+func (c *fakeCluster) set(kind inputs.Kind, name string, pairs ...string) {
+	input := inputs.Name{Kind: kind, Namespace: "default", Name: name}
 	c.mu.Lock()
 	delete(c.data, input)
 	for pair := range slices.Chunk(pairs, 2) {

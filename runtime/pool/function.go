@@ -45,20 +45,20 @@ func (m *manager) reconcile(f *function, now time.Time) {
 	missing := map[*version]int{}
 	for _, v := range f.versions {
 		var next time.Time
-		missing[v], next = m.tend(v, now)
+		missing[v], next = m.reconcileVersion(v, now)
 		again = policy.Earliest(again, next)
 	}
 	slices.SortStableFunc(f.versions, func(a, b *version) int { return cmp.Compare(a.standing, b.standing) })
-	if short := m.shareRoom(f, missing, now); short.count > 0 {
-		again = policy.Earliest(again, m.makeRoom(f, short, now))
+	if short := m.launchMissing(f, missing, now); short.count > 0 {
+		again = policy.Earliest(again, m.evictReplaced(f, short, now))
 	}
 
 	f.versions = slices.DeleteFunc(f.versions, func(v *version) bool {
 		if v.changed {
 			v.changed = false
-			m.publish(v.news())
+			m.publish(v.listingWithStartups())
 		}
-		if v.needless(now) {
+		if v.isUnused(now) {
 			delete(m.versions, v.name)
 			return true
 		}
@@ -83,7 +83,7 @@ func (f *function) free() int {
 			extra += policy.Surge(v.limits) // It lives in the surge, and a rotation still needs one.
 		}
 		if v.pinned {
-			extra += policy.Room(v.limits) // Any number of them can serve at once, for good.
+			extra += policy.Budget(v.limits) // Any number of them can serve at once, for good.
 		} else if v.standing <= policy.Prepared {
 			coming = append(coming, v.limits, v.hold.limits)
 		} else {
@@ -101,12 +101,12 @@ func (f *function) free() int {
 	if len(coming) == 0 {
 		coming = replaced
 	}
-	return policy.Room(coming...) + extra - occupied
+	return policy.Budget(coming...) + extra - occupied
 }
 
-// shareRoom launches the missing instances that fit: first one for each version
+// launchMissing launches the missing instances that fit: first one for each version
 // whose requests have none, and then by standing.
-func (m *manager) shareRoom(f *function, missing map[*version]int, now time.Time) (short shortage) {
+func (m *manager) launchMissing(f *function, missing map[*version]int, now time.Time) (short shortage) {
 	free := f.free()
 	short.count = max(0, -free)
 	launch := func(v *version, count int) (left int) {
@@ -131,8 +131,8 @@ func (m *manager) shareRoom(f *function, missing map[*version]int, now time.Time
 	return short
 }
 
-// makeRoom retires instances of the versions that do not serve, and returns when to try again.
-func (m *manager) makeRoom(f *function, short shortage, now time.Time) (again time.Time) {
+// evictReplaced retires instances of the versions that do not serve, and returns when to try again.
+func (m *manager) evictReplaced(f *function, short shortage, now time.Time) (again time.Time) {
 	leaving := 0
 	// Nobody waits for a spare instance's version. A needed one goes only as a last resort.
 	var spare, needed []*instance
@@ -143,7 +143,7 @@ func (m *manager) makeRoom(f *function, short shortage, now time.Time) (again ti
 			case i.phase > ready && !i.lingering:
 				leaving++
 				if short.starved && i.phase == stopping {
-					i.hurried.Raise()
+					i.killSoon.Raise()
 				}
 			case i.phase != ready || v.standing == policy.Serving:
 			case v.demand > 0 && now.Before(settled):

@@ -42,12 +42,12 @@ type genericPool struct {
 // generic is a started instance that has no function yet.
 type generic struct {
 	backend.Instance
-	// fate gets the instance that it becomes, or is closed if it should stop.
-	fate chan *instance
+	// assigned gets the instance that it becomes, or is closed if it should stop.
+	assigned chan *instance
 }
 
 func newGeneric(started backend.Instance) *generic {
-	return &generic{Instance: started, fate: make(chan *instance, 1)}
+	return &generic{Instance: started, assigned: make(chan *instance, 1)}
 }
 
 // template returns the key of the pool whose instances can take a load.
@@ -88,8 +88,8 @@ func (m *manager) pool(template backend.Template, now time.Time) *genericPool {
 	return m.pools[template]
 }
 
-// tendPools hands out waiting instances, and starts and stops others.
-func (m *manager) tendPools(now time.Time) {
+// reconcilePools hands out waiting instances, and starts and stops others.
+func (m *manager) reconcilePools(now time.Time) {
 	var again time.Time
 	starting, limit := 0, maxStarts
 	if m.remote != nil {
@@ -110,12 +110,12 @@ func (m *manager) tendPools(now time.Time) {
 	for _, p := range m.pools {
 		startUpTo(p, len(p.claims), limit)
 	}
-	room := m.roomForGenerics()
+	room := m.spareCapacity()
 	for template, p := range m.pools {
 		target, changes := p.Target(now)
 		again = policy.Earliest(again, changes)
 		for ; len(p.waiting) > target || len(p.waiting) > 0 && room < 0; room++ {
-			close(p.waiting[0].fate)
+			close(p.waiting[0].assigned)
 			p.waiting = p.waiting[1:]
 		}
 		if len(p.waiting) < target && room > 0 {
@@ -187,7 +187,7 @@ func (m *manager) runGeneric(ctx context.Context, p *genericPool) {
 		p.waiting = append(p.waiting, g)
 		m.handOut(p, len(p.waiting)-1, now) // Any claim comes before filling the reserve.
 	})
-	m.awaitFate(ctx, p, g)
+	m.waitInPool(ctx, p, g)
 }
 
 func (m *manager) start(ctx context.Context, template backend.Template) (backend.Instance, error) {
@@ -199,11 +199,11 @@ func (m *manager) start(ctx context.Context, template backend.Template) (backend
 	return m.backend.Start(ctx, template)
 }
 
-// awaitFate is the life of a generic instance from when it waits in its pool.
-func (m *manager) awaitFate(ctx context.Context, p *genericPool, g *generic) {
+// waitInPool is the life of a generic instance from when it waits in its pool.
+func (m *manager) waitInPool(ctx context.Context, p *genericPool, g *generic) {
 	var i *instance
 	select {
-	case i = <-g.fate:
+	case i = <-g.assigned:
 	case <-ctx.Done():
 	case <-leaving(g.Instance):
 		m.update(func(now time.Time) {
@@ -213,7 +213,7 @@ func (m *manager) awaitFate(ctx context.Context, p *genericPool, g *generic) {
 			}
 		})
 		select {
-		case i = <-g.fate: // It was handed out as it died, and the load will say so.
+		case i = <-g.assigned: // It was handed out as it died, and the load will say so.
 		default:
 		}
 	}

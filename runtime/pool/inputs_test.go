@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"gitfn.dev/gitfn/internal/protocol"
+	"gitfn.dev/gitfn/runtime/internal/inputs"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -19,9 +20,9 @@ func TestLoadGetsVariablesAndFiles(t *testing.T) {
 		if err := w.storage.Put(w.Context(), protocol.ArchiveKey(checksum), bytes.NewReader(content)); err != nil {
 			w.Fatal(err)
 		}
-		w.cluster.set(secretKind, "tls", "key", "\x00\xff")
-		w.cluster.set(configMapKind, "outside", "a", "b")
-		w.cluster.set(configMapKind, "committed", "MODE", "edited by hand")
+		w.cluster.set(inputs.Secret, "tls", "key", "\x00\xff")
+		w.cluster.set(inputs.ConfigMap, "outside", "a", "b")
+		w.cluster.set(inputs.ConfigMap, "committed", "MODE", "edited by hand")
 		f := w.fn("hello-1", env("PLAIN", "1"), func(f *fn) {
 			spec := &f.object.Spec
 			spec.Secrets, spec.ConfigMaps = []string{"tls"}, []string{"committed", "outside"}
@@ -40,12 +41,12 @@ func TestLoadGetsVariablesAndFiles(t *testing.T) {
 			w.Errorf("load (-want +got):\n%s", diff)
 		}
 
-		w.cluster.set(configMapKind, "committed", "MODE", "edited again")
-		w.cluster.set(configMapKind, "tls", "same name", "other kind")
-		w.cluster.set(secretKind, "tls", "key", "\x00\xff")
+		w.cluster.set(inputs.ConfigMap, "committed", "MODE", "edited again")
+		w.cluster.set(inputs.ConfigMap, "tls", "same name", "other kind")
+		w.cluster.set(inputs.Secret, "tls", "key", "\x00\xff")
 		w.pass(time.Second)
 		w.expectLoads(1)
-		w.cluster.set(configMapKind, "outside", "a", "c")
+		w.cluster.set(inputs.ConfigMap, "outside", "a", "c")
 		w.pass(time.Second)
 		w.expectLoads(2)
 		w.expect(f.Version, 1)
@@ -54,13 +55,13 @@ func TestLoadGetsVariablesAndFiles(t *testing.T) {
 
 func TestColdStartDoesNotReadAKnownSecretAgain(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.cluster.set(secretKind, "db", "VALUE", "one")
+		w.cluster.set(inputs.Secret, "db", "VALUE", "one")
 		f := w.fn("hello-1", envFromDB)
 		w.push(f)
 		w.pass(time.Hour)
 		w.call(f, 0)
 		w.pass(time.Hour)
-		w.cluster.set(secretKind, "db", "VALUE", "two")
+		w.cluster.set(inputs.Secret, "db", "VALUE", "two")
 		w.pass(time.Hour)
 		if reads := w.cluster.readCount(); reads != 1 {
 			w.Errorf("%d reads, want 1", reads)
@@ -77,7 +78,7 @@ func TestMissingSecretIsNoRejection(t *testing.T) {
 			f := w.fn("hello-1", use)
 			_, err := w.prepare(w.Context(), f, "")
 			expectError(w, err, false, "Secret default/db does not exist", "gitfn secret set db")
-			w.cluster.set(secretKind, "db", "VALUE", "one")
+			w.cluster.set(inputs.Secret, "db", "VALUE", "one")
 			w.mustPrepare(f, "")
 		})
 	}
@@ -85,12 +86,12 @@ func TestMissingSecretIsNoRejection(t *testing.T) {
 
 func TestRotationUnderTrafficFailsNoRequest(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.cluster.set(secretKind, "db", "VALUE", "one")
+		w.cluster.set(inputs.Secret, "db", "VALUE", "one")
 		f := w.fn("hello-1", envFromDB, perInstance(1), instances(0, 4), env("LOAD", "1s"))
 		w.flip(f)
 		defer w.traffic(6)()
 		w.pass(5 * time.Second)
-		w.cluster.set(secretKind, "db", "VALUE", "two")
+		w.cluster.set(inputs.Secret, "db", "VALUE", "two")
 		for range 100 {
 			w.pass(100 * time.Millisecond)
 			if ready := len(w.router.ready(f.Version)); ready != 4 {
@@ -108,11 +109,11 @@ func TestChangeDuringAReadOrALoadIsNotLost(t *testing.T) {
 	for _, after := range []time.Duration{500 * time.Millisecond, 1500 * time.Millisecond} {
 		inWorld(t, func(w *world) {
 			w.cluster.readTime = time.Second
-			w.cluster.set(secretKind, "db", "VALUE", "one")
+			w.cluster.set(inputs.Secret, "db", "VALUE", "one")
 			f := w.fn("hello-1", envFromDB, instances(1, 1), env("LOAD", "1s"))
 			w.flip(f)
 			w.pass(after)
-			w.cluster.set(secretKind, "db", "VALUE", "two")
+			w.cluster.set(inputs.Secret, "db", "VALUE", "two")
 			w.pass(10 * time.Second)
 			if got := w.call(f, 0); got != "two" {
 				w.Errorf("after a change at %v the function sees %q", after, got)
@@ -127,10 +128,10 @@ func TestOldInstancesServeOnIfRotationFails(t *testing.T) {
 		"Secret default/db does not exist": nil,
 	} {
 		inWorld(t, func(w *world) {
-			w.cluster.set(secretKind, "db", "VALUE", "one")
+			w.cluster.set(inputs.Secret, "db", "VALUE", "one")
 			f := w.fn("hello-1", envFromDB, instances(2, 2))
 			w.push(f)
-			w.cluster.set(secretKind, "db", pairs...)
+			w.cluster.set(inputs.Secret, "db", pairs...)
 			w.pass(10 * time.Minute)
 			w.expect(f.Version, 2)
 			if got := w.call(f, 0); got != "one" {
@@ -141,7 +142,7 @@ func TestOldInstancesServeOnIfRotationFails(t *testing.T) {
 				w.Errorf("%d attempts in ten minutes, want about two a minute", attempts)
 			}
 
-			w.cluster.set(secretKind, "db", "VALUE", "three")
+			w.cluster.set(inputs.Secret, "db", "VALUE", "three")
 			w.pass(time.Second)
 			if got := w.call(f, 0); got != "three" {
 				w.Errorf("after the repair the function sees %q", got)

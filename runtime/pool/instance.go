@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/internal/backend"
@@ -57,13 +57,13 @@ type instance struct {
 	lingering bool
 	// lost says that it was found dead, or was taken away.
 	lost bool
-	// retired is closed when it should go, and hurried when it should go soon.
-	retired chan struct{}
-	hurried kube.Signal
+	// retired is closed when it should go, and killSoon when it should go soon.
+	retired  chan struct{}
+	killSoon loop.Signal
 }
 
 func newInstance(v *version) *instance {
-	i := &instance{version: v, launched: time.Now(), retired: make(chan struct{}), hurried: kube.NewSignal()}
+	i := &instance{version: v, launched: time.Now(), retired: make(chan struct{}), killSoon: loop.NewSignal()}
 	v.instances = append(v.instances, i)
 	return i
 }
@@ -80,7 +80,7 @@ func (m *manager) assign(i *instance, g *generic) {
 	bound.Status = i.version.object.Status // A later build can have given it another artifact.
 	i.load.Version = &bound
 	m.instances[i.ID] = i
-	g.fate <- i
+	g.assigned <- i
 }
 
 // retire sets an instance on its way out, from whatever phase it is in.
@@ -115,7 +115,7 @@ func (m *manager) lose(i *instance, now time.Time) {
 	}
 }
 
-// runInstance loads an instance, and sees it out.
+// runInstance loads an instance, and supervises it until it has gone.
 func (m *manager) runInstance(ctx context.Context, i *instance) {
 	output := m.logs.Writer(i.version.function.key)
 	i.load.Output = output
@@ -129,11 +129,11 @@ func (m *manager) runInstance(ctx context.Context, i *instance) {
 			served = m.loaded(i, err, now)
 		}
 	})
-	m.seeOut(ctx, i, output, served)
+	m.supervise(ctx, i, output, served)
 }
 
-// seeOut is the life of an instance after its load.
-func (m *manager) seeOut(ctx context.Context, i *instance, output *logbook.Writer, served bool) {
+// supervise is the life of an instance after its load.
+func (m *manager) supervise(ctx context.Context, i *instance, output *logbook.Writer, served bool) {
 	grace := briefStopGrace
 	if served {
 		grace = stopGrace
@@ -152,7 +152,7 @@ func (m *manager) seeOut(ctx context.Context, i *instance, output *logbook.Write
 			m.touch(i.version)
 		})
 	}
-	m.stop(ctx, i.process, grace, i.hurried)
+	m.stop(ctx, i.process, grace, i.killSoon)
 	output.Flush()
 	m.update(func(time.Time) {
 		m.forget(i)
@@ -212,9 +212,9 @@ func (m *manager) loaded(i *instance, err error, now time.Time) bool {
 	return true
 }
 
-// news is the listing with how each instance started. A router's first list has none
+// listingWithStartups is the listing with how each instance started. A router's first list has none
 // of that, or it would take the instances for new.
-func (v *version) news() protocol.Instances {
+func (v *version) listingWithStartups() protocol.Instances {
 	listing := v.listing()
 	for n, i := range v.in(ready) {
 		listing.Ready[n].Startup = i.startup
@@ -276,7 +276,7 @@ func (m *manager) serve(ctx context.Context, i *instance) (died bool) {
 
 // stop returns once a process has gone. The end of ctx does not shorten the grace,
 // but from then on a remote instance is the next poolmgr's.
-func (m *manager) stop(ctx context.Context, process backend.Instance, grace time.Duration, hurried <-chan struct{}) {
+func (m *manager) stop(ctx context.Context, process backend.Instance, grace time.Duration, killSoon <-chan struct{}) {
 	var handedOver <-chan struct{}
 	if m.remote != nil {
 		if handedOver = ctx.Done(); ctx.Err() != nil {
@@ -291,7 +291,7 @@ func (m *manager) stop(ctx context.Context, process backend.Instance, grace time
 		case <-ctx.Done():
 		}
 		select {
-		case <-hurried:
+		case <-killSoon:
 			kill()
 		case <-ctx.Done():
 		}

@@ -7,6 +7,7 @@ import (
 
 	"gitfn.dev/gitfn/internal/live"
 	"gitfn.dev/gitfn/internal/protocol"
+	"gitfn.dev/gitfn/runtime/internal/inputs"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -29,11 +30,11 @@ func TestRoutesKeysFollowTheirSecret(t *testing.T) {
 		expect("", 1)
 
 		// A cluster's other Secrets change all day, and must cost the API server nothing.
-		w.cluster.set(secretKind, "other", "ada", "no route's")
+		w.cluster.set(inputs.Secret, "other", "ada", "no route's")
 		expect("", 1)
-		w.cluster.set(secretKind, "keys", "ada", "one")
+		w.cluster.set(inputs.Secret, "keys", "ada", "one")
 		expect("one", 2)
-		w.cluster.set(secretKind, "keys")
+		w.cluster.set(inputs.Secret, "keys")
 		expect("", 3)
 	})
 }

@@ -12,6 +12,7 @@ import (
 
 	"gitfn.dev/gitfn/internal/live"
 	"gitfn.dev/gitfn/internal/protocol"
+	"gitfn.dev/gitfn/runtime/internal/inputs"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -75,7 +76,7 @@ func TestCanaryAndLiveVersionShareTheRoomByWeight(t *testing.T) {
 func TestCanaryKeepsItsMinimumAndRotatesUntilItEnds(t *testing.T) {
 	for _, promoted := range []bool{true, false} {
 		inWorld(t, func(w *world) {
-			w.cluster.set(secretKind, "db", "VALUE", "one")
+			w.cluster.set(inputs.Secret, "db", "VALUE", "one")
 			old, next := w.fn("hello-1", instances(1, 1), envFromDB), w.fn("hello-2", instances(1, 1), envFromDB)
 			w.flip(old)
 			canary := group(next)
@@ -84,7 +85,7 @@ func TestCanaryKeepsItsMinimumAndRotatesUntilItEnds(t *testing.T) {
 			w.expect(next.Version, 1)
 
 			stopOld, stopNext := w.press(old, 2), w.press(next, 2)
-			w.cluster.set(secretKind, "db", "VALUE", "two")
+			w.cluster.set(inputs.Secret, "db", "VALUE", "two")
 			w.pass(5 * time.Second)
 			for _, f := range []*fn{old, next} {
 				w.expect(f.Version, 1)
@@ -154,7 +155,7 @@ func TestRollbackFindsItsInstancesOrStartsThem(t *testing.T) {
 
 func TestPreviewSharesNothingWithProductionAndGoesWithItsChannel(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.cluster.set(secretKind, "db", "VALUE", "production")
+		w.cluster.set(inputs.Secret, "db", "VALUE", "production")
 		production := w.fn("hello-1", instances(1, 1), envFromDB)
 		previews := map[string]*live.Channel{}
 		var branches []*fn
@@ -183,7 +184,7 @@ func TestPreviewSharesNothingWithProductionAndGoesWithItsChannel(t *testing.T) {
 		if got := value(first); got != "" {
 			w.Errorf("the preview got the Secret %q", got)
 		}
-		w.cluster.set(secretKind, "db"+v1.PreviewSecretSuffix, "VALUE", "stand-in")
+		w.cluster.set(inputs.Secret, "db"+v1.PreviewSecretSuffix, "VALUE", "stand-in")
 		w.pass(5 * time.Second)
 		expectText(w, value(first), "stand-in")
 		expectText(w, value(production), "production")
@@ -191,7 +192,7 @@ func TestPreviewSharesNothingWithProductionAndGoesWithItsChannel(t *testing.T) {
 			w.Errorf("a pod's spec would name the Secret %s", from[0].SecretRef.Name)
 		}
 
-		w.cluster.set(secretKind, "db"+v1.PreviewSecretSuffix, "VALUE", "\x00")
+		w.cluster.set(inputs.Secret, "db"+v1.PreviewSecretSuffix, "VALUE", "\x00")
 		w.pass(5 * time.Second)
 		failures, err := w.pool.Failures(w.Context())
 		if err != nil || len(failures) != len(branches) || !v1.IsPreviewKey(failures[0].Function) {

@@ -29,6 +29,7 @@ import (
 	"gitfn.dev/gitfn/runtime/internal/backend"
 	"gitfn.dev/gitfn/runtime/internal/inputs"
 	"gitfn.dev/gitfn/runtime/pool/internal/logbook"
+	"gitfn.dev/gitfn/runtime/pool/internal/secretfeed"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -60,11 +61,12 @@ func Run(ctx context.Context, config Config) error {
 type manager struct {
 	backend backend.Instances
 	// remote is the backend if it is a Remote, and else nil.
-	remote  backend.Remote
-	cluster cluster
-	inputs  *inputCache
-	logs    *logbook.Book
-	log     *slog.Logger
+	remote     backend.Remote
+	cluster    cluster
+	inputs     *inputs.Cache
+	secretFeed *secretfeed.Feed
+	logs       *logbook.Book
+	log        *slog.Logger
 	// spawn runs a task that Run waits for. The task's context ends when Run's does.
 	spawn func(task func(context.Context))
 	// trials has, for each trialQueue, a channel with a slot for each preparation that can load at once.
@@ -75,8 +77,8 @@ type manager struct {
 
 	mu     sync.Mutex
 	closed bool
-	// left holds what an earlier poolmgr left, until the first State.
-	left      []leftInstance
+	// orphans holds what an earlier poolmgr left, until the first State.
+	orphans   []orphan
 	state     *live.State
 	functions map[types.NamespacedName]*function
 	touched   map[*function]struct{}
@@ -84,13 +86,12 @@ type manager struct {
 	// queued counts the instances that each version would get, if the machine had room.
 	queued map[*version]int
 	// finding holds the names of the versions that are being looked up for a router.
-	finding    map[string]bool
-	instances  map[string]*instance
-	pools      map[backend.Template]*genericPool
-	poolAlarm  alarm
-	reports    map[string]*report
-	streams    map[*stream]struct{}
-	keyStreams map[kube.Signal]struct{}
+	finding   map[string]bool
+	instances map[string]*instance
+	pools     map[backend.Template]*genericPool
+	poolAlarm alarm
+	reports   map[string]*report
+	streams   map[*stream]struct{}
 	// These count by function, for the metrics.
 	coldStarts, lost map[types.NamespacedName]int
 }
@@ -111,7 +112,7 @@ func run(ctx context.Context, config Config, cluster cluster) error {
 		return err
 	}
 
-	if err := m.findLeft(ctx); err != nil && ctx.Err() == nil {
+	if err := m.findOrphans(ctx); err != nil && ctx.Err() == nil {
 		return err
 	}
 
@@ -123,6 +124,7 @@ func run(ctx context.Context, config Config, cluster cluster) error {
 	defer adopted()
 	m.spawn(func(ctx context.Context) {
 		config.View.Follow(ctx, func(state *live.State) {
+			m.secretFeed.Follow(state)
 			m.follow(state)
 			adopted()
 		})
@@ -144,11 +146,13 @@ func run(ctx context.Context, config Config, cluster cluster) error {
 func newManager(config Config, cluster cluster) *manager {
 	log := cmp.Or(config.Log, slog.New(slog.DiscardHandler))
 	remote, _ := config.Backend.(backend.Remote)
+	cache := inputs.NewCache(cluster, config.Storage)
 	return &manager{
 		backend:       config.Backend,
 		remote:        remote,
 		cluster:       cluster,
-		inputs:        &inputCache{cluster: cluster, storage: config.Storage, reads: map[inputName]*inputRead{}},
+		inputs:        cache,
+		secretFeed:    secretfeed.New(cache, log),
 		logs:          logbook.New(config.Storage, log),
 		log:           log,
 		coldDurations: newColdDurations(),
@@ -163,7 +167,6 @@ func newManager(config Config, cluster cluster) *manager {
 		pools:         map[backend.Template]*genericPool{},
 		reports:       map[string]*report{},
 		streams:       map[*stream]struct{}{},
-		keyStreams:    map[kube.Signal]struct{}{},
 		coldStarts:    map[types.NamespacedName]int{},
 		lost:          map[types.NamespacedName]int{},
 	}
@@ -188,7 +191,7 @@ func (m *manager) update(change func(now time.Time)) {
 	m.reconcileTouched(now)
 	m.serveQueue(now)
 	m.reconcileTouched(now) // The routers must hear of what was evicted.
-	m.tendPools(now)
+	m.reconcilePools(now)
 }
 
 func (m *manager) reconcileTouched(now time.Time) {
@@ -241,7 +244,6 @@ func (m *manager) follow(state *live.State) {
 	}
 	m.update(func(now time.Time) {
 		m.state = state
-		m.keysChanged()
 		m.adopt(now)
 		for template := range sizes {
 			m.pool(template, now)

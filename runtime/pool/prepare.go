@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/live"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/pool/internal/policy"
@@ -40,7 +40,7 @@ type preparation struct {
 	loaded  int
 	last    *instance
 	err     error
-	changed kube.Signal
+	changed loop.Signal
 }
 
 // hold keeps prepared instances until the flip.
@@ -87,7 +87,7 @@ func (m *manager) prepare(r *http.Request, request protocol.Preparation) (protoc
 			limits.MinInstances, m.capacity)
 	}
 	ctx := r.Context()
-	p := &preparation{limits: limits, changed: kube.NewSignal()}
+	p := &preparation{limits: limits, changed: loop.NewSignal()}
 	m.update(func(now time.Time) { m.size(p, request, now) })
 	if p.loaded < max(p.need, p.keep) {
 		known, _ := m.trials.LoadOrStore(trialQueue{object.Spec.Namespace, object.Spec.Preview != nil}, make(chan struct{}, maxTrials))

@@ -10,6 +10,7 @@ import (
 
 	"gitfn.dev/gitfn/internal/live"
 	"gitfn.dev/gitfn/internal/protocol"
+	"gitfn.dev/gitfn/runtime/internal/inputs"
 	"gitfn.dev/gitfn/runtime/pool/internal/policy"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
@@ -195,13 +196,13 @@ func TestOverlapIsBoundedUnderAPushEachSecond(t *testing.T) {
 					return w.fn(fmt.Sprint("hello-", n), instances(tc.least, tc.most), perInstance(1),
 						timeout(3*time.Second), envFromDB, env("STOP", tc.stop))
 				}
-				w.cluster.set(secretKind, "db", "VALUE", "first")
+				w.cluster.set(inputs.Secret, "db", "VALUE", "first")
 				w.push(version(0))
 				defer w.traffic(tc.callers)()
 				for n := 1; n <= 20; n++ {
 					w.pass(time.Second)
 					if n%3 == 0 {
-						w.cluster.set(secretKind, "db", "VALUE", fmt.Sprint(n))
+						w.cluster.set(inputs.Secret, "db", "VALUE", fmt.Sprint(n))
 					}
 					w.push(version(n))
 				}
@@ -232,12 +233,12 @@ func TestWaitingRequestCutsAStopGraceShort(t *testing.T) {
 
 func TestRotationTakesRoomFromAStuckCandidate(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.cluster.set(secretKind, "db", "VALUE", "one")
+		w.cluster.set(inputs.Secret, "db", "VALUE", "one")
 		f, next := w.fn("hello-1", instances(2, 2), envFromDB), w.fn("hello-2", instances(2, 2))
 		w.push(f)
 		w.edit(func(c *live.Channel) { c.Candidate = group(next) })
 		w.mustPrepare(next, f.Version)
-		w.cluster.set(secretKind, "db", "VALUE", "two")
+		w.cluster.set(inputs.Secret, "db", "VALUE", "two")
 		w.pass(5 * time.Second)
 		w.expect(f.Version, 2)
 		w.expect(next.Version, 2)
@@ -250,7 +251,7 @@ func TestRotationTakesRoomFromAStuckCandidate(t *testing.T) {
 
 func TestLongCallsOutlivePushesAndRotations(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.cluster.set(secretKind, "db", "VALUE", "first")
+		w.cluster.set(inputs.Secret, "db", "VALUE", "first")
 		var waits []func()
 		for n := range 3 {
 			f := w.fn(fmt.Sprint("hello-", n), instances(0, 1), timeout(time.Hour), envFromDB)
@@ -258,7 +259,7 @@ func TestLongCallsOutlivePushesAndRotations(t *testing.T) {
 			waits = append(waits, w.burst(f, 2, 40*time.Minute))
 			w.pass(2 * time.Second)
 		}
-		w.cluster.set(secretKind, "db", "VALUE", "second")
+		w.cluster.set(inputs.Secret, "db", "VALUE", "second")
 		w.pass(time.Second)
 		loads := w.backend.read(&w.backend.loads)
 		for _, wait := range waits {
@@ -295,7 +296,7 @@ func TestRandomHistoriesFailNoRequestAndKeepTheBound(t *testing.T) {
 					idleTimeout(time.Duration(1+random.IntN(20)) * time.Second), envFromDB,
 					env("STOP", fmt.Sprint(random.IntN(3), "s")), env("LOAD", fmt.Sprint(random.IntN(400), "ms")),
 				}
-				w.cluster.set(secretKind, "db", "VALUE", "first")
+				w.cluster.set(inputs.Secret, "db", "VALUE", "first")
 				history := []*fn{w.fn("hello-0", options...)}
 				w.push(history[0])
 				var waits []func()
@@ -311,7 +312,7 @@ func TestRandomHistoriesFailNoRequestAndKeepTheBound(t *testing.T) {
 					case 3:
 						w.mustPrepare(next, current.Version) // A commit that is then rejected.
 					case 4:
-						w.cluster.set(secretKind, "db", "VALUE", fmt.Sprint(step))
+						w.cluster.set(inputs.Secret, "db", "VALUE", fmt.Sprint(step))
 					case 5:
 						waits = append(waits, w.burst(history[random.IntN(len(history))], 1+random.IntN(3), 100*time.Millisecond))
 					case 6:
@@ -325,7 +326,7 @@ func TestRandomHistoriesFailNoRequestAndKeepTheBound(t *testing.T) {
 					wait()
 				}
 				last := history[len(history)-1]
-				if peak, bound := w.backend.read(&w.backend.peakQuiet), policy.Room(last.Limits); peak > bound {
+				if peak, bound := w.backend.read(&w.backend.peakQuiet), policy.Budget(last.Limits); peak > bound {
 					w.Errorf("%d instances at the peak, above the bound of %d", peak, bound)
 				}
 				w.pass(2 * time.Hour)

@@ -12,16 +12,16 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// leftInstance is an instance that an earlier poolmgr left.
-type leftInstance struct {
+// orphan is an instance that an earlier poolmgr left.
+type orphan struct {
 	backend.Found
 	// object is nil for a generic one, and for one whose version is not known.
 	object *v1.FunctionVersion
 }
 
-// findLeft asks a Remote for its instances. They are adopted with the first State,
+// findOrphans asks a Remote for its instances. They are adopted with the first State,
 // which would otherwise take them for unlisted, or start their doubles.
-func (m *manager) findLeft(ctx context.Context) error {
+func (m *manager) findOrphans(ctx context.Context) error {
 	if m.remote == nil {
 		return nil
 	}
@@ -31,9 +31,9 @@ func (m *manager) findLeft(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	var left []leftInstance
+	var left []orphan
 	for _, f := range found {
-		l := leftInstance{Found: f}
+		l := orphan{Found: f}
 		if f.Version != "" {
 			// Whoever can make a pod can have it claim any version, but only in their own namespace.
 			if object, err := m.cluster.Version(ctx, f.Version); err == nil && object.Spec.Namespace == f.Template.Namespace {
@@ -42,22 +42,22 @@ func (m *manager) findLeft(ctx context.Context) error {
 		}
 		left = append(left, l)
 	}
-	m.update(func(time.Time) { m.left = left })
+	m.update(func(time.Time) { m.orphans = left })
 	return nil
 }
 
-// adopt takes in what findLeft found. From there on the usual rules hold: the
+// adopt takes in what findOrphans found. From there on the usual rules hold: the
 // stale are rotated, and generic instances that no Environment wants are stopped.
 func (m *manager) adopt(now time.Time) {
 	logEnds := map[types.NamespacedName]*logEnd{}
-	for _, l := range m.left {
+	for _, l := range m.orphans {
 		switch {
 		case l.Version == "":
 			p, g := m.pool(l.Template, now), newGeneric(l.RemoteInstance)
 			p.waiting = append(p.waiting, g)
-			m.spawn(func(ctx context.Context) { m.awaitFate(ctx, p, g) })
+			m.spawn(func(ctx context.Context) { m.waitInPool(ctx, p, g) })
 		case l.object == nil:
-			m.spawn(func(ctx context.Context) { m.dismiss(ctx, l.RemoteInstance) })
+			m.spawn(func(ctx context.Context) { m.removeOrphan(ctx, l.RemoteInstance) })
 		default:
 			i := m.adoptLoaded(l, now)
 			key := i.version.function.key
@@ -69,14 +69,14 @@ func (m *manager) adopt(now time.Time) {
 				end.once.Do(func() { end.at = m.lastLine(ctx, key, now) })
 				output := m.logs.Writer(key)
 				l.Resume(output, end.at)
-				m.seeOut(ctx, i, output, true)
+				m.supervise(ctx, i, output, true)
 			})
 		}
 	}
-	m.left = nil
+	m.orphans = nil
 }
 
-func (m *manager) adoptLoaded(l leftInstance, now time.Time) *instance {
+func (m *manager) adoptLoaded(l orphan, now time.Time) *instance {
 	v := m.trackObject(l.object)
 	i := newInstance(v)
 	i.phase, i.published, i.process, i.load.Stamp = ready, true, l.RemoteInstance, l.Stamp
@@ -108,8 +108,8 @@ func (m *manager) lastLine(ctx context.Context, key types.NamespacedName, now ti
 	return at
 }
 
-// dismiss removes an instance that no router will be told of, once it has finished its requests.
-func (m *manager) dismiss(ctx context.Context, process backend.Instance) {
+// removeOrphan removes an instance that no router will be told of, once it has finished its requests.
+func (m *manager) removeOrphan(ctx context.Context, process backend.Instance) {
 	drainCtx, cancel := context.WithTimeout(ctx, v1.FunctionSettings{}.Limits("").Timeout)
 	defer cancel()
 	select {

@@ -13,6 +13,7 @@ import (
 	"gitfn.dev/gitfn/internal/live"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/runtime/internal/backend"
+	"gitfn.dev/gitfn/runtime/internal/inputs"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -41,7 +42,7 @@ func (w *world) expectStill(version string, want []*fakeInstance) {
 
 func TestRestartUnderTrafficAdoptsTheSameInstances(t *testing.T) {
 	onCluster(t, func(w *world) {
-		w.cluster.set(secretKind, "db", "VALUE", "one")
+		w.cluster.set(inputs.Secret, "db", "VALUE", "one")
 		f := w.fn("hello-1", instances(2, 4), envFromDB)
 		w.push(f)
 		defer w.traffic(5)()
@@ -49,7 +50,7 @@ func TestRestartUnderTrafficAdoptsTheSameInstances(t *testing.T) {
 		loaded, generic, starts := w.backend.of(f.Version), w.backend.of(""), w.backend.read(&w.backend.starts)
 
 		w.stop()
-		w.cluster.set(secretKind, "db", "VALUE", "one") // As a new label would.
+		w.cluster.set(inputs.Secret, "db", "VALUE", "one") // As a new label would.
 		w.pass(10 * time.Second)
 		w.start()
 		w.pass(10 * time.Second)
@@ -88,12 +89,12 @@ func TestOutdatedInstancesAreRotatedAfterARestart(t *testing.T) {
 		change func(*world)
 		want   string
 	}{
-		"a Secret changed":   {func(w *world) { w.cluster.set(secretKind, "db", "VALUE", "two") }, "two"},
+		"a Secret changed":   {func(w *world) { w.cluster.set(inputs.Secret, "db", "VALUE", "two") }, "two"},
 		"gitfn was upgraded": {func(w *world) { w.remote.tamper = func(f *backend.Found) { f.Stamp = "" } }, "one"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			onCluster(t, func(w *world) {
-				w.cluster.set(secretKind, "db", "VALUE", "one")
+				w.cluster.set(inputs.Secret, "db", "VALUE", "one")
 				f := w.fn("hello-1", envFromDB)
 				w.push(f)
 				defer w.traffic(3)()
@@ -257,7 +258,7 @@ func TestWhichFunctionsGetPodsOfTheirOwn(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			onCluster(t, func(w *world) {
-				w.cluster.set(secretKind, "db", "VALUE", "one")
+				w.cluster.set(inputs.Secret, "db", "VALUE", "one")
 				f := w.fn("hello-1", tc.options...)
 				w.flip(f)
 				w.pass(time.Minute)
@@ -276,12 +277,12 @@ func TestWhichFunctionsGetPodsOfTheirOwn(t *testing.T) {
 
 func TestPodThatStartedBeforeARotationIsNotLoadedAfterIt(t *testing.T) {
 	onCluster(t, func(w *world) {
-		w.cluster.set(secretKind, "db", "VALUE", "one")
+		w.cluster.set(inputs.Secret, "db", "VALUE", "one")
 		f := w.fn("hello-1", image("jvm"), envFromDB, poolSize(0))
 		w.flip(f)
 		wait := w.burst(f, 1, 0)
 		w.pass(500 * time.Millisecond)
-		w.cluster.set(secretKind, "db", "VALUE", "two")
+		w.cluster.set(inputs.Secret, "db", "VALUE", "two")
 		wait()
 		w.pass(time.Minute)
 		w.expect(f.Version, 1)

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
@@ -17,7 +17,7 @@ import (
 // fakeRouter is a router's side of protocol.Pool.
 type fakeRouter struct {
 	call   func(protocol.Instance, time.Duration) (string, error)
-	urgent kube.Signal
+	urgent loop.Signal
 	pool   atomic.Pointer[protocol.Pool]
 
 	mu        sync.Mutex
@@ -39,7 +39,7 @@ type routed struct {
 
 func startRouter(ctx context.Context, pool protocol.Pool, call func(protocol.Instance, time.Duration) (string, error)) *fakeRouter {
 	r := &fakeRouter{
-		call: call, urgent: kube.NewSignal(), changed: make(chan struct{}),
+		call: call, urgent: loop.NewSignal(), changed: make(chan struct{}),
 		versions: map[string]*routed{}, endpoints: map[string]protocol.Instance{},
 	}
 	r.connect(ctx, pool)

@@ -13,6 +13,7 @@ import (
 
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
+	"gitfn.dev/gitfn/runtime/internal/inputs"
 )
 
 func (w *world) tap(tap protocol.Tap) {
@@ -101,14 +102,14 @@ func TestScalesBackToTheMinimumAndToALoweredMaximum(t *testing.T) {
 
 func TestMinimumHasNoColdStartAcrossPushRotationAndKill(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.cluster.set(secretKind, "db", "VALUE", "one")
+		w.cluster.set(inputs.Secret, "db", "VALUE", "one")
 		w.push(w.fn("hello-1", instances(2, 2), envFromDB))
 		defer w.traffic(3)()
 		w.pass(time.Second)
 		f := w.fn("hello-2", instances(2, 2), envFromDB)
 		w.push(f)
 		w.expect(f.Version, 2)
-		w.cluster.set(secretKind, "db", "VALUE", "two")
+		w.cluster.set(inputs.Secret, "db", "VALUE", "two")
 		w.pass(5 * time.Second)
 		if got := w.call(f, 0); got != "two" {
 			w.Errorf("the function sees %q", got)
@@ -242,14 +243,14 @@ func TestVersionThatNoStateShowsIsServedAndThenRetired(t *testing.T) {
 
 func TestInstanceWaitsForARouterThatIsBehind(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.cluster.set(secretKind, "db", "VALUE", "one")
+		w.cluster.set(inputs.Secret, "db", "VALUE", "one")
 		w.flip(w.fn("hello-1", envFromDB, env("STOP", "5s")))
 		defer w.traffic(1)()
 		w.pass(time.Second)
 		w.router.mu.Lock()
 		w.router.lag = 2 * time.Second
 		w.router.mu.Unlock()
-		w.cluster.set(secretKind, "db", "VALUE", "two")
+		w.cluster.set(inputs.Secret, "db", "VALUE", "two")
 		w.pass(10 * time.Second)
 		w.expect("hello-1", 1)
 	})

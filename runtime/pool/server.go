@@ -1,16 +1,15 @@
 package pool
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 	"net/http"
 	"slices"
-	"strings"
+	"sync"
 
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/validation"
-
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 )
@@ -21,14 +20,14 @@ func (m *manager) routes(pods *wire.PodTokens) http.Handler {
 		mux.HandleFunc("GET "+wire.PodTokensPath, pods.ServeStream)
 	}
 	mux.HandleFunc("GET /instances", m.streamInstances)
-	mux.HandleFunc("GET /keys", m.streamKeys)
-	mux.Handle("GET /logins/{namespace}/{name}", wire.Handle(m.brokerLogin))
+	mux.HandleFunc("GET /keys", m.secretFeed.ServeKeys)
+	mux.Handle("GET /logins/{namespace}/{name}", wire.Handle(m.secretFeed.BrokerLogin))
 	mux.Handle("POST /tap", wire.Handle(m.tap))
 	mux.Handle("POST /prepare", wire.Handle(m.prepare))
 	mux.Handle("POST /background", wire.Handle(m.awaitBackground))
 	mux.Handle("GET /activity", wire.Handle(m.activity))
 	mux.Handle("GET /failures", wire.Handle(m.failures))
-	mux.HandleFunc("GET /logs/{namespace}/{name}", m.streamLog)
+	mux.Handle("GET /logs/{namespace}/{name}", m.logs)
 	return mux
 }
 
@@ -36,7 +35,7 @@ func (m *manager) routes(pods *wire.PodTokens) http.Handler {
 // version is kept, so a slow router holds up nobody.
 type stream struct {
 	unsent  map[string]protocol.Instances
-	changed kube.Signal
+	changed loop.Signal
 }
 
 func (v *version) listing() protocol.Instances {
@@ -58,7 +57,7 @@ func (m *manager) publish(listing protocol.Instances) {
 }
 
 func (m *manager) streamInstances(w http.ResponseWriter, r *http.Request) {
-	s := &stream{unsent: map[string]protocol.Instances{}, changed: kube.NewSignal()}
+	s := &stream{unsent: map[string]protocol.Instances{}, changed: loop.NewSignal()}
 	update := protocol.PoolUpdate{Full: true}
 	m.mu.Lock()
 	m.streams[s] = struct{}{}
@@ -88,24 +87,24 @@ func (m *manager) streamInstances(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (m *manager) streamLog(w http.ResponseWriter, r *http.Request) {
-	key := types.NamespacedName{Namespace: r.PathValue("namespace"), Name: r.PathValue("name")}
-	// The name becomes a key in storage.
-	invalid := func(part string) bool { return len(validation.IsDNS1123Subdomain(part)) > 0 }
-	if len(validation.IsDNS1123Label(key.Namespace)) > 0 || slices.ContainsFunc(strings.SplitN(key.Name, "@", 2), invalid) {
-		wire.Fail(w, wire.Errorf(http.StatusBadRequest, "%q cannot name a function; use lower-case letters, digits and dashes", key))
-		return
-	}
-	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	begun := false
-	err := m.logs.Read(r.Context(), key, r.URL.Query().Get("follow") == "true", func(lines []byte) error {
-		begun = true
-		if _, err := w.Write(lines); err != nil {
-			return err
+// awaitBackground waits for the work that functions have handed to waitUntil so far.
+func (m *manager) awaitBackground(r *http.Request, none wire.None) (wire.None, error) {
+	var waits sync.WaitGroup
+	m.mu.Lock()
+	for _, i := range m.instances {
+		if i.phase != ready && i.phase != draining {
+			continue
 		}
-		return http.NewResponseController(w).Flush()
-	})
-	if err != nil && !begun {
-		wire.Fail(w, err)
+		key, timeout := i.version.function.key, i.version.limits.Timeout
+		waits.Go(func() {
+			ctx, cancel := context.WithTimeout(r.Context(), timeout)
+			defer cancel()
+			if i.process.AwaitBackground(ctx); errors.Is(ctx.Err(), context.DeadlineExceeded) {
+				m.logs.Note(key, "work in waitUntil ran past the timeout, so gitfn stops without it")
+			}
+		})
 	}
+	m.mu.Unlock()
+	waits.Wait()
+	return none, nil
 }

@@ -11,6 +11,7 @@ import (
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/internal/backend"
+	"gitfn.dev/gitfn/runtime/internal/inputs"
 	"gitfn.dev/gitfn/runtime/pool/internal/policy"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
@@ -106,9 +107,9 @@ func (v *version) facts() policy.Version {
 	return facts
 }
 
-// tend retires what a version no longer needs, and returns how many instances
+// reconcileVersion retires what a version no longer needs, and returns how many instances
 // it should get now and when to look again.
-func (m *manager) tend(v *version, now time.Time) (missing int, again time.Time) {
+func (m *manager) reconcileVersion(v *version, now time.Time) (missing int, again time.Time) {
 	retire, again := v.facts().Reap(now)
 	for _, id := range retire {
 		m.retire(m.instances[id])
@@ -140,7 +141,7 @@ func (m *manager) tend(v *version, now time.Time) (missing int, again time.Time)
 		return 0, again
 	}
 	if next := v.backoff.Next(v.requested); now.Before(next) {
-		if v.failure != nil && facts.Starved() && !v.sitsOut(now) {
+		if v.failure != nil && facts.Starved() && !v.waitsOutOutage(now) {
 			m.refuse(v.name, v.failure)
 			v.demand, v.coldSince = 0, time.Time{}
 		}
@@ -178,7 +179,7 @@ func (m *manager) read(v *version) {
 			})
 		}
 		if err == nil {
-			load, err = m.inputs.load(readCtx, object)
+			load, err = m.inputs.Load(readCtx, object)
 		}
 		if ctx.Err() != nil {
 			return
@@ -195,6 +196,20 @@ func (m *manager) read(v *version) {
 				m.setLoad(v, load)
 			}
 		})
+	})
+}
+
+// inputChanged has the versions that use a Secret or a ConfigMap read it again.
+func (m *manager) inputChanged(input inputs.Name) {
+	defer m.secretFeed.Changed()
+	m.update(func(time.Time) {
+		m.inputs.Forget(input)
+		for _, v := range m.versions {
+			if v.object != nil && input.IsUsedBy(&v.object.Spec) {
+				v.current, v.backoff = false, policy.Backoff{}
+				m.touch(v)
+			}
+		}
 	})
 }
 
@@ -257,12 +272,12 @@ func (m *manager) seekRebuild(v *version) {
 	})
 }
 
-// sitsOut reports whether requests should wait for the failure to pass, rather than be refused.
-func (v *version) sitsOut(now time.Time) bool {
+// waitsOutOutage reports whether requests should wait for the failure to pass, rather than be refused.
+func (v *version) waitsOutOutage(now time.Time) bool {
 	return wire.IsOutage(v.failure) && now.Sub(v.failingSince) < outagePatience
 }
 
-// needless reports whether nothing is lost by forgetting the version.
-func (v *version) needless(now time.Time) bool {
+// isUnused reports whether nothing is lost by forgetting the version.
+func (v *version) isUnused(now time.Time) bool {
 	return len(v.instances)+len(v.preparations)+v.facts().Wanted() == 0 && !v.reading && !now.Before(v.backoff.Forgotten())
 }

@@ -18,6 +18,7 @@ import (
 	"gitfn.dev/gitfn/internal/live"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
+	"gitfn.dev/gitfn/runtime/internal/inputs"
 	"gitfn.dev/gitfn/runtime/storage"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
@@ -49,7 +50,7 @@ type world struct {
 func newWorld(t *testing.T) *world {
 	return &world{
 		T: t, backend: &fakeBackend{}, storage: startStorage(t), view: make(fakeView), metrics: prometheus.NewRegistry(),
-		cluster: &fakeCluster{versions: map[string]*v1.FunctionVersion{}, data: map[inputName]map[string][]byte{}},
+		cluster: &fakeCluster{versions: map[string]*v1.FunctionVersion{}, data: map[inputs.Name]map[string][]byte{}},
 	}
 }
 

@@ -1,5 +1,5 @@
-// Package process runs instances and builds as child processes of gitfn: all
-// those of `gitfn up`, or the one instance of a pod.
+// Package process is the backend of `gitfn up`. It runs instances and builds as child
+// processes, each in a sandbox, and keeps them within the machine's bounds.
 //
 // No child outlives gitfn. A Backend is safe for concurrent use.
 package process
@@ -19,12 +19,14 @@ import (
 	"gitfn.dev/gitfn/runtime/internal/cgroup"
 	"gitfn.dev/gitfn/runtime/internal/child"
 	"gitfn.dev/gitfn/runtime/internal/fetcher"
-	"gitfn.dev/gitfn/runtime/internal/flight"
+	"gitfn.dev/gitfn/runtime/internal/instance"
 	"gitfn.dev/gitfn/runtime/internal/languages"
 	"gitfn.dev/gitfn/runtime/internal/recipe"
 	"gitfn.dev/gitfn/runtime/internal/sandbox"
+	"gitfn.dev/gitfn/runtime/internal/toolchain"
 	"gitfn.dev/gitfn/runtime/internal/watchdog"
 	"gitfn.dev/gitfn/specs/archive"
+	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
 // Config configures a Backend.
@@ -60,32 +62,18 @@ type Backend struct {
 	allowWrite []string
 	cgroups    *cgroup.Tree
 	bounds     *bounds
-	// watchdog is nil in a pod, which the kubelet watches.
-	watchdog *watchdog.Watchdog
+	watchdog   *watchdog.Watchdog
 	// instanceDir has a folder on disk for each instance that needs one.
 	instanceDir string
 
-	// where names the place that tools are sought, for errors.
-	where string
-	// These are set only in a pod: the socket of its one instance, the container's
-	// variables, and the extra rehearsal that no earlier load can have asked for.
-	socket      string
-	inherited   map[string]string
-	firstSample string
-
-	scripts languages.Scripts
-	// samples holds, by interpreter, the extra rehearsal that a load has asked for.
-	samples   sync.Map
+	tools     toolchain.Finder
+	runtimes  instance.Runtimes
 	started   atomic.Int64
 	instances sync.WaitGroup
 	// life ends at Close, and every instance's with it.
 	life    context.Context
 	end     context.CancelFunc
 	closing sync.RWMutex
-
-	// tools holds a foundTool for each command, and identifying those that are being asked.
-	tools       sync.Map
-	identifying flight.Group[foundTool]
 }
 
 // New returns a Backend, which the caller must close.
@@ -103,7 +91,7 @@ func New(config Config) (*Backend, error) {
 	}
 	b := &Backend{
 		dir: dir, dataDir: config.DataDir, storage: config.Storage, router: config.Router, bounds: newBounds(config.MaxPrograms),
-		log: cmp.Or(config.Log, slog.Default()), where: "the PATH of `gitfn up`",
+		log: cmp.Or(config.Log, slog.Default()),
 	}
 	if b.fetcher, err = fetcher.New(filepath.Join(dir, "code"), config.Storage, config.Limits); err != nil {
 		return nil, err
@@ -111,7 +99,7 @@ func New(config Config) (*Backend, error) {
 	if b.instanceDir, err = fetcher.FreshFolder(filepath.Join(dir, "instances")); err != nil {
 		return nil, err
 	}
-	if b.scripts, err = languages.WriteScripts(filepath.Join(dir, "runtimes")); err != nil {
+	if b.runtimes.Scripts, err = languages.WriteScripts(filepath.Join(dir, "runtimes")); err != nil {
 		return nil, err
 	}
 	// Node looks upwards for a package.json, and must not find a stranger's.
@@ -127,8 +115,9 @@ func New(config Config) (*Backend, error) {
 	if b.children, err = child.NewSupervisor(); err != nil {
 		return nil, err
 	}
+	b.tools.Children, b.tools.Where = b.children, "the PATH of `gitfn up`"
 	if config.Sandbox != nil {
-		b.confine(*config.Sandbox, []string{string(b.scripts), manifest})
+		b.confine(*config.Sandbox, []string{string(b.runtimes.Scripts), manifest})
 	}
 	b.watchdog = watchdog.New(b.bounds.machine, dir, b.children.TempDir())
 	b.recipes, err = recipe.New(recipe.Config{
@@ -153,4 +142,14 @@ func (b *Backend) Close() error {
 	b.closing.Unlock()
 	b.instances.Wait()
 	return b.children.Close()
+}
+
+// FindTool returns the interpreter or compiler that a Backend would use for a runtime, or why there is none.
+func FindTool(ctx context.Context, runtime v1.Runtime) (path, version string, err error) {
+	children, err := child.NewSupervisor()
+	if err != nil {
+		return "", "", err
+	}
+	tool, err := (&toolchain.Finder{Children: children, Where: "the PATH"}).Find(ctx, runtime)
+	return tool.Path, tool.Version, errors.Join(err, children.Close())
 }

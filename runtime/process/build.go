@@ -38,15 +38,15 @@ func (b *Backend) Build(ctx context.Context, build backend.Build) (v1.Artifact, 
 }
 
 func (b *Backend) buildTool(ctx context.Context, runtime v1.Runtime) (recipe.Tool, error) {
-	found, err := b.tool(ctx, runtime)
+	found, err := b.tools.Find(ctx, runtime)
 	if err != nil {
 		return recipe.Tool{}, err
 	}
-	toolchain := fmt.Sprintf("%s %s %s/%s", runtime.OwnLanguage(), found.version, goruntime.GOOS, goruntime.GOARCH)
+	toolchain := fmt.Sprintf("%s %s %s/%s", runtime.OwnLanguage(), found.Version, goruntime.GOOS, goruntime.GOARCH)
 	if runtime.OwnLanguage() == v1.Go {
 		toolchain += " runtime " + languages.GoMainDigest()
 	}
-	return recipe.Tool{Path: found.path, Installation: found.installation, Toolchain: toolchain}, nil
+	return recipe.Tool{Path: found.Path, Installation: b.installationOf(found), Toolchain: toolchain}, nil
 }
 
 // runBuildStep runs a command in a sandbox of its own, so that nothing it starts is left when gitfn reads its files.

@@ -3,7 +3,6 @@ package process
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,20 +11,25 @@ import (
 	"syscall"
 
 	"gitfn.dev/gitfn/runtime/internal/child"
-	"gitfn.dev/gitfn/runtime/internal/podapi"
+	"gitfn.dev/gitfn/runtime/internal/instance"
+	"gitfn.dev/gitfn/runtime/internal/languages/host"
 	"gitfn.dev/gitfn/runtime/internal/sandbox"
+	"gitfn.dev/gitfn/runtime/internal/toolchain"
 	"gitfn.dev/gitfn/runtime/internal/watchdog"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
 // enclose gives a generic instance its sandbox, which has no function's code in it yet.
-func (i *instance) enclose() (err error) {
-	paths := sandbox.Paths{
-		Read:  slices.Concat(i.tool.installation, []string{i.path("secrets"), i.path("configs")}),
-		Write: []string{i.path("home"), i.path("tmp")},
+func (i *localInstance) enclose(language v1.Language, tool toolchain.Tool) (err error) {
+	paths := sandbox.Paths{Read: append(i.backend.installationOf(tool), i.path("secrets"), i.path("configs"))}
+	if paths.Write, err = instance.Folders(i.dir); err != nil {
+		return err
+	}
+	if err := errors.Join(os.Mkdir(i.path("secrets"), 0o700), os.Mkdir(i.path("configs"), 0o700)); err != nil {
+		return err
 	}
 	if policy := i.backend.policy; policy != nil {
-		if i.language == v1.Binary { // A script's first line can name any interpreter.
+		if language == v1.Binary { // A script's first line can name any interpreter.
 			paths.Read = append(paths.Read, policy.Programs()...)
 		}
 		if !policy.Support().Namespaces {
@@ -35,60 +39,51 @@ func (i *instance) enclose() (err error) {
 			}
 		}
 	}
-	if i.sandbox, err = i.backend.enclose(i.path("sandbox"), paths); err != nil {
-		return err
-	}
-	go func() {
-		select {
-		case <-i.sandbox.Broken():
-			i.kill(i.blameKernel(&child.ExitError{Status: syscall.WaitStatus(syscall.SIGKILL)}))
-		case <-i.life.Done():
-		}
-	}()
-	return nil
+	i.sandbox, err = i.backend.enclose(i.path("sandbox"), paths)
+	return err
 }
 
-// admitFunction opens the instance's sandbox to one function's files, and has the
-// watchdog watch it. It reports whether the interpreter that waits must be replaced to get them.
-func (i *instance) admitFunction(version *v1.FunctionVersionSpec, order *podapi.Order, log io.Writer) (restart bool, err error) {
+// admitFunction opens the instance's sandbox to one function's files, and has the watchdog watch it.
+func (i *localInstance) admitFunction(version *v1.FunctionVersionSpec, request *host.FunctionLoadRequest, options *instance.LoadOptions) (err error) {
 	i.function = version.Key().String()
 	paths := sandbox.Paths{Write: i.backend.allowedWrites(version)}
 	subject := watchdog.Subject{
 		Function: i.function, Roots: i.sandbox.Roots, Cgroup: i.sandbox.cgroup,
-		Folders: []string{i.dir, i.diskPath("bodies")}, Stop: i.kill,
+		Folders: []string{i.dir, i.diskPath("bodies")}, Stop: i.Kill,
 	}
 	if version.Resources != nil {
 		subject.MemoryLimit = *version.Resources.Limits.Memory()
 	}
 	if version.Data {
 		if subject.Data, err = i.backend.dataFolder(version); err != nil {
-			return false, err
+			return err
 		}
-		order.Env[dataVariable] = subject.Data
+		request.Env[dataVariable] = subject.Data
 		if watchdog.FillsDisk(subject.Data) {
-			fmt.Fprintf(log, "gitfn: $%s is read-only for this instance, as it has nearly filled the disk; free some space in %s\n", dataVariable, subject.Data)
+			fmt.Fprintf(options.Output, "gitfn: $%s is read-only for this instance, as it has nearly filled the disk; free some space in %s\n", dataVariable, subject.Data)
 			paths.Read = append(paths.Read, subject.Data)
 		} else {
 			paths.Write = slices.Concat(paths.Write, []string{subject.Data})
 		}
 	}
-	i.atEnd(i.backend.watchdog.Watch(subject))
+	i.cleanups = append(i.cleanups, i.backend.watchdog.Watch(subject))
 
 	policy := i.backend.policy
 	if policy == nil {
-		return false, nil
+		return nil
 	}
-	i.output.setAdvice(writingAdvice(version))
+	options.Advice = writingAdvice(version)
 	// Landlock can never be widened, so a process that runs gets only what appears in a folder that it has.
 	fixed := !policy.Support().Namespaces
-	if fixed && order.Dependencies == "" && len(paths.Read)+len(paths.Write) == 0 && linkTree(order.Root, i.diskPath("code")) == nil {
-		order.Root, order.Main = i.diskPath("code"), i.diskPath("code")+strings.TrimPrefix(order.Main, order.Root)
-		return false, nil
+	if fixed && request.Dependencies == "" && len(paths.Read)+len(paths.Write) == 0 && linkTree(request.Root, i.diskPath("code")) == nil {
+		request.Root, request.FilePath = i.diskPath("code"), i.diskPath("code")+strings.TrimPrefix(request.FilePath, request.Root)
+		return nil
 	}
-	if paths.Read = append(paths.Read, order.Root); order.Dependencies != "" {
-		paths.Read = append(paths.Read, order.Dependencies)
+	if paths.Read = append(paths.Read, request.Root); request.Dependencies != "" {
+		paths.Read = append(paths.Read, request.Dependencies)
 	}
-	return fixed, i.sandbox.Allow(paths)
+	options.Restart = fixed
+	return i.sandbox.Allow(paths)
 }
 
 func writingAdvice(version *v1.FunctionVersionSpec) string {
@@ -121,9 +116,9 @@ func linkTree(from, to string) error {
 }
 
 // blameKernel explains a SIGKILL that gitfn did not send, if the kernel's want of memory can.
-func (i *instance) blameKernel(err error) error {
+func (b *Backend) blameKernel(err error) error {
 	exit, exited := errors.AsType[*child.ExitError](err)
-	if dog := i.backend.watchdog; exited && exit.Status.Signal() == syscall.SIGKILL && i.life.Err() == nil && dog != nil && dog.KernelHasKilled() {
+	if exited && exit.Status.Signal() == syscall.SIGKILL && b.watchdog.KernelHasKilled() {
 		return fmt.Errorf("%w: the machine had none left, and the kernel chose this instance; make it use less, or lower its maxInstances", watchdog.ErrMemory)
 	}
 	return err

@@ -70,15 +70,14 @@ func TestAcceptsOneLoad(t *testing.T) {
 		if err := r.Load(t.Context(), r.load); wire.StatusOf(err) != http.StatusConflict {
 			t.Errorf("second Load: %v", err)
 		}
-		for _, path := range []string{"/specialize", "/v2/specialize"} {
-			resp, err := r.client.Post("http://instance"+path, "application/json", strings.NewReader(`{"filepath": "/none", "rehearsal": true}`))
-			if err != nil {
-				t.Fatal(err)
-			}
-			resp.Body.Close()
-			if resp.StatusCode != http.StatusConflict {
-				t.Errorf("%s: status %d, want 409", path, resp.StatusCode)
-			}
+		const path = "/v2/specialize"
+		resp, err := r.client.Post("http://instance"+path, "application/json", strings.NewReader(`{"filepath": "/none", "rehearsal": true}`))
+		if err != nil {
+			t.Fatal(err)
+		}
+		resp.Body.Close()
+		if resp.StatusCode != http.StatusConflict {
+			t.Errorf("%s: status %d, want 409", path, resp.StatusCode)
 		}
 		r.expect("200 GET /", "GET /", "")
 	})

@@ -7,6 +7,7 @@ import (
 	"gitfn.dev/gitfn/runtime/internal/cgroup"
 	"gitfn.dev/gitfn/runtime/internal/child"
 	"gitfn.dev/gitfn/runtime/internal/sandbox"
+	"gitfn.dev/gitfn/runtime/internal/toolchain"
 	"gitfn.dev/gitfn/runtime/internal/toolsettings"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
@@ -39,6 +40,17 @@ func (b *Backend) confine(config Sandbox, ownFiles []string) {
 		Hide:    slices.Concat(config.Hide, toolsettings.Read().Private, []string{b.dir, b.dataDir, b.children.TempDir()}),
 		Tasks:   b.bounds.tasksPerSandbox(),
 	})
+}
+
+// installationOf returns what a sandbox must be able to read, to run a tool.
+func (b *Backend) installationOf(tool toolchain.Tool) (paths []string) {
+	if b.policy == nil || len(tool.Bins) == 0 {
+		return nil
+	}
+	for _, bin := range tool.Bins {
+		paths = append(paths, b.policy.Installation(bin)...)
+	}
+	return append(paths, tool.Path)
 }
 
 // allowedWrites returns the paths that the operator lets a version write to.

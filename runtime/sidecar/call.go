@@ -19,7 +19,7 @@ const noTimeout = 100 * 365 * 24 * time.Hour
 
 // call passes a router's request to the function.
 func (s *sidecar) call(w http.ResponseWriter, r *http.Request) {
-	if s.staying.Err() != nil {
+	if s.running.Err() != nil {
 		// So that no router has a connection left to be closed under its next request.
 		w.Header().Set("Connection", "close")
 	}

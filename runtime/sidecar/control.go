@@ -17,9 +17,9 @@ import (
 )
 
 var (
-	errToken   = wire.Errorf(http.StatusUnauthorized, "missing or wrong token")
-	errLeaving = wire.Errorf(http.StatusServiceUnavailable, "the pod is stopping")
-	errEnded   = wire.Errorf(podapi.StatusEnded, "the runtime's container ended during the load")
+	errToken    = wire.Errorf(http.StatusUnauthorized, "missing or wrong token")
+	errStopping = wire.Errorf(http.StatusServiceUnavailable, "the pod is stopping")
+	errEnded    = wire.Errorf(podapi.StatusEnded, "the runtime's container ended during the load")
 )
 
 func (s *sidecar) controlRoutes() http.Handler {
@@ -73,8 +73,8 @@ func (s *sidecar) serveHealth(*http.Request, wire.None) (none wire.None, err err
 	default:
 		return none, wire.Errorf(http.StatusServiceUnavailable, "the runtime has not started yet")
 	}
-	if s.staying.Err() != nil || s.alive.Err() != nil {
-		return none, errLeaving
+	if s.running.Err() != nil || s.alive.Err() != nil {
+		return none, errStopping
 	}
 	return none, nil
 }
@@ -97,8 +97,8 @@ func (s *sidecar) claim(load *podapi.Load) (err error) {
 	if s.spent {
 		return wire.Errorf(http.StatusConflict, "this instance has had its load")
 	}
-	if s.staying.Err() != nil {
-		return errLeaving
+	if s.running.Err() != nil {
+		return errStopping
 	}
 	s.spent, s.state.Version, s.state.Stamp = true, load.Version, load.Stamp
 	// The router takes the caller's name, which differs in a preview, from the token.
@@ -113,11 +113,11 @@ func (s *sidecar) load(ctx context.Context, load *podapi.Load) error {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(s.staying, cancel)()
+	defer context.AfterFunc(s.running, cancel)()
 	err := s.provide(ctx, load)
 	// A load that SIGTERM has cut short says nothing about the function.
-	if s.staying.Err() != nil {
-		return errLeaving
+	if s.running.Err() != nil {
+		return errStopping
 	}
 	s.loaded.Store(err == nil)
 	return err

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/internal/fetcher"
@@ -46,7 +47,7 @@ type fissionLoad struct {
 
 // connect sends no request, since Node's image has no /healthz.
 func (i *image) connect() bool {
-	if i.knock() != nil {
+	if i.probe() != nil {
 		return false
 	}
 	go i.watch()
@@ -54,9 +55,9 @@ func (i *image) connect() bool {
 }
 
 // watch notices an image that dies while it is idle; at other times, a call does.
-// Knocking at a busy one that serves one request at a time would fill its backlog.
+// Probing a busy one that serves one request at a time would fill its backlog.
 func (i *image) watch() {
-	for sleep(i.alive, watchInterval) {
+	for loop.Sleep(i.alive, watchInterval) {
 		i.gate.AwaitEmpty(i.alive)
 		i.gone()
 	}

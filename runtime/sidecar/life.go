@@ -6,46 +6,39 @@ import (
 	"net"
 	"syscall"
 	"time"
+
+	"gitfn.dev/gitfn/internal/loop"
 )
 
 const (
 	// maxPoll is the longest pause between two looks at the other container.
 	maxPoll = 100 * time.Millisecond
-	// lastWords is how long answers that are complete get to leave the pod.
-	lastWords = 2 * time.Second
+	// answerGrace is how long answers that are complete get to leave the pod.
+	answerGrace = 2 * time.Second
 )
 
 // poll reports whether done became true before ctx ended. It starts eagerly, and
 // slows down for a container whose image is still being pulled.
 func poll(ctx context.Context, done func() bool) bool {
 	for pause := 5 * time.Millisecond; !done(); pause = min(pause+time.Millisecond, maxPoll) {
-		if !sleep(ctx, pause) {
+		if !loop.Sleep(ctx, pause) {
 			return false
 		}
 	}
 	return true
 }
 
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
 // awaitRuntime reports whether the runtime became ready before SIGTERM.
 func (s *sidecar) awaitRuntime() bool {
-	if !poll(s.staying, s.runtime.connect) {
+	if !poll(s.running, s.runtime.connect) {
 		return false
 	}
 	close(s.ready)
 	return true
 }
 
-// knock opens a connection to the runtime, and closes it again.
-func (s *sidecar) knock() error {
+// probe opens a connection to the runtime, and closes it again.
+func (s *sidecar) probe() error {
 	conn, err := net.DialTimeout(s.network, s.address, time.Second)
 	if err != nil {
 		return err
@@ -56,38 +49,38 @@ func (s *sidecar) knock() error {
 // gone reports whether a runtime that was listening has died. A busy one has not.
 func (s *sidecar) gone() bool {
 	if s.alive.Err() == nil {
-		if err := s.knock(); errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOENT) {
-			s.mourn()
+		if err := s.probe(); errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOENT) {
+			s.markDead()
 		}
 	}
 	return s.alive.Err() != nil
 }
 
-// mourn makes the pod look as dead as its runtime, for good: whatever listens in
+// markDead makes the pod look as dead as its runtime, for good: whatever listens in
 // the runtime's place later does not hold the function.
-func (s *sidecar) mourn() {
+func (s *sidecar) markDead() {
 	_ = s.Listener.Close() // It can be closed already.
 	s.server.SetKeepAlivesEnabled(false)
 	s.die()
 }
 
 // awaitIdle returns once a pod that is being deleted can stop its function. Unless
-// poolmgr has taken charge, it calls closeDoor when no router should call any more.
-func (s *sidecar) awaitIdle(ctx context.Context, closeDoor func()) {
+// poolmgr has taken charge, it calls stopAccepting when no router should call any more.
+func (s *sidecar) awaitIdle(ctx context.Context, stopAccepting func()) {
 	if !s.loaded.Load() {
 		return
 	}
 	// poolmgr drains an instance only after it has withdrawn it from the routers.
 	if !s.currentState().Draining {
-		sleep(s.alive, s.Linger)
+		loop.Sleep(s.alive, s.Linger)
 	}
 	if s.currentState().Draining {
 		// It knows the function's timeout, so requests that it has given up on are not waited for.
 		s.drains.AwaitEmpty(ctx)
 		return
 	}
-	closeDoor()
-	sleep(s.alive, s.Linger/20) // For the requests of connections that were just accepted.
+	stopAccepting()
+	loop.Sleep(s.alive, s.Linger/20) // For the requests of connections that were just accepted.
 	s.drain(ctx)
 }
 
@@ -101,8 +94,8 @@ func (s *sidecar) drain(ctx context.Context) {
 
 // close comes last, since a function can call $GITFN_URL as it stops.
 func (s *sidecar) close() {
-	s.mourn()
-	ctx, cancel := context.WithTimeout(context.Background(), lastWords)
+	s.markDead()
+	ctx, cancel := context.WithTimeout(context.Background(), answerGrace)
 	defer cancel()
 	_ = s.server.Shutdown(ctx) // What does not end in time is cut next.
 	_ = s.server.Close()

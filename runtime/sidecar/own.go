@@ -37,7 +37,7 @@ func (o *own) connect() bool {
 func (o *own) listen() {
 	defer close(o.closed)
 	defer close(o.answers)
-	defer o.mourn()
+	defer o.markDead()
 	defer o.link.Close()
 	for reports := json.NewDecoder(o.link); ; {
 		var report podapi.Report
@@ -45,7 +45,7 @@ func (o *own) listen() {
 			return
 		}
 		if report.Terminating {
-			o.leave()
+			o.terminate()
 		} else {
 			o.answers <- report
 		}
@@ -62,10 +62,11 @@ func (o *own) load(ctx context.Context, from *fetcher.Fetcher, load *podapi.Load
 	if err := os.WriteFile(o.path(podapi.CodeDir, "package.json"), []byte("{}\n"), 0o644); err != nil {
 		return err
 	}
+	gateway := "http://" + o.Gateway.Addr().String()
 	err = json.NewEncoder(o.link).Encode(podapi.Order{
-		Version: o.pod.Runtime.Version, Entrypoint: load.Entrypoint,
-		Root: code.Root, Main: code.Main, Dependencies: code.Dependencies, Layer: load.Artifact.Dependencies,
-		Env: languages.Variables(load.Env, o.path(podapi.SecretsDir), o.path(podapi.ConfigsDir), "http://"+o.Gateway.Addr().String()),
+		FunctionLoadRequest: code.LoadRequest(load.Entrypoint, nil),
+		Env:                 languages.Variables(load.Env, o.path(podapi.SecretsDir), o.path(podapi.ConfigsDir), gateway),
+		Version:             o.pod.Runtime.Version,
 	})
 	if err != nil {
 		return fmt.Errorf("the runtime had ended before its load: %w", err)

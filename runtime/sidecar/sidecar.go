@@ -23,6 +23,7 @@ import (
 
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/proxy"
+	"gitfn.dev/gitfn/runtime/internal/backend"
 	"gitfn.dev/gitfn/runtime/internal/fetcher"
 	"gitfn.dev/gitfn/runtime/internal/languages/host"
 	"gitfn.dev/gitfn/runtime/internal/podapi"
@@ -81,9 +82,9 @@ type sidecar struct {
 	// alive ends once the runtime has gone.
 	alive context.Context
 	die   context.CancelFunc
-	// staying ends at SIGTERM to either container.
-	staying context.Context
-	leave   context.CancelFunc
+	// running ends at SIGTERM to either container.
+	running   context.Context
+	terminate context.CancelFunc
 
 	// fetched is when the load had its code. Only the load's goroutine uses it.
 	fetched time.Time
@@ -102,12 +103,12 @@ func Run(ctx context.Context, config Config) error {
 	if err := s.configure(); err != nil {
 		return err
 	}
-	s.staying, s.leave = context.WithCancel(ctx)
-	defer s.leave()
+	s.running, s.terminate = context.WithCancel(ctx)
+	defer s.terminate()
 	s.alive, s.die = context.WithCancel(context.Background())
 	defer s.die()
-	s.storage = newStorage(s.staying, s.pod.StorageURL)
-	if s.pod.Runtime.Language != "" {
+	s.storage = newStorage(s.running, s.pod.StorageURL)
+	if backend.KindOf(s.pod.Runtime) == backend.Handler {
 		s.runtime, s.network, s.address = &own{sidecar: s}, "unix", s.path(podapi.RunDir, podapi.CallSocket)
 	} else {
 		s.runtime, s.network, s.address = &image{s}, "tcp", s.Image
@@ -122,12 +123,12 @@ func Run(ctx context.Context, config Config) error {
 	go func() {
 		if err := s.server.Serve(s.Listener); !errors.Is(err, net.ErrClosed) && !errors.Is(err, http.ErrServerClosed) {
 			failed <- err
-			s.leave()
+			s.terminate()
 		}
 	}()
 
 	if s.awaitRuntime() {
-		<-s.staying.Done()
+		<-s.running.Done()
 		// The kubelet bounds the wait. An image that has closed its port can still be answering.
 		s.awaitIdle(context.Background(), func() { _ = s.Listener.Close() })
 		s.runtime.stop()

@@ -43,6 +43,8 @@ type Instance interface {
 	Load(ctx context.Context, load Load) error
 	// Drain returns once the instance has no request open, or has died, or ctx ends.
 	Drain(ctx context.Context)
+	// AwaitBackground returns once the work that was handed to waitUntil so far has ended, or ctx has.
+	AwaitBackground(ctx context.Context)
 	// Stop sends SIGTERM, waits for the exit until ctx ends, and then kills the
 	// instance with all that it started.
 	Stop(ctx context.Context)

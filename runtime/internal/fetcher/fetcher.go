@@ -19,6 +19,7 @@ import (
 
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
+	"gitfn.dev/gitfn/runtime/internal/languages/host"
 	"gitfn.dev/gitfn/specs/archive"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
@@ -53,7 +54,16 @@ type Code struct {
 	// appears at the layer's path within Root.
 	Dependencies string
 
-	release func()
+	layerPath string
+	release   func()
+}
+
+// LoadRequest returns what asks a runtime to load the code.
+func (c *Code) LoadRequest(entrypoint string, variables map[string]string) host.FunctionLoadRequest {
+	return host.FunctionLoadRequest{
+		FilePath: c.Main, Root: c.Root, Dependencies: c.Dependencies, DependenciesAt: c.layerPath,
+		FunctionName: entrypoint, Env: variables,
+	}
 }
 
 // Release says that the files are no longer in use. Further calls do nothing.
@@ -102,7 +112,7 @@ func (f *Fetcher) fetch(ctx context.Context, a v1.Artifact) (_ *Code, err error)
 		if layer, err = f.layer(ctx, a.Dependencies.Checksum, layerPath); err != nil {
 			return nil, err
 		}
-		held, code.Dependencies = append(held, layer), layer.root
+		held, code.Dependencies, code.layerPath = append(held, layer), layer.root, layerPath
 		// A tree links to one copy of the layer, and is of no use once that is evicted.
 		key += " " + layer.dir + " " + layerPath
 	}

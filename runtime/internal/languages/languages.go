@@ -2,15 +2,13 @@
 // and serve it over HTTP. Those for Node and Python are in node/ and python/,
 // that for Go in host/, and that for any executable in binary/.
 //
-// All speak one protocol, on the address in their first argument: HOST:PORT, or
-// fd:N for an inherited socket. A request with protocol.VersionHeader goes to
+// All speak one protocol, on the listening socket that they get as their
+// file 3. A request with protocol.VersionHeader goes to
 // the function, and waits while protocol.LimitHeader others are open. Any other
 // request is a control call:
 //
-//	GET  /healthz        200
 //	POST /v2/specialize  loads a host.FunctionLoadRequest: 200 with a Loaded or no
 //	                     body, 500 with the error's text, or 409 after the first load
-//	POST /specialize     the same, for the file /userfunc/user
 //	POST /drain          200, once no request is open
 //	POST /background     200, once the work handed to waitUntil so far has ended (Node only)
 package languages
@@ -60,9 +58,9 @@ func WriteScripts(dir string) (Scripts, error) {
 }
 
 // Arguments returns what makes an interpreter of the given version run its runtime.
-func (s Scripts) Arguments(language v1.Language, version, address string) []string {
+func (s Scripts) Arguments(language v1.Language, version string) []string {
 	if language == v1.Python {
-		return []string{"-u", filepath.Join(string(s), "python", "serve.py"), address}
+		return []string{"-u", filepath.Join(string(s), "python", "serve.py")}
 	}
 	var flags []string
 	within := func(from, before string) bool { return !Older(version, from) && Older(version, before) }
@@ -74,7 +72,7 @@ func (s Scripts) Arguments(language v1.Language, version, address string) []stri
 		// The warning would tell users to edit a package.json of gitfn's.
 		flags = []string{"--disable-warning=MODULE_TYPELESS_PACKAGE_JSON"}
 	}
-	return append(flags, filepath.Join(string(s), "node", "serve.cjs"), address)
+	return append(flags, filepath.Join(string(s), "node", "serve.cjs"))
 }
 
 // Rehearsals returns the files of the samples that prime a new instance: the

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 
 	"gitfn.dev/gitfn/internal/wire"
-	v1 "gitfn.dev/gitfn/specs/v1"
+	"gitfn.dev/gitfn/runtime/internal/languages/host"
 )
 
 // The sockets of gitfn's own runtimes, in RunDir.
@@ -19,16 +19,11 @@ const (
 
 // Order asks for the load of code that is on the disk. Its paths are absolute.
 type Order struct {
+	host.FunctionLoadRequest
+	// Env stands in for the request's, which JSON could not carry whole.
+	Env Variables `json:"env,omitempty"`
 	// Version is runtime.version.
 	Version string `json:"version,omitempty"`
-	// Root holds the code, and Main is the function's own file or folder in it.
-	Root string `json:"root"`
-	Main string `json:"main"`
-	// Dependencies is the folder of the Layer, if there is one.
-	Dependencies string    `json:"dependencies,omitempty"`
-	Layer        *v1.Layer `json:"layer,omitempty"`
-	Entrypoint   string    `json:"entrypoint,omitempty"`
-	Env          Variables `json:"env,omitempty"`
 }
 
 // Report answers the Order, unless it says Terminating.

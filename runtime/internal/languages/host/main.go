@@ -8,18 +8,13 @@ import (
 	"os"
 	"reflect"
 	"sort"
-	"strconv"
 	"strings"
 )
 
 // Main serves whichever of a program's exports the load names: a function, or
-// a pointer to a variable. It listens on the address in the first argument.
+// a pointer to a variable. It serves on the socket that is its file 3.
 func Main(exports map[string]any) {
-	address := ":8888"
-	if len(os.Args) > 1 {
-		address = os.Args[1]
-	}
-	listener, err := listen(address)
+	listener, err := inheritedListener()
 	if err == nil {
 		err = NewServer(func(request FunctionLoadRequest) (http.Handler, error) {
 			for name, value := range request.Env {
@@ -34,16 +29,8 @@ func Main(exports map[string]any) {
 	os.Exit(1)
 }
 
-// listen takes HOST:PORT, or fd:N for an inherited socket.
-func listen(address string) (net.Listener, error) {
-	if !strings.HasPrefix(address, "fd:") {
-		return net.Listen("tcp", address)
-	}
-	fd, err := strconv.Atoi(address[len("fd:"):])
-	if err != nil {
-		return nil, err
-	}
-	socket := os.NewFile(uintptr(fd), address)
+func inheritedListener() (net.Listener, error) {
+	socket := os.NewFile(3, "the socket that gitfn passes")
 	defer socket.Close()
 	return net.FileListener(socket)
 }

@@ -31,9 +31,10 @@ type FunctionLoadRequest struct {
 
 	// Root is the folder that holds FilePath and whatever was included with it.
 	Root string `json:"root,omitempty"`
-	// Dependencies is the folder of installed packages.
-	Dependencies string            `json:"dependencies,omitempty"`
-	Env          map[string]string `json:"env,omitempty"`
+	// Dependencies is the folder of installed packages. They also appear at DependenciesAt, counted from Root.
+	DependenciesAt string            `json:"dependenciesAt,omitempty"`
+	Dependencies   string            `json:"dependencies,omitempty"`
+	Env            map[string]string `json:"env,omitempty"`
 	// ReadOnly says that a sandbox refuses writes in Root. The runtime reports the first, even if the function does not.
 	ReadOnly bool `json:"readOnly,omitempty"`
 	// Rehearsal marks a sample that only warms up an interpreter: another load can follow.
@@ -62,11 +63,8 @@ func (i *instance) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	switch r.Method + " " + r.URL.Path {
-	case "GET /healthz":
 	case "POST /drain":
 		i.gate.AwaitEmpty(r.Context())
-	case "POST /specialize":
-		i.load(w, FunctionLoadRequest{FilePath: "/userfunc/user"})
 	case "POST /v2/specialize":
 		var request FunctionLoadRequest
 		if err := json.NewDecoder(r.Body).Decode(&request); err != nil {

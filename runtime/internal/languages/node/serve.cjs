@@ -51,15 +51,11 @@ function serve(request, response) {
  */
 async function control(request, response) {
   switch (`${request.method} ${request.path}`) {
-    case "GET /healthz":
-      return response.end();
     case "POST /drain":
       return gate.whenEmpty(() => response.end());
     case "POST /background":
       await backgroundSettled();
       return response.end();
-    case "POST /specialize":
-      return specialize({ filepath: "/userfunc/user" }, response);
     case "POST /v2/specialize":
       await request.readBody();
       return specialize(JSON.parse(request.rawBody.toString()), response);
@@ -126,5 +122,4 @@ process.once("SIGTERM", () => {
   server.closeAllConnections();
 });
 
-const [, host, number] = /^(.*):(\d+)$/.exec(process.argv[2] ?? ":8888") ?? [];
-server.listen(host === "fd" ? { fd: Number(number) } : { host: host || undefined, port: Number(number) }, 4096);
+server.listen({ fd: 3 }, 4096);

@@ -7,4 +7,4 @@ from gitfn_runtime.instance import Instance
 
 if __name__ == "__main__":
     sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]
-    Instance().run(sys.argv[1] if len(sys.argv) > 1 else ":8888")
+    Instance().run()

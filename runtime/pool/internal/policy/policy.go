@@ -47,9 +47,9 @@ func Surge(limits v1.Limits) int {
 	return max(limits.MinInstances, divideUp(limits.MaxInstances, 4))
 }
 
-// Room returns how many instances a function can have over all its versions,
+// Budget returns how many instances a function can have over all its versions,
 // given the limits of those that serve or are about to.
-func Room(limits ...v1.Limits) int {
+func Budget(limits ...v1.Limits) int {
 	var most, surge int
 	for _, l := range limits {
 		most, surge = max(most, l.MaxInstances), max(surge, Surge(l))
@@ -60,12 +60,12 @@ func Room(limits ...v1.Limits) int {
 // Share returns the most instances that a live version and its canary may have now.
 // Each is sure of its weight's part of the room, and can use what the other does not need.
 func Share(live, canary Version, weight int) (forLive, forCanary int) {
-	room := Room(live.Limits, canary.Limits)
-	part := divideUp(room*weight, 100)
+	budget := Budget(live.Limits, canary.Limits)
+	part := divideUp(budget*weight, 100)
 	// Neither wants more than its maximum, so the other always has the surge, which holds its minimum.
-	liveGets := min(live.Wanted(), max(room-part, room-canary.Wanted()))
-	canaryGets := min(canary.Wanted(), max(part, room-live.Wanted()))
-	return min(live.Limits.MaxInstances, room-canaryGets), min(canary.Limits.MaxInstances, room-liveGets)
+	liveGets := min(live.Wanted(), max(budget-part, budget-canary.Wanted()))
+	canaryGets := min(canary.Wanted(), max(part, budget-live.Wanted()))
+	return min(live.Limits.MaxInstances, budget-canaryGets), min(canary.Limits.MaxInstances, budget-liveGets)
 }
 
 // Either returns limits that do for the requests of two commits which have the same version.

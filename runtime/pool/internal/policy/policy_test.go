@@ -52,7 +52,7 @@ func TestRoom(t *testing.T) {
 		"the larger of changed limits": {[]v1.Limits{limits(0, 8), limits(3, 3)}, 11},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if got := Room(tc.limits...); got != tc.want {
+			if got := Budget(tc.limits...); got != tc.want {
 				t.Errorf("got %d, want %d", got, tc.want)
 			}
 		})

@@ -61,10 +61,9 @@ class Instance:
         self._own_sigterm: Callable[[int, FrameType | None], object] | None = None
         self._stopping = False
 
-    def run(self, address: str) -> None:
-        """Serves on HOST:PORT, or on fd:N for an inherited socket."""
-        host, _, number = address.rpartition(":")
-        listener = socket.socket(fileno=int(number)) if host == "fd" else socket.create_server((host, int(number)))
+    def run(self) -> None:
+        """Serves on the socket that is file 3."""
+        listener = socket.socket(fileno=3)
         listener.set_inheritable(False)
         listener.setblocking(True)
         threading.Thread(target=self._accept, args=(listener,), daemon=True).start()
@@ -109,8 +108,6 @@ class Instance:
 
     def _serve(self, connection: socket.socket) -> None:
         connection.setblocking(True)  # The function can have set a default timeout.
-        if connection.family != socket.AF_UNIX:
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         with connection, connection.makefile("rb") as source:
             try:
                 while request_line := source.readline():
@@ -145,13 +142,9 @@ class Instance:
 
     def _control(self, exchange: Exchange) -> None:
         call = f"{exchange.environ['REQUEST_METHOD']} {exchange.environ['PATH_INFO']}"
-        if call == "GET /healthz":
-            exchange.reply("200 OK")
-        elif call == "POST /drain":
+        if call == "POST /drain":
             self._gate.await_empty()
             exchange.reply("200 OK")
-        elif call == "POST /specialize":
-            self._on_main_thread(lambda: self._load(exchange, {"filepath": "/userfunc/user"}))
         elif call == "POST /v2/specialize":
             message = json.load(exchange.environ["wsgi.input"])
             self._on_main_thread(lambda: self._load(exchange, message))

@@ -1,13 +1,12 @@
-package process
+// Package container is the first process of a pod's runtime container. It runs one
+// instance, which the sidecar beside it loads and stops.
+package container
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
-	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
@@ -16,44 +15,51 @@ import (
 	"golang.org/x/sys/unix"
 
 	"gitfn.dev/gitfn/internal/wire"
-	"gitfn.dev/gitfn/runtime/internal/backend"
 	"gitfn.dev/gitfn/runtime/internal/child"
+	"gitfn.dev/gitfn/runtime/internal/instance"
 	"gitfn.dev/gitfn/runtime/internal/languages"
 	"gitfn.dev/gitfn/runtime/internal/podapi"
+	"gitfn.dev/gitfn/runtime/internal/toolchain"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// PodConfig configures RunInPod.
-type PodConfig struct {
+// Config configures Run.
+type Config struct {
 	Language v1.Language
 	// Root is the folder that holds the pod's volumes. Default: "/".
 	Root string
 	// Output gets the function's output.
 	Output io.Writer
-	Log    *slog.Logger
 }
 
 // ExitError says how a function's process has ended.
 type ExitError = child.ExitError
 
-// RunInPod is the first process of a pod's runtime container: one instance, which
-// the fetcher beside it loads and stops. The end of ctx is only passed on to the
-// fetcher, which knows when no more requests will come.
+// Run serves until the instance has ended. The end of ctx is only passed on to the
+// sidecar, which knows when no more requests will come.
 //
 // If the function's process fails by itself, the error wraps an *ExitError.
-func RunInPod(ctx context.Context, config PodConfig) error {
-	run := filepath.Join(config.Root, podapi.RunDir)
-	b, err := newPodBackend(config, filepath.Join(run, podapi.CallSocket))
+func Run(ctx context.Context, config Config) error {
+	children, err := child.NewInit()
 	if err != nil {
 		return err
 	}
-	defer b.Close()
-	p := &pod{backend: b, config: config}
+	defer children.Close()
+	run := filepath.Join(config.Root, podapi.RunDir)
+	p := &pod{
+		config: config, children: children, socket: filepath.Join(run, podapi.CallSocket),
+		tools: toolchain.Finder{Children: children, Where: "the PATH of the Environment's image"},
+	}
+	p.runtimes.AllSamples = true
+	if p.runtimes.Scripts, err = languages.WriteScripts(filepath.Join(children.TempDir(), "runtimes")); err != nil {
+		return err
+	}
+	defer p.discard()
 	// An image that lacks the language waits too, so that a load gets the reason.
 	if err := p.start(ctx, ""); err != nil && !wire.IsRejection(err) && ctx.Err() == nil {
 		return err
 	}
-	listener, err := listen(filepath.Join(run, podapi.LinkSocket))
+	listener, err := instance.Listen(filepath.Join(run, podapi.LinkSocket))
 	if err != nil {
 		return err
 	}
@@ -70,23 +76,6 @@ func RunInPod(ctx context.Context, config PodConfig) error {
 	return err
 }
 
-// newPodBackend returns a Backend that can start one instance, and neither fetch nor build.
-func newPodBackend(config PodConfig, socket string) (_ *Backend, err error) {
-	b := &Backend{
-		log: cmp.Or(config.Log, slog.Default()), where: "the PATH of the Environment's image",
-		socket: socket, inherited: containerVariables(), firstSample: languages.ExtraSample(config.Language),
-	}
-	if b.children, err = child.NewInit(); err != nil {
-		return nil, err
-	}
-	b.life, b.end = context.WithCancel(context.Background())
-	b.dir, b.instanceDir = b.children.TempDir(), b.children.TempDir()
-	if b.scripts, err = languages.WriteScripts(filepath.Join(b.dir, "runtimes")); err != nil {
-		return nil, errors.Join(err, b.Close())
-	}
-	return b, nil
-}
-
 func containerVariables() map[string]string {
 	variables := map[string]string{}
 	for _, variable := range os.Environ() {
@@ -101,38 +90,57 @@ func containerVariables() map[string]string {
 
 // pod is the one instance of a container.
 type pod struct {
-	backend *Backend
-	config  PodConfig
-	// instance is nil if the image cannot run the language.
-	instance *instance
+	config   Config
+	children *child.Supervisor
+	tools    toolchain.Finder
+	runtimes instance.Runtimes
+	socket   string
+	// instance is nil if the image cannot run the language. tool is its interpreter.
+	instance *instance.Instance
+	tool     toolchain.Tool
 }
 
 // start makes sure of an instance that has the version. The one that was started
 // ahead will do, unless the image has another interpreter for that version.
-func (p *pod) start(ctx context.Context, version string) error {
-	runtime := v1.Runtime{Language: p.config.Language, Version: version}
-	if i := p.instance; i != nil {
-		if version == "" || !i.interpreted() {
-			return nil
-		}
-		if tool, err := p.backend.tool(ctx, runtime); err != nil || tool.path == i.tool.path {
+func (p *pod) start(ctx context.Context, version string) (err error) {
+	tool := p.tool
+	if instance.IsInterpreted(p.config.Language) && (p.instance == nil || version != "") {
+		if tool, err = p.tools.Find(ctx, v1.Runtime{Language: p.config.Language, Version: version}); err != nil {
 			return err
 		}
-		p.instance = nil
-		i.kill(errStopped)
-		<-i.done
-		_ = os.Remove(i.socket) // A failure shows when the next one listens.
 	}
-	started, err := p.backend.Start(ctx, backend.Template{Runtime: runtime})
+	if p.instance != nil && tool.Path == p.tool.Path {
+		return nil
+	}
+	p.discard()
+	dir, err := os.MkdirTemp(p.children.TempDir(), "")
 	if err == nil {
-		p.instance = started.(*instance)
+		_, err = instance.Folders(dir)
 	}
+	if err != nil {
+		return err
+	}
+	p.tool = tool
+	p.instance, err = instance.Start(ctx, context.WithoutCancel(ctx), instance.Config{
+		Language: p.config.Language, Tool: tool, Runtimes: &p.runtimes, Variables: containerVariables(),
+		Sandbox: p.children.Unconfined(), Dir: dir, BodyDir: dir, Socket: p.socket,
+	})
 	return err
 }
 
-// serve follows the fetcher's word until the instance has ended.
+// discard kills the instance, if there is one.
+func (p *pod) discard() {
+	if p.instance != nil {
+		p.instance.Kill(instance.ErrStopped)
+		<-p.instance.Done()
+		p.instance = nil
+		_ = os.Remove(p.socket) // A failure shows when the next one listens.
+	}
+}
+
+// serve follows the sidecar's word until the instance has ended.
 func (p *pod) serve(ctx context.Context, link net.Conn) error {
-	// A report goes out in one write. If that fails the fetcher has gone, which the reader sees.
+	// A report goes out in one write. If that fails the sidecar has gone, which the reader sees.
 	report := func(r podapi.Report) { _ = json.NewEncoder(link).Encode(r) }
 	defer context.AfterFunc(ctx, func() { report(podapi.Report{Terminating: true}) })()
 
@@ -150,7 +158,7 @@ func (p *pod) serve(ctx context.Context, link net.Conn) error {
 	for loaded := false; ; {
 		var ended <-chan struct{}
 		if p.instance != nil {
-			ended = p.instance.done
+			ended = p.instance.Done()
 		}
 		select {
 		case order := <-orders:
@@ -169,7 +177,7 @@ func (p *pod) serve(ctx context.Context, link net.Conn) error {
 			}
 			return nil
 		case <-ended:
-			if err := p.instance.Err(); !errors.Is(err, errExited) {
+			if err := p.instance.Err(); !errors.Is(err, instance.ErrExited) {
 				return err
 			}
 			return nil
@@ -181,9 +189,6 @@ func (p *pod) load(ctx context.Context, order podapi.Order) error {
 	if err := p.start(ctx, order.Version); err != nil {
 		return err
 	}
-	if !p.instance.beginWork() {
-		return fmt.Errorf("the instance had ended before its load: %w", p.instance.Err())
-	}
-	defer p.instance.work.Done()
-	return p.instance.loadCode(ctx, order, false, p.config.Output)
+	order.FunctionLoadRequest.Env = order.Env
+	return p.instance.Load(ctx, order.FunctionLoadRequest, instance.LoadOptions{Output: p.config.Output})
 }

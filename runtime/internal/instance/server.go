@@ -1,4 +1,4 @@
-package process
+package instance
 
 import (
 	"bytes"
@@ -15,15 +15,14 @@ import (
 
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/runtime/internal/child"
+	"gitfn.dev/gitfn/runtime/internal/languages"
 	"gitfn.dev/gitfn/runtime/internal/languages/binary"
 	"gitfn.dev/gitfn/runtime/internal/languages/host"
 )
 
-// inherited is the address of a runtime's socket. gitfn listens on it before
-// the process starts, so the first call waits for the runtime with no polling.
-const inherited = "fd:3"
-
-var errExited = errors.New("exit status 0")
+// socketAddress tells a Go program where its socket is. Those that are built now need
+// no telling, but those that are in storage may.
+const socketAddress = "fd:3"
 
 // server is a runtime's process.
 type server struct {
@@ -31,13 +30,13 @@ type server struct {
 	exited chan struct{}
 }
 
-func (i *instance) interpreterCommand() []string {
-	return append([]string{i.tool.path}, i.backend.scripts.Arguments(i.language, i.tool.version, inherited)...)
+func (i *Instance) interpreterCommand() []string {
+	return append([]string{i.config.Tool.Path}, i.config.Runtimes.Scripts.Arguments(i.config.Language, i.config.Tool.Version)...)
 }
 
-// listen leaves it to the socket's folder to keep strangers out, since the two
+// Listen leaves it to the socket's folder to keep strangers out, since the two
 // containers of a pod can have different users.
-func listen(path string) (*net.UnixListener, error) {
+func Listen(path string) (*net.UnixListener, error) {
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: path})
 	if err != nil {
 		return nil, err
@@ -48,15 +47,15 @@ func listen(path string) (*net.UnixListener, error) {
 	return listener, nil
 }
 
-// startServer starts the runtime's process, in place of any before it. The
-// instance ends when that process does.
-func (i *instance) startServer(command []string, dir string, variables map[string]string) error {
+// startServer starts the runtime's process, in place of any before it. The instance ends when
+// that process does. Its socket listens already, so the first call waits for it with no polling.
+func (i *Instance) startServer(command []string, dir string, variables map[string]string) error {
 	if old := i.server.Swap(nil); old != nil {
 		old.kill()
 		<-old.exited
 		i.control.CloseIdleConnections()
 	}
-	listener, err := listen(i.socket)
+	listener, err := Listen(i.config.Socket)
 	if err != nil {
 		return err
 	}
@@ -73,68 +72,80 @@ func (i *instance) startServer(command []string, dir string, variables map[strin
 	for name, value := range variables {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
-	wait, err := i.spawn(cmd)
+	ctx, kill := context.WithCancel(context.Background())
+	wait, err := i.spawn(ctx, cmd)
 	if err != nil {
+		kill()
 		return err
 	}
-	ctx, kill := context.WithCancel(context.Background())
 	s := &server{kill, make(chan struct{})}
 	i.server.Store(s)
 	go func() {
 		defer close(s.exited)
 		defer kill()
-		err := wait(ctx)
+		err := wait()
 		if i.server.Load() == s {
-			i.kill(cmp.Or(i.blameKernel(err), errExited))
+			i.endedBy(cmp.Or(err, ErrExited))
 		} else {
-			_ = os.Remove(i.socket) // A failure shows when the next one listens.
+			_ = os.Remove(i.config.Socket) // A failure shows when the next one listens.
 		}
 	}()
 	return nil
 }
 
-// serveBinary runs the binary runtime, within gitfn.
-func (i *instance) serveBinary() error {
-	bodies := i.diskPath("bodies")
-	if err := os.MkdirAll(bodies, 0o700); err != nil {
+// serveBinary runs the binary runtime, within this process.
+func (i *Instance) serveBinary() error {
+	if err := os.MkdirAll(i.config.BodyDir, 0o700); err != nil {
 		return err
 	}
-	listener, err := listen(i.socket)
+	listener, err := Listen(i.config.Socket)
 	if err != nil {
 		return err
 	}
-	runtime := binary.Runtime{Dir: bodies, Output: &i.output, Run: func(ctx context.Context, command child.Command) error {
-		if bounds := i.backend.bounds; bounds != nil {
-			release, err := bounds.admitProgram(ctx, i.function)
-			if err != nil {
-				return err
-			}
-			defer release()
-		}
-		wait, err := i.spawn(command)
-		if err == nil {
-			err = wait(ctx)
-		}
-		if i.life.Err() != nil {
-			panic(http.ErrAbortHandler) // Callers see a dead instance, as with any other runtime.
-		}
-		return err
-	}}
-	server := host.NewServer(runtime.Load)
-	i.atEnd(func() { _ = server.Close() })
-	go func() { i.kill(server.Serve(listener)) }()
+	ended, release, err := i.Hold(context.Background())
+	if err != nil {
+		return errors.Join(err, listener.Close())
+	}
+	server := host.NewServer(binary.Runtime{Dir: i.config.BodyDir, Output: &i.output, Run: i.runProgram}.Load)
+	context.AfterFunc(ended, func() { _ = server.Close() })
+	go func() {
+		defer release()
+		i.kill(server.Serve(listener))
+	}()
 	return nil
+}
+
+// runProgram runs a binary function for one request.
+func (i *Instance) runProgram(ctx context.Context, command child.Command) error {
+	if admit := i.config.AdmitProgram; admit != nil {
+		release, err := admit(ctx)
+		if err != nil {
+			return err
+		}
+		defer release()
+	}
+	wait, err := i.spawn(ctx, command)
+	if err == nil {
+		err = wait()
+	}
+	if i.life.Err() != nil {
+		panic(http.ErrAbortHandler) // Callers see a dead instance, as with any other runtime.
+	}
+	return err
 }
 
 // prime makes a generic instance load and serve samples, so that the code of a
 // cold start is compiled before it counts.
-func (i *instance) prime(ctx context.Context) error {
-	extra, _ := i.backend.samples.LoadOrStore(i.tool.path, i.backend.firstSample)
-	name, _ := extra.(string)
+func (i *Instance) prime(ctx context.Context) error {
+	asked, _ := i.config.Runtimes.samples.Load(i.config.Tool.Path)
+	name, _ := asked.(string)
+	if i.config.Runtimes.AllSamples {
+		name = languages.ExtraSample(i.config.Language)
+	}
 	asRouter := http.Header{protocol.VersionHeader: {"sample"}, protocol.LimitHeader: {"1"}, "Content-Type": {"application/json"}}
-	for _, sample := range i.backend.scripts.Rehearsals(i.language, name) {
+	for _, sample := range i.config.Runtimes.Scripts.Rehearsals(i.config.Language, name) {
 		// A sample that does not load only leaves the instance slower.
-		_, _, err := i.specialize(ctx, host.FunctionLoadRequest{FilePath: sample, Rehearsal: true, ReadOnly: i.backend.policy != nil, Env: i.baseVariables()})
+		_, _, err := i.specialize(ctx, host.FunctionLoadRequest{FilePath: sample, Rehearsal: true, ReadOnly: i.config.ReadOnly, Env: i.baseVariables()})
 		if err == nil {
 			_, _, err = i.call(ctx, http.MethodGet, "/sample?a=1", asRouter, nil)
 		}
@@ -148,7 +159,7 @@ func (i *instance) prime(ctx context.Context) error {
 	return nil
 }
 
-func (i *instance) specialize(ctx context.Context, request host.FunctionLoadRequest) (status int, answer []byte, err error) {
+func (i *Instance) specialize(ctx context.Context, request host.FunctionLoadRequest) (status int, answer []byte, err error) {
 	body, err := json.Marshal(request)
 	if err != nil {
 		return 0, nil, err
@@ -156,7 +167,7 @@ func (i *instance) specialize(ctx context.Context, request host.FunctionLoadRequ
 	return i.call(ctx, http.MethodPost, "/v2/specialize", http.Header{"Content-Type": {"application/json"}}, body)
 }
 
-func (i *instance) call(ctx context.Context, method, path string, header http.Header, body []byte) (status int, answer []byte, err error) {
+func (i *Instance) call(ctx context.Context, method, path string, header http.Header, body []byte) (status int, answer []byte, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(i.life, cancel)()
@@ -178,7 +189,7 @@ func (i *instance) call(ctx context.Context, method, path string, header http.He
 
 // explain replaces the error of a broken call by how the instance has ended,
 // which is known a moment later.
-func (i *instance) explain(ctx context.Context, err error) error {
+func (i *Instance) explain(ctx context.Context, err error) error {
 	select {
 	case <-i.life.Done():
 	case <-ctx.Done():

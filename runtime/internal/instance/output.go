@@ -1,4 +1,4 @@
-package process
+package instance
 
 import (
 	"bytes"
@@ -43,12 +43,6 @@ func (o *output) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (o *output) setAdvice(advice string) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.advice = advice
-}
-
 // withAdvice adds the advice to an error's text, if that calls for it.
 func (o *output) withAdvice(text string) string {
 	o.mu.Lock()
@@ -60,10 +54,10 @@ func (o *output) withAdvice(text string) string {
 }
 
 // sendTo begins the function's own output.
-func (o *output) sendTo(w io.Writer) {
+func (o *output) sendTo(w io.Writer, advice string) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.to, o.last = w, nil
+	o.to, o.last, o.advice = w, nil, advice
 }
 
 func (o *output) end() string {

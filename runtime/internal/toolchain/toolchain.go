@@ -1,4 +1,5 @@
-package process
+// Package toolchain finds a language's interpreter or compiler on the PATH.
+package toolchain
 
 import (
 	"bytes"
@@ -9,10 +10,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/internal/child"
+	"gitfn.dev/gitfn/runtime/internal/flight"
 	"gitfn.dev/gitfn/runtime/internal/languages"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
@@ -32,31 +35,43 @@ var toolSpecs = map[v1.Language]toolSpec{
 	v1.Go:     {[]string{"go"}, []string{"env", "GOROOT", "GOVERSION"}, "1.18"},
 }
 
-// foundTool is what a command on the PATH turned out to be.
-type foundTool struct {
-	path, version string
-	// installation is what a sandbox must be able to read, to run it.
-	installation []string
-	modified     time.Time
+// Tool is what a command on the PATH turned out to be.
+type Tool struct {
+	Path, Version string
+	// Bins are the folders of programs whose installations it needs. A virtual environment's Python needs two.
+	Bins     []string
+	modified time.Time
 }
 
-func ownLanguage(runtime v1.Runtime) (v1.Language, error) {
+// Finder finds tools, and remembers them. Set its exported fields. It is safe for concurrent use.
+type Finder struct {
+	Children *child.Supervisor
+	// Where names the place that tools are sought, for errors.
+	Where string
+
+	// known holds a Tool for each command, and asking those that are being asked.
+	known  sync.Map
+	asking flight.Group[Tool]
+}
+
+// LanguageOf returns the runtime of gitfn's that can stand for one, or a rejection.
+func LanguageOf(runtime v1.Runtime) (v1.Language, error) {
 	if language := runtime.OwnLanguage(); language != "" {
 		return language, nil
 	}
 	return "", wire.Reject("`gitfn up` runs no images, and has no runtime of its own for %s; set runtime.language to node, python, go or binary", runtime.Image)
 }
 
-// tool returns the real interpreter or go command behind any shim; for the
+// Find returns the real interpreter or go command behind any shim; for the
 // binary runtime, sh. It is a rejection if there is none of the wanted version.
-func (b *Backend) tool(ctx context.Context, runtime v1.Runtime) (none foundTool, err error) {
-	language, err := ownLanguage(runtime)
+func (f *Finder) Find(ctx context.Context, runtime v1.Runtime) (none Tool, err error) {
+	language, err := LanguageOf(runtime)
 	if err != nil {
 		return none, err
 	}
 	spec, ok := toolSpecs[language]
 	if !ok {
-		return foundTool{path: "/bin/sh"}, nil
+		return Tool{Path: "/bin/sh"}, nil
 	}
 	commands := spec.commands
 	if parts := strings.Split(runtime.Version, "."); language == v1.Python && len(parts) > 1 {
@@ -68,16 +83,16 @@ func (b *Backend) tool(ctx context.Context, runtime v1.Runtime) (none foundTool,
 		if err != nil {
 			continue
 		}
-		found, err := b.identify(ctx, language, onPath)
+		found, err := f.identify(ctx, language, onPath)
 		switch {
 		case err != nil && !wire.IsRejection(err):
 			return none, err
 		case err != nil:
-		case runtime.Version != "" && !strings.HasPrefix(found.version+".", runtime.Version+"."):
+		case runtime.Version != "" && !strings.HasPrefix(found.Version+".", runtime.Version+"."):
 			err = wire.Reject("runtime.version asks for %s %s, but %s is %s; put that version on %s, or change runtime.version",
-				language, runtime.Version, found.path, found.version, b.where)
-		case languages.Older(found.version, spec.oldest):
-			err = wire.Reject("%s is %s %s, and gitfn needs %s or later; put a newer one on %s", found.path, language, found.version, spec.oldest, b.where)
+				language, runtime.Version, found.Path, found.Version, f.Where)
+		case languages.Older(found.Version, spec.oldest):
+			err = wire.Reject("%s is %s %s, and gitfn needs %s or later; put a newer one on %s", found.Path, language, found.Version, spec.oldest, f.Where)
 		default:
 			return found, nil
 		}
@@ -87,23 +102,23 @@ func (b *Backend) tool(ctx context.Context, runtime v1.Runtime) (none foundTool,
 		}
 	}
 	if problem == nil {
-		problem = wire.Reject("%s is not on %s; install %s", spec.commands[0], b.where, strings.TrimSpace(string(language)+" "+runtime.Version))
+		problem = wire.Reject("%s is not on %s; install %s", spec.commands[0], f.Where, strings.TrimSpace(string(language)+" "+runtime.Version))
 	}
 	return none, problem
 }
 
 // identify asks a command what it is, and again only once that file has changed.
-func (b *Backend) identify(ctx context.Context, language v1.Language, command string) (foundTool, error) {
-	if known, ok := b.tools.Load(command); ok {
-		found := known.(foundTool)
-		if info, err := os.Stat(found.path); err == nil && info.ModTime().Equal(found.modified) {
+func (f *Finder) identify(ctx context.Context, language v1.Language, command string) (Tool, error) {
+	if known, ok := f.known.Load(command); ok {
+		found := known.(Tool)
+		if info, err := os.Stat(found.Path); err == nil && info.ModTime().Equal(found.modified) {
 			return found, nil
 		}
 	}
-	return b.identifying.Do(ctx, command, func(ctx context.Context) (foundTool, error) {
-		found, err := b.ask(ctx, language, command)
+	return f.asking.Do(ctx, command, func(ctx context.Context) (Tool, error) {
+		found, err := f.ask(ctx, language, command)
 		if err == nil {
-			b.tools.Store(command, found)
+			f.known.Store(command, found)
 		}
 		return found, err
 	})
@@ -111,36 +126,34 @@ func (b *Backend) identify(ctx context.Context, language v1.Language, command st
 
 // ask runs the operator's own command, and none of a function's code. It has no
 // sandbox, as a shim needs gitfn's variables, home and folder to make its choice.
-func (b *Backend) ask(ctx context.Context, language v1.Language, command string) (foundTool, error) {
+func (f *Finder) ask(ctx context.Context, language v1.Language, command string) (Tool, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
-	err := b.children.Run(ctx, child.Command{
+	err := f.Children.Run(ctx, child.Command{
 		Args: append([]string{command}, toolSpecs[language].ask...), Stdout: &stdout, Stderr: &stderr,
 		Env: append(os.Environ(), "GOTOOLCHAIN=local", "NODE_OPTIONS="),
 	})
 	if exit, exited := errors.AsType[*child.ExitError](err); err != nil && (!exited || exit.Status.Signaled()) {
-		return foundTool{}, fmt.Errorf("ask %s for its version: %w", command, err)
+		return Tool{}, fmt.Errorf("ask %s for its version: %w", command, err)
 	}
 	lines := strings.Split(strings.TrimSpace(stdout.String()), "\n")
 	if err != nil || len(lines) < 2 {
-		return foundTool{}, wire.Reject("%s does not tell its version; repair or reinstall it\n%s", command, &stderr)
+		return Tool{}, wire.Reject("%s does not tell its version; repair or reinstall it\n%s", command, &stderr)
 	}
-	found := foundTool{path: lines[len(lines)-2], version: lines[len(lines)-1]}
+	found := Tool{Path: lines[len(lines)-2], Version: lines[len(lines)-1]}
 	if language == v1.Go {
-		found.path = filepath.Join(found.path, "bin", "go")
-		found.version, _, _ = strings.Cut(strings.TrimPrefix(found.version, "go"), " ")
+		found.Path = filepath.Join(found.Path, "bin", "go")
+		found.Version, _, _ = strings.Cut(strings.TrimPrefix(found.Version, "go"), " ")
 	}
-	info, err := os.Stat(found.path)
+	info, err := os.Stat(found.Path)
 	if err != nil {
-		return foundTool{}, wire.Reject("%s stands for %s, which is missing; repair or reinstall it", command, found.path)
+		return Tool{}, wire.Reject("%s stands for %s, which is missing; repair or reinstall it", command, found.Path)
 	}
 	found.modified = info.ModTime()
-	if b.policy != nil {
-		found.installation = append(b.policy.Installation(filepath.Dir(found.path)), found.path)
-		if language == v1.Python && len(lines) > 2 {
-			found.installation = append(found.installation, b.policy.Installation(filepath.Join(lines[len(lines)-3], "bin"))...)
-		}
+	found.Bins = []string{filepath.Dir(found.Path)}
+	if language == v1.Python && len(lines) > 2 {
+		found.Bins = append(found.Bins, filepath.Join(lines[len(lines)-3], "bin"))
 	}
 	return found, nil
 }

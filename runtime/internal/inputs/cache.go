@@ -1,4 +1,4 @@
-package pool
+package inputs
 
 import (
 	"cmp"
@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -16,85 +15,84 @@ import (
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/internal/backend"
-	"gitfn.dev/gitfn/runtime/internal/inputs"
-	"gitfn.dev/gitfn/runtime/pool/internal/policy"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
+// Kind tells a Secret from a ConfigMap.
+type Kind string
+
+// The kinds.
 const (
-	secretKind    = "Secret"
-	configMapKind = "ConfigMap"
+	Secret    Kind = "Secret"
+	ConfigMap Kind = "ConfigMap"
 )
 
-// inputName names a Secret or a ConfigMap.
-type inputName struct{ kind, namespace, name string }
-
-// inputChanged has the versions that use a Secret or a ConfigMap read it again.
-func (m *manager) inputChanged(input inputName) {
-	m.update(func(time.Time) {
-		m.inputs.forget(input)
-		m.keysChanged()
-		for _, v := range m.versions {
-			if v.object != nil && uses(&v.object.Spec, input) {
-				v.current, v.backoff = false, policy.Backoff{}
-				m.touch(v)
-			}
-		}
-	})
+// Name names a Secret or a ConfigMap.
+type Name struct {
+	Kind            Kind
+	Namespace, Name string
 }
 
-func uses(spec *v1.FunctionVersionSpec, input inputName) bool {
-	if spec.Namespace != input.namespace {
+// IsUsedBy reports whether a version gets values from it.
+func (input Name) IsUsedBy(spec *v1.FunctionVersionSpec) bool {
+	if spec.Namespace != input.Namespace {
 		return false
 	}
-	if input.kind == secretKind {
-		return spec.ReadsSecret(input.name)
+	if input.Kind == Secret {
+		return spec.ReadsSecret(input.Name)
 	}
 	_, configMaps := spec.Names()
-	_, committed := spec.Committed[input.name]
-	return !committed && slices.Contains(configMaps, input.name)
+	_, committed := spec.Committed[input.Name]
+	return !committed && slices.Contains(configMaps, input.Name)
 }
 
-// inputCache keeps the Secrets and ConfigMaps that were read, until they change,
+// Cache keeps the Secrets and ConfigMaps that were read, until they change,
 // so that a cold start need not ask the API server. It is safe for concurrent use.
-type inputCache struct {
-	cluster cluster
+type Cache struct {
+	cluster Lookup
 	storage protocol.Storage
 
 	mu    sync.Mutex
-	reads map[inputName]*inputRead
+	reads map[Name]*cachedRead
 }
 
-// inputRead is entered before its read begins. A change during the read removes
+// cachedRead is entered before its read begins. A change during the read removes
 // it, so that what was read too early is not kept.
-type inputRead struct {
+type cachedRead struct {
 	data map[string][]byte
 	done bool
 	// missing is the read's error, if it found nothing.
 	missing error
 }
 
-func (c *inputCache) forget(input inputName) {
+// NewCache returns a Cache that reads from the cluster, and a commit's own ConfigMaps from storage.
+func NewCache(cluster Lookup, storage protocol.Storage) *Cache {
+	return &Cache{cluster: cluster, storage: storage, reads: map[Name]*cachedRead{}}
+}
+
+// Forget is for when a Secret or a ConfigMap has changed.
+func (c *Cache) Forget(input Name) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.reads, input)
 }
 
-func (c *inputCache) get(ctx context.Context, input inputName) (map[string][]byte, error) {
+// Get returns the keys of a Secret or a ConfigMap.
+func (c *Cache) Get(ctx context.Context, input Name) (map[string][]byte, error) {
 	c.mu.Lock()
 	if read := c.reads[input]; read != nil && read.done {
 		defer c.mu.Unlock()
 		return read.data, nil
 	}
-	read := &inputRead{}
+	read := &cachedRead{}
 	c.reads[input] = read
 	c.mu.Unlock()
 
 	get := c.cluster.ConfigMap
-	if input.kind == secretKind {
+	if input.Kind == Secret {
 		get = c.cluster.Secret
 	}
-	data, err := get(ctx, input.namespace, input.name)
+	data, err := get(ctx, input.Namespace, input.Name)
 	err = kube.Outage(err)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -104,22 +102,22 @@ func (c *inputCache) get(ctx context.Context, input inputName) (map[string][]byt
 	return data, err
 }
 
-// getAsWatched is get for a caller that comes back after each change, and so
+// GetAsWatched is Get for a caller that comes back after each change, and so
 // need not ask again for what was missing. A cold start may be ahead of the watch.
-func (c *inputCache) getAsWatched(ctx context.Context, input inputName) (map[string][]byte, error) {
+func (c *Cache) GetAsWatched(ctx context.Context, input Name) (map[string][]byte, error) {
 	c.mu.Lock()
-	missing := cmp.Or(c.reads[input], &inputRead{}).missing
+	missing := cmp.Or(c.reads[input], &cachedRead{}).missing
 	c.mu.Unlock()
 	if missing != nil {
 		return nil, missing
 	}
-	return c.get(ctx, input)
+	return c.Get(ctx, input)
 }
 
-// load looks up all that a version gets from Secrets and ConfigMaps.
-func (c *inputCache) load(ctx context.Context, object *v1.FunctionVersion) (load backend.Load, err error) {
+// Load looks up all that a version gets from Secrets and ConfigMaps.
+func (c *Cache) Load(ctx context.Context, object *v1.FunctionVersion) (load backend.Load, err error) {
 	lookup := versionLookup{c, object.Spec.Committed}
-	binding, err := inputs.Bind(ctx, lookup, &object.Spec, object.Spec.Inputs)
+	binding, err := Bind(ctx, lookup, &object.Spec, object.Spec.Inputs)
 	if err != nil {
 		return load, err
 	}
@@ -127,7 +125,7 @@ func (c *inputCache) load(ctx context.Context, object *v1.FunctionVersion) (load
 	spec := &bound.Spec
 	spec.Env, spec.EnvFrom = binding.Apply(object.Spec.Inputs)
 	load = backend.Load{Version: &bound, Secrets: map[string]map[string][]byte{}, ConfigMaps: map[string]map[string][]byte{}}
-	if load.Env, load.Secret, err = inputs.Variables(ctx, lookup, spec.Namespace, spec.Env, spec.EnvFrom); err != nil {
+	if load.Env, load.Secret, err = Variables(ctx, lookup, spec.Namespace, spec.Env, spec.EnvFrom); err != nil {
 		return load, err
 	}
 	for _, name := range spec.Secrets {
@@ -136,12 +134,12 @@ func (c *inputCache) load(ctx context.Context, object *v1.FunctionVersion) (load
 			continue // A preview goes without.
 		}
 		if load.Secrets[name], err = lookup.Secret(ctx, spec.Namespace, source); err != nil {
-			return load, explain(inputName{secretKind, spec.Namespace, source}, err, "run `gitfn secret set "+source+" KEY`")
+			return load, Name{Secret, spec.Namespace, source}.Explain(err, "run `gitfn secret set "+source+" KEY`")
 		}
 	}
 	for _, name := range spec.ConfigMaps {
 		if load.ConfigMaps[name], err = lookup.ConfigMap(ctx, spec.Namespace, name); err != nil {
-			return load, explain(inputName{configMapKind, spec.Namespace, name}, err, "add it to the commit or to the cluster")
+			return load, Name{ConfigMap, spec.Namespace, name}.Explain(err, "add it to the commit or to the cluster")
 		}
 	}
 	// fmt sorts keys, and unlike JSON it keeps bytes that are not text.
@@ -151,27 +149,28 @@ func (c *inputCache) load(ctx context.Context, object *v1.FunctionVersion) (load
 	return load, nil
 }
 
-func explain(input inputName, err error, fixIfMissing string) error {
+// Explain words the error of a read for the user.
+func (input Name) Explain(err error, fixIfMissing string) error {
 	if apierrors.IsNotFound(err) {
-		return fmt.Errorf("%s %s/%s does not exist; %s", input.kind, input.namespace, input.name, fixIfMissing)
+		return fmt.Errorf("%s %s/%s does not exist; %s", input.Kind, input.Namespace, input.Name, fixIfMissing)
 	}
-	return fmt.Errorf("read %s %s/%s: %w", input.kind, input.namespace, input.name, err)
+	return fmt.Errorf("read %s %s/%s: %w", input.Kind, input.Namespace, input.Name, err)
 }
 
 // versionLookup finds a version's own ConfigMaps in storage, and all else in the cluster.
 type versionLookup struct {
-	cache     *inputCache
+	cache     *Cache
 	committed map[string]v1.Checksum
 }
 
 func (l versionLookup) Secret(ctx context.Context, namespace, name string) (map[string][]byte, error) {
-	return l.cache.get(ctx, inputName{secretKind, namespace, name})
+	return l.cache.Get(ctx, Name{Secret, namespace, name})
 }
 
 func (l versionLookup) ConfigMap(ctx context.Context, namespace, name string) (data map[string][]byte, err error) {
 	checksum, committed := l.committed[name]
 	if !committed {
-		return l.cache.get(ctx, inputName{configMapKind, namespace, name})
+		return l.cache.Get(ctx, Name{ConfigMap, namespace, name})
 	}
 	err = l.cache.storage.GetJSON(ctx, protocol.ArchiveKey(checksum), &data)
 	return data, wire.Outage(err)

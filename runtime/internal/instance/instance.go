@@ -1,0 +1,213 @@
+// Package instance runs one of gitfn's own runtimes as a child process: it starts
+// the runtime, warms it up, loads one function into it, and stops it.
+//
+// Both backends use it, the one of `gitfn up` for each of its instances, and a pod's
+// runtime container for its only one. An Instance is safe for concurrent use.
+package instance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"gitfn.dev/gitfn/runtime/internal/child"
+	"gitfn.dev/gitfn/runtime/internal/languages"
+	"gitfn.dev/gitfn/runtime/internal/toolchain"
+	v1 "gitfn.dev/gitfn/specs/v1"
+)
+
+// These are causes for which an instance ends.
+var (
+	ErrStopped = errors.New("stopped")
+	ErrExited  = errors.New("exit status 0")
+)
+
+// Config describes an instance before it has a function.
+type Config struct {
+	Language v1.Language
+	// Tool is the interpreter, if the language has one.
+	Tool     toolchain.Tool
+	Runtimes *Runtimes
+	// Sandbox runs its processes. The caller closes it once the instance is done.
+	Sandbox *child.Sandbox
+	// Dir is a folder of its own, which has the Folders in it. Socket is where it listens.
+	Dir, Socket string
+	// Variables add to those that every function gets.
+	Variables map[string]string
+	// ReadOnly says that the sandbox refuses writes to the function's code.
+	ReadOnly bool
+
+	// BodyDir is where a binary function's large bodies are kept, on disk.
+	BodyDir string
+	// AdmitProgram, if set, is asked before each request to a binary function starts its program.
+	AdmitProgram func(context.Context) (release func(), err error)
+	// ExplainExit, if set, can add to why the runtime's process has ended.
+	ExplainExit func(error) error
+}
+
+// Runtimes is what the instances of one machine share.
+type Runtimes struct {
+	Scripts languages.Scripts
+	// AllSamples has each instance rehearse all that could speed up its load. It is for an instance that has no forerunner to learn from.
+	AllSamples bool
+	// samples holds, by interpreter, the extra rehearsal that a load has asked for.
+	samples sync.Map
+}
+
+// Folders makes the folders in dir that become an instance's $HOME and $TMPDIR.
+func Folders(dir string) (folders []string, err error) {
+	folders = []string{filepath.Join(dir, "home"), filepath.Join(dir, "tmp")}
+	return folders, errors.Join(os.MkdirAll(folders[0], 0o700), os.Mkdir(folders[1], 0o700))
+}
+
+// IsInterpreted reports whether a language's instances have a process before they have a function.
+func IsInterpreted(language v1.Language) bool { return language == v1.Node || language == v1.Python }
+
+// Instance is a socket, and the processes behind it.
+type Instance struct {
+	config  Config
+	control *http.Transport
+	output  output
+
+	// life ends, with the cause, when the instance is to go. All its processes are then killed.
+	life context.Context
+	kill context.CancelCauseFunc
+	done chan struct{}
+
+	stopping atomic.Bool
+	// server is the runtime's process. A binary instance has none, nor has a Go instance before its load.
+	server atomic.Pointer[server]
+
+	mu sync.Mutex
+	// work counts the processes and the load, which must end before the instance is done.
+	work sync.WaitGroup
+}
+
+// Start returns an instance that is ready for its load. ctx bounds the start, and life the instance.
+func Start(ctx, life context.Context, config Config) (*Instance, error) {
+	i := &Instance{config: config, done: make(chan struct{})}
+	i.life, i.kill = context.WithCancelCause(life)
+	i.control = &http.Transport{DisableCompression: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", config.Socket)
+	}}
+	go i.awaitEnd()
+	if !IsInterpreted(config.Language) {
+		return i, nil
+	}
+	err := i.startServer(i.interpreterCommand(), i.path("home"), i.baseVariables())
+	if err == nil {
+		err = i.prime(ctx)
+	}
+	if err != nil {
+		i.Kill(err)
+		<-i.done
+		return nil, fmt.Errorf("start a %s instance: %w", config.Language, err)
+	}
+	return i, nil
+}
+
+func (i *Instance) path(name string) string { return filepath.Join(i.config.Dir, name) }
+
+// Hold keeps the instance from being done until release is called. It fails if the instance has ended.
+// The context ends when the instance does, or when ctx does.
+func (i *Instance) Hold(ctx context.Context) (_ context.Context, release func(), err error) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if i.life.Err() != nil {
+		return nil, nil, i.Err()
+	}
+	i.work.Add(1)
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(i.life, func() { cancel(i.Err()) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+		i.work.Done()
+	}, nil
+}
+
+func (i *Instance) awaitEnd() {
+	select {
+	case <-i.life.Done():
+	case <-i.config.Sandbox.Broken():
+		i.endedBy(&child.ExitError{Status: syscall.WaitStatus(syscall.SIGKILL)})
+	}
+	_, _, _ = i.Hold(i.life) // It fails, and so waits for a call that saw the instance alive.
+	i.work.Wait()
+	i.control.CloseIdleConnections()
+	close(i.done)
+}
+
+// endedBy ends the instance because its runtime's process has.
+func (i *Instance) endedBy(exit error) {
+	if explain := i.config.ExplainExit; explain != nil && i.life.Err() == nil {
+		exit = explain(exit)
+	}
+	i.kill(exit)
+}
+
+// spawn starts a process, which is killed when ctx or the instance ends. The caller must call wait.
+func (i *Instance) spawn(ctx context.Context, command child.Command) (wait func() error, err error) {
+	ctx, release, err := i.Hold(ctx)
+	if err != nil {
+		return nil, err
+	}
+	process, err := i.config.Sandbox.Start(command)
+	if err != nil {
+		release()
+		return nil, err
+	}
+	if i.stopping.Load() { // Stop can have looked just before it was listed.
+		process.Signal(syscall.SIGTERM)
+	}
+	return func() error {
+		defer release()
+		return process.Wait(ctx)
+	}, nil
+}
+
+// Drain returns once the instance has no request open, or has died, or ctx ends.
+func (i *Instance) Drain(ctx context.Context) {
+	// Whatever fails the call has ended the requests too.
+	_, _, _ = i.call(ctx, http.MethodPost, "/drain", nil, nil)
+}
+
+// AwaitBackground returns once the work that was handed to waitUntil so far has ended, or ctx has.
+// Unlike a drain, it ends even though the instance goes on taking requests.
+func (i *Instance) AwaitBackground(ctx context.Context) {
+	if i.config.Language == v1.Node { // No other language has waitUntil.
+		_, _, _ = i.call(ctx, http.MethodPost, "/background", nil, nil)
+	}
+}
+
+// Stop sends SIGTERM, waits for the exit until ctx ends, and then kills the instance.
+func (i *Instance) Stop(ctx context.Context) {
+	i.stopping.Store(true)
+	i.config.Sandbox.Signal(syscall.SIGTERM)
+	if i.server.Load() == nil {
+		i.Drain(ctx) // Each of a binary instance's processes is a request.
+	} else {
+		select {
+		case <-i.life.Done():
+		case <-ctx.Done():
+		}
+	}
+	i.Kill(ErrStopped)
+	<-i.done
+}
+
+// Kill ends the instance for a cause, unless it has ended. It does not wait.
+func (i *Instance) Kill(cause error) { i.kill(cause) }
+
+// Done is closed once the instance's processes have ended, and all their output is written.
+func (i *Instance) Done() <-chan struct{} { return i.done }
+
+// Err returns why the instance has ended, or nil.
+func (i *Instance) Err() error { return context.Cause(i.life) }

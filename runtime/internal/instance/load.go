@@ -1,0 +1,128 @@
+package instance
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"gitfn.dev/gitfn/internal/wire"
+	"gitfn.dev/gitfn/runtime/internal/child"
+	"gitfn.dev/gitfn/runtime/internal/languages"
+	"gitfn.dev/gitfn/runtime/internal/languages/host"
+	"gitfn.dev/gitfn/runtime/internal/watchdog"
+	v1 "gitfn.dev/gitfn/specs/v1"
+)
+
+// LoadOptions is what a load needs beside the request that the runtime gets.
+type LoadOptions struct {
+	// Output gets the function's output.
+	Output io.Writer
+	// Restart says that the interpreter which waits cannot reach the function's files.
+	Restart bool
+	// Advice, if set, is added to the output when the function is first refused a file.
+	Advice string
+}
+
+// Load loads code that is on the disk. It works once; after an error the instance can only be stopped.
+func (i *Instance) Load(ctx context.Context, request host.FunctionLoadRequest, options LoadOptions) error {
+	if err := checkVariables(request.Env); err != nil {
+		return err
+	}
+	ctx, release, err := i.Hold(ctx)
+	if err != nil {
+		return fmt.Errorf("the instance had ended before its load: %w", err)
+	}
+	defer release()
+	i.output.sendTo(options.Output, options.Advice)
+	if err = i.load(ctx, request, options.Restart); wire.IsRejection(err) {
+		return wire.Reject("%s", i.output.withAdvice(shortenPaths(err.Error(), request)))
+	}
+	return err
+}
+
+func (i *Instance) load(ctx context.Context, request host.FunctionLoadRequest, restart bool) error {
+	folder := request.FilePath
+	if info, err := os.Stat(folder); err == nil && !info.IsDir() {
+		folder = filepath.Dir(folder)
+	}
+	// A process that starts now gets its variables as it starts, and one that waits gets them in the request.
+	own, all := request.Env, i.baseVariables()
+	maps.Copy(all, own)
+	request.Env, request.ReadOnly = nil, i.config.ReadOnly
+
+	var err error
+	switch {
+	case i.config.Language == v1.Binary:
+		request.Env, err = all, i.serveBinary()
+	case i.config.Language == v1.Go:
+		err = i.startServer([]string{request.FilePath, socketAddress}, folder, all)
+		if errors.Is(err, syscall.ENOEXEC) || errors.Is(err, fs.ErrPermission) {
+			return wire.Reject("%s is no program that gitfn has built; give the Package the Go code as its source, not as its deployment", request.FilePath)
+		}
+	case restart || needsFreshProcess(own):
+		err = i.startServer(i.interpreterCommand(), folder, all)
+	default:
+		request.Env = own
+	}
+	if errors.Is(err, syscall.E2BIG) {
+		return wire.Reject("the function's variables are more than the system allows; pass large values as files, with secrets or configMaps")
+	} else if err != nil {
+		return err
+	}
+
+	status, answer, err := i.specialize(ctx, request)
+	switch {
+	case err != nil:
+		return i.loadFailure(i.explain(ctx, err))
+	case status == http.StatusInternalServerError:
+		return wire.Reject("%s", answer)
+	case status != http.StatusOK:
+		return fmt.Errorf("the instance answered its load with %d: %s", status, answer)
+	}
+	var loaded languages.Loaded
+	if json.Unmarshal(answer, &loaded) == nil && loaded.Sample != "" {
+		i.config.Runtimes.samples.Store(i.config.Tool.Path, loaded.Sample)
+	}
+	return nil
+}
+
+// loadFailure decides whose fault it is that a load got no answer.
+func (i *Instance) loadFailure(cause error) error {
+	byItself := errors.Is(cause, ErrExited) || watchdog.HasStopped(cause)
+	if exit, ok := errors.AsType[*child.ExitError](cause); ok {
+		switch exit.Status.Signal() {
+		case syscall.SIGKILL, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP:
+		default:
+			byItself = true
+		}
+	}
+	if byItself && !i.stopping.Load() {
+		return wire.Reject("the function ended while it was loading: %v\n%s", cause, i.output.end())
+	}
+	return fmt.Errorf("the load was cut short: %w", cause)
+}
+
+// shortenPaths makes the paths in a runtime's text count from the repository's root.
+func shortenPaths(text string, request host.FunctionLoadRequest) string {
+	var pairs []string
+	shorten := func(long, short string) {
+		for _, form := range []string{(&url.URL{Scheme: "file", Path: long}).String(), long} {
+			pairs = append(pairs, form+"/", strings.TrimPrefix(short+"/", "./"), form, short)
+		}
+	}
+	shorten(request.Root, ".")
+	if request.Dependencies != "" {
+		shorten(request.Dependencies, request.DependenciesAt)
+	}
+	return strings.ToValidUTF8(strings.NewReplacer(pairs...).Replace(text), "?")
+}

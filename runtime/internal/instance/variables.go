@@ -1,0 +1,50 @@
+package instance
+
+import (
+	"maps"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"unicode/utf8"
+
+	"gitfn.dev/gitfn/internal/wire"
+)
+
+// readAtStart matches the variables that an interpreter, the loader or the C
+// library reads only as a process starts.
+var readAtStart = regexp.MustCompile(`^(NODE_|UV_|PYTHON|LD_|DYLD_|LC_|OPENSSL_|SSL_CERT_|MALLOC_|GLIBC_|ICU_)|^(TZ|LANG|LANGUAGE)$`)
+
+// needsFreshProcess reports whether a running interpreter cannot take the variables.
+func needsFreshProcess(variables map[string]string) bool {
+	for name, value := range variables {
+		// Only libraries read NODE_ENV. JSON cannot carry bytes that are not text.
+		if name != "NODE_ENV" && readAtStart.MatchString(name) || !utf8.ValidString(value) {
+			return true
+		}
+	}
+	return false
+}
+
+// baseVariables is the whole environment of a generic instance. Nothing comes from gitfn's own.
+func (i *Instance) baseVariables() map[string]string {
+	path, locale := "/usr/local/bin:/usr/bin:/bin", "C.UTF-8"
+	if runtime.GOOS == "darwin" {
+		path, locale = "/opt/homebrew/bin:"+path, "en_US.UTF-8"
+	}
+	if i.config.Tool.Path != "" {
+		path = filepath.Dir(i.config.Tool.Path) + ":" + path
+	}
+	variables := map[string]string{"PATH": path, "LANG": locale, "HOME": i.path("home"), "TMPDIR": i.path("tmp")}
+	maps.Copy(variables, i.config.Variables)
+	return variables
+}
+
+func checkVariables(variables map[string]string) error {
+	for name, value := range variables {
+		if name == "" || strings.ContainsAny(name, "=\x00") || strings.Contains(value, "\x00") {
+			return wire.Reject("%q cannot be a variable: its name has a \"=\", or its value a zero byte; pass it as a file, with secrets or configMaps", name)
+		}
+	}
+	return nil
+}
