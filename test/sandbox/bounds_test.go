@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -285,6 +286,12 @@ func TestEachSandboxGetsACgroupWhereOneIsDelegated(t *testing.T) {
 	}
 	if processes, _ := os.ReadFile(group + "/gitfn/cgroup.procs"); !slices.Contains(strings.Fields(string(processes)), strconv.Itoa(m.PID())) {
 		t.Errorf("gitfn's own group has the processes %q", processes)
+	}
+	controllers, _ := os.ReadFile(group + "/cgroup.controllers")
+	for controller, file := range map[string]string{"pids": own + "/pids.max", "memory": group + "/sandboxes/memory.max", "cpu": own + "/cpu.weight"} {
+		if limit, _ := os.ReadFile(file); slices.Contains(strings.Fields(string(controllers)), controller) && !regexp.MustCompile(`^\d+\n$`).Match(limit) {
+			t.Errorf("%s holds %q", file, limit)
+		}
 	}
 	harness.Eventually(t, "the group goes with its instance", func() bool {
 		_, err := os.Stat(own)
