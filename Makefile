@@ -65,9 +65,11 @@ FUZZTIME ?= 45s
 fuzz:
 	test/fuzz.sh '$(FUZZ)' $(FUZZTIME) $(FLAGS)
 
-# Keeps what this version stores in test/upgrade/testdata/NAME, for every later one to open.
+# Keeps what this version stores in test/upgrade/testdata/NAME, for every later one to open, and opens it.
+# FLAGS=-replace makes one again that is not released yet.
 fixture: build
-	GITFN_BINARY=$(CURDIR)/bin/gitfn go test -vet=off -count=1 ./test/upgrade -run TestMakeFixture -fixture '$(or $(NAME),$(error name it: make fixture NAME=2))'
+	GITFN_BINARY=$(CURDIR)/bin/gitfn go test -vet=off -count=1 ./test/upgrade -run TestMakeFixture -fixture '$(or $(NAME),$(error name it: make fixture NAME=3))' $(FLAGS)
+	GITFN_BINARY=$(CURDIR)/bin/gitfn go test -vet=off -count=1 ./test/upgrade -run '/^$(NAME)$$' -skip TestMakeFixture
 
 race:
 	CGO_ENABLED=1 go test -vet=off -race -timeout 30m $(FLAGS) $(RACE)

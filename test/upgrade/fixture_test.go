@@ -28,13 +28,20 @@ import (
 	"gitfn.dev/gitfn/test/sopstest"
 )
 
-var keep = flag.String("fixture", "", "name of a folder to add to testdata")
+var (
+	keep    = flag.String("fixture", "", "name of a folder to add to testdata")
+	replace = flag.Bool("replace", false, "make that folder again, which is right only until its version is released")
+)
 
 // TestMakeFixture runs with the other tests too, so that it works on the day when it is needed.
 func TestMakeFixture(t *testing.T) {
 	t.Parallel()
 	up := populate(t)
-	made := facts{Releases: history(t, up), Versions: map[string]string{}, NextRun: runTimer(t, up)}
+	made := facts{Releases: history(t, up), Versions: map[string]string{}, NextRun: runTimer(t, up), Work: storeWork(t, up)}
+	spec := channel(t, up)
+	if made.Followed, made.Ancestry = spec.Followed, spec.Ancestry; made.Followed == nil || made.Ancestry == nil {
+		t.Fatalf("the Channel does not have the branch: %+v", spec)
+	}
 	for path, body := range answers {
 		made.Versions[path] = up.WantBody(path, body).Header.Get("X-Gitfn-Version")
 	}
@@ -50,7 +57,9 @@ func TestMakeFixture(t *testing.T) {
 	}
 	dir := filepath.Join("testdata", *keep)
 	check(t, os.MkdirAll("testdata", 0o755))
-	check(t, os.Mkdir(dir, 0o755)) // An earlier fixture is never replaced.
+	if err := os.Mkdir(dir, 0o755); err != nil && !*replace {
+		t.Fatalf("%v; if no release has that fixture yet, add FLAGS=-replace", err)
+	}
 	for name, content := range files {
 		check(t, os.WriteFile(filepath.Join(dir, name), content, 0o644))
 	}
@@ -62,6 +71,8 @@ func populate(t *testing.T) *harness.Up {
 	repo.Write(harness.Handler("binary", "hello", "first"))
 	repo.Write("echo.sh", `printf 'got %s' "$(cat)"`)
 	repo.Write("inputs.sh", `printf '%s, %s, %s' "$BY_HAND" "$(cat "$GITFN_SECRETS/default/sealed/text")" "$(cat "$GITFN_CONFIGS/default/plain/text")"`)
+	repo.Write("work.sh", workCode)
+	repo.Write("work.yaml", workSpecs())
 	repo.Write("built/make.sh", `echo 'printf built' > "$DEPLOY_PKG"`)
 	repo.Write("sealed.yaml", key.Encrypt("apiVersion: v1\nkind: Secret\nmetadata: {name: sealed}\nstringData: {text: from SOPS}\n", sopstest.OnlyValues))
 	repo.Write("app.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: plain}\ndata: {text: from git}\n"+
@@ -153,29 +164,44 @@ func dumpFission(t *testing.T, up *harness.Up) []byte {
 	return content
 }
 
-// postdateMessages moves the broker's messages to the year 2200, since it drops those that are a week old.
-//
-// In JetStream's files a message is: length (4 bytes), sequence (8), time (8), the subject's length (2),
-// the subject, the headers' length (4) if the first length has its top bit set, headers and body, hash (8).
+// postdateMessages moves the broker's messages to the year 2200. Otherwise a fixture would lose its idempotency
+// keys and the states of its calls after a day, and its topics' messages after a week.
 func postdateMessages(t *testing.T, data string) {
-	blocks, _ := filepath.Glob(filepath.Join(data, "queue", "jetstream", "*", "streams", "gitfn", "msgs", "1.blk"))
-	if len(blocks) != 1 {
-		t.Fatalf("the broker's files have moved: %q", blocks)
+	streams, _ := filepath.Glob(filepath.Join(data, "queue", "jetstream", "*", "streams", "*"))
+	if len(streams) == 0 {
+		t.Fatal("the broker's files have moved")
 	}
-	block, err := os.ReadFile(blocks[0])
+	for _, stream := range streams {
+		dir := filepath.Join(stream, "msgs")
+		blocks, _ := filepath.Glob(filepath.Join(dir, "*.blk"))
+		for _, block := range blocks {
+			postdateBlock(t, block, filepath.Base(stream)+"-"+strings.TrimSuffix(filepath.Base(block), ".blk"))
+		}
+		// These have the old times too. The broker makes them again, as after a crash.
+		check(t, errors.Join(os.Remove(filepath.Join(dir, "index.db")), os.RemoveAll(filepath.Join(dir, "thw.db"))))
+	}
+}
+
+// postdateBlock rewrites one of JetStream's files, whose hashes have a key that is made from name.
+//
+// A message there is: length (4 bytes), sequence (8), time (8), the subject's length (2), the subject,
+// the headers' length (4) if the first length has its top bit set, headers and body, hash (8).
+func postdateBlock(t *testing.T, file, name string) {
+	const deleted = 3 << 62 // Either of a sequence's top bits says that its message is gone.
+	block, err := os.ReadFile(file)
 	check(t, err)
-	key, order := sha256.Sum256([]byte("gitfn-1")), binary.LittleEndian
+	key, order := sha256.Sum256([]byte(name)), binary.LittleEndian
 	for rest := block; len(rest) > 0; {
 		length, hasHeaders := order.Uint32(rest)&^(1<<31), order.Uint32(rest)>>31
 		message, subjectEnd := rest[:length], 22+uint32(order.Uint16(rest[20:]))
-		order.PutUint64(message[12:], uint64(time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC).UnixNano())+order.Uint64(message[4:]))
-		hashed := slices.Concat(message[4:20], message[22:subjectEnd], message[subjectEnd+4*hasHeaders:length-8])
-		order.PutUint64(message[length-8:], highwayhash.Sum64(hashed, key[:]))
+		if sequence := order.Uint64(message[4:]); sequence&deleted == 0 {
+			order.PutUint64(message[12:], uint64(time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC).UnixNano())+sequence)
+			hashed := slices.Concat(message[4:20], message[22:subjectEnd], message[subjectEnd+4*hasHeaders:length-8])
+			order.PutUint64(message[length-8:], highwayhash.Sum64(hashed, key[:]))
+		}
 		rest = rest[length:]
 	}
-	check(t, os.WriteFile(blocks[0], block, 0o600))
-	// It has the old times too. The broker makes it again, as after a crash.
-	check(t, os.Remove(filepath.Join(filepath.Dir(blocks[0]), "index.db")))
+	check(t, os.WriteFile(file, block, 0o600))
 }
 
 // packData leaves out the caches, and the API server's certificate. gitfn makes those again.

@@ -46,6 +46,13 @@ type facts struct {
 	Versions map[string]string `json:"versions"`
 	// NextRun follows from the time when the timer first went live, which only its Lease has.
 	NextRun time.Time `json:"nextRun"`
+
+	// The first fixture has none of the rest.
+
+	// Followed and Ancestry are what the Channel knows of the branch.
+	Followed *v1.FollowedRef `json:"followed,omitempty"`
+	Ancestry *v1.Ancestry    `json:"ancestry,omitempty"`
+	Work     *workFacts      `json:"work,omitempty"`
 }
 
 // answers is what each path gives in a fixture's live Release.
@@ -102,7 +109,11 @@ func TestADataDirectory(t *testing.T) {
 		if out := up.Run("messages", "out").Want(t, 0); strings.Count(out, "got earlier") != 1 {
 			t.Errorf("the earlier message was not answered just once:\n%s", out)
 		}
-		wantWhole(t, up, dir)
+		want := readFacts(t, dir)
+		if want.Work != nil {
+			wantWork(t, up, want.Work)
+		}
+		wantWhole(t, up, want)
 	})
 }
 
@@ -127,7 +138,7 @@ func TestObjectsUnderTodaysCRDs(t *testing.T) {
 			}
 		}
 		check(t, plane.Close())
-		wantWhole(t, up.Start().AwaitReady(), dir)
+		wantWhole(t, up.Start().AwaitReady(), readFacts(t, dir))
 	})
 }
 
@@ -141,9 +152,18 @@ func TestADumpOfFission(t *testing.T) {
 	})
 }
 
-func wantWhole(t *testing.T, up *harness.Up, dir string) {
-	var want facts
-	readJSON(t, filepath.Join(dir, factsFile), &want)
+func readFacts(t *testing.T, dir string) (read facts) {
+	readJSON(t, filepath.Join(dir, factsFile), &read)
+	return read
+}
+
+func wantWhole(t *testing.T, up *harness.Up, want facts) {
+	if want.Followed != nil {
+		got := channel(t, up)
+		if d := cmp.Diff(want.Followed, got.Followed) + cmp.Diff(want.Ancestry, got.Ancestry); d != "" {
+			t.Errorf("the followed branch (-want +got):\n%s", d)
+		}
+	}
 	for path, version := range want.Versions {
 		if got := up.WantBody(path, answers[path]).Header.Get("X-Gitfn-Version"); got != version {
 			t.Errorf("%s has the version %s, want %s", path, got, version)
@@ -181,9 +201,16 @@ func publish(t *testing.T, up *harness.Up, topic, body string, flags ...string) 
 }
 
 func history(t *testing.T, up *harness.Up) []api.Release {
-	var history api.History
-	check(t, json.Unmarshal([]byte(up.Run("history", "-o", "json").Want(t, 0)), &history))
-	return history.Releases
+	return ask[api.History](t, up, "history").Releases
+}
+
+func channel(t *testing.T, up *harness.Up) v1.ChannelSpec {
+	var channels v1.ChannelList
+	check(t, connect(t, up.RESTConfig()).List(t.Context(), &channels))
+	if len(channels.Items) != 1 {
+		t.Fatalf("there are %d Channels", len(channels.Items))
+	}
+	return channels.Items[0].Spec
 }
 
 // runTimer has the timer write its status anew, and returns the next run in that.
