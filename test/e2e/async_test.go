@@ -124,6 +124,7 @@ func TestAcceptedCallsOutliveKills(t *testing.T) {
 	for round := range 2 {
 		release := w.hold("held")
 		held := accept(t, up.Site, "/hook", fmt.Sprint("held", round), "Content-Type", octets)
+		w.await(fmt.Sprint("held", round), 1)
 		awaitCall(t, up.Site, held, protocol.CallRunning)
 		var count atomic.Int32
 		var callers sync.WaitGroup
