@@ -83,7 +83,8 @@ func TestFailedWorkOfEveryKindIsKeptUntilItIsRetriedOrDropped(t *testing.T) {
 		return strings.Count(fmt.Sprint(w.saw("")), "x-request-id:"+byTrigger["nightly"].ID) == 2
 	})
 	awaitFailed(t, site, 0)
-	if status := site.Status(); status.Failed != 0 || len(status.Warnings) > 0 {
+	// Unless it was restarted, the watch still tells of its last event.
+	if status := site.Status(); status.Failed != 0 || strings.Contains(fmt.Sprint(status.Warnings), "failed work") {
 		t.Errorf("the status is %+v", status)
 	}
 }

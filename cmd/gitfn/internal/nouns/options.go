@@ -142,7 +142,7 @@ var byKind = map[string]noun{
 		{"concurrency", number, "spec.concurrency", "the most messages in flight (default 10)"},
 		{"startat", text, "spec.startAt", "where a new consumer begins: Earliest (default) or Latest"},
 		{"mqtype", text, "", "kafka (default with --servers), nats, nats-jetstream, rabbitmq, redis (lists) or redis-streams"},
-		{"servers", list, "spec.broker.servers", "the broker's addresses (default: the one that gitfn up embeds)"},
+		{"servers", list, "spec.broker.servers", "the broker's addresses (default: gitfn's own broker)"},
 		{"tls", toggle, "spec.broker.tls", "encrypt the connection"},
 		{"secret", text, "spec.broker.secretRef.name", "a Secret with the broker's credentials"},
 		{"group", text, "spec.broker.group", "the consumer group or durable consumer"},

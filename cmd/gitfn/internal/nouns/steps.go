@@ -174,7 +174,7 @@ func setBroker(f *Flags, d draft) error {
 	case f.all("servers") != nil:
 		d.set("spec.broker", nil)
 	case kind != "" && kind != v1.NATS || d.get("spec.broker") != nil:
-		return exit.Usagef("name the broker with --servers; for the one that `gitfn up` embeds, give none of a broker's flags")
+		return exit.Usagef("name the broker with --servers; for gitfn's own, give none of a broker's flags")
 	}
 	return nil
 }
