@@ -55,7 +55,10 @@ func (rt *router) accept(req *request, t *table, match route.Match[*binding]) {
 	b := match.Value
 	call := protocol.AsyncCall{Owner: t.state.WorkOwner(b.group, b.trigger), Work: protocol.Work{
 		Kind: protocol.RouteKind, Trigger: b.trigger.Name, Retries: int(ptr.Deref(b.trigger.Spec.Retries, v1.DefaultAsyncRetries)),
-		Request: protocol.Request{Method: req.Method, Host: cmp.Or(req.Host, "localhost"), Path: match.Path + req.query, Header: req.storedHeader(match.Params)},
+		Request: protocol.Request{
+			Method: req.Method, Host: cmp.Or(req.Host, "localhost"), Path: match.Path + req.query,
+			Header: req.storedHeader(match.Params),
+		},
 	}}
 	if auth := b.trigger.Spec.Auth; auth != nil {
 		call.Work.AuthHeader = auth.Header
@@ -80,7 +83,9 @@ func (rt *router) accept(req *request, t *table, match route.Match[*binding]) {
 // store reads the call's body, and returns its ID once it is on disk.
 func (rt *router) store(req *request, call protocol.AsyncCall, timeout time.Duration) (id string, err error) {
 	stored := call.Work.Request
-	delivered := request{Request: &http.Request{Method: stored.Method, Host: stored.Host, RequestURI: stored.Path, Header: stored.Header}}
+	delivered := request{Request: &http.Request{
+		Method: stored.Method, Host: stored.Host, RequestURI: stored.Path, Header: stored.Header,
+	}}
 	if limit := rt.limits.HeaderBytes - deliveryHeaderBytes; delivered.headerBytes() > limit {
 		return "", wire.Errorf(http.StatusRequestHeaderFieldsTooLarge,
 			"the request's URL and headers, with those that gitfn adds, exceed the limit of %s for an asynchronous call", size(int64(limit)))

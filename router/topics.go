@@ -46,9 +46,9 @@ func (rt *router) publishFor(req *request, caller types.NamespacedName, rest str
 
 	// The caller's name has been vouched for, and says where it runs.
 	_, channel, _ := strings.Cut(caller.Name, "@")
-	err = askQueue(req.Context(), func() error {
-		return rt.queue.Publish(req.Context(), protocol.Topics{Namespace: caller.Namespace, Channel: channel}, protocol.Message{Topic: topic, Header: header, Body: body})
-	})
+	to := protocol.Topics{Namespace: caller.Namespace, Channel: channel}
+	message := protocol.Message{Topic: topic, Header: header, Body: body}
+	err = askQueue(req.Context(), func() error { return rt.queue.Publish(req.Context(), to, message) })
 	if err == nil || wire.StatusOf(err) < http.StatusInternalServerError {
 		return err
 	}

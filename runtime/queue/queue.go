@@ -24,7 +24,7 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// Config is what Run needs.
+// Config is what New needs.
 type Config struct {
 	View    live.Follower
 	Cluster *kube.Cluster
@@ -61,21 +61,6 @@ type queue struct {
 	held, backlog                 *prometheus.GaugeVec
 }
 
-// Run runs both halves until ctx ends, and stops them in order.
-func Run(ctx context.Context, cfg Config) error {
-	part := New(cfg)
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	var err error
-	stopServing := kube.Background(context.WithoutCancel(ctx), func(ctx context.Context) {
-		defer stop()
-		err = part.Serve(ctx)
-	})
-	_ = part.Deliver(ctx) // It never fails.
-	stopServing()
-	return err
-}
-
 // New returns a Part of which nothing runs yet.
 func New(cfg Config) Part {
 	metrics, labels := promauto.With(cfg.Metrics), []string{"namespace", "trigger"}
@@ -100,7 +85,9 @@ func New(cfg Config) Part {
 		}, labels),
 	}
 	q.own = &ownBroker{dir: cfg.Dir, external: cfg.NATS, maxBytes: retentionBytes, maxAge: retentionTime, log: q.log}
-	q.loop = &trigger.Loop{Router: cfg.Router, Fail: func(ctx context.Context, f protocol.Failure) error { return q.fail(ctx, f, true) }}
+	q.loop = &trigger.Loop{Router: cfg.Router, Fail: func(ctx context.Context, failure protocol.Failure) error {
+		return q.fail(ctx, failure, true)
+	}}
 	q.frame.Cluster, q.frame.NewWorker = cfg.Cluster, q.newWorker
 	q.frame.Triggers = func(group *live.Group) []*v1.MessageQueueTrigger { return group.QueueTriggers }
 	q.callers = callers{queue: q, woken: map[protocol.Owner]bool{}, raised: kube.NewSignal()}

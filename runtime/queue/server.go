@@ -25,7 +25,9 @@ func (q *queue) handler() http.Handler {
 	mux.Handle("POST /failures", handleWork(func(ctx context.Context, failure protocol.Failure) (wire.None, error) {
 		return wire.None{}, q.fail(ctx, failure, true)
 	}))
-	mux.Handle("GET /backlogs", wire.Handle(func(r *http.Request, _ wire.None) ([]protocol.Backlog, error) { return q.backlogs(r.Context()) }))
+	mux.Handle("GET /backlogs", wire.Handle(func(r *http.Request, _ wire.None) ([]protocol.Backlog, error) {
+		return q.backlogs(r.Context())
+	}))
 	mux.Handle("POST /failed/list", wire.Handle(q.serveList))
 	mux.Handle("POST /failed/show", wire.Handle(q.serveShow))
 	mux.Handle("POST /failed/retry", wire.Handle(q.serveRetry))

@@ -8,7 +8,7 @@ import (
 	"gitfn.dev/gitfn/internal/kube"
 )
 
-// unusedFor is how long the stream of a removed function or preview stays after its last write.
+// unusedFor is how long the empty stream of a removed function stays after its last write.
 const unusedFor = 24 * time.Hour
 
 // sweep looks over gitfn's own broker until ctx ends.
@@ -38,7 +38,10 @@ func (q *queue) sweepBacklogs(ctx context.Context, link *link) error {
 	for _, b := range all {
 		if b.State.Msgs > 0 {
 			q.callers.wake(b.Owner)
-		} else if state != nil && !state.Incomplete() && !state.Reachable(b.Owner.Key()) && b.State.LastSeq > 0 && time.Since(b.State.LastTime) > unusedFor {
+			continue
+		}
+		removed := state != nil && !state.Incomplete() && !state.Reachable(b.Owner.Key())
+		if removed && b.State.LastSeq > 0 && time.Since(b.State.LastTime) > unusedFor {
 			err = errors.Join(err, b.Delete(ctx))
 		}
 	}
@@ -54,9 +57,11 @@ func (o *ownBroker) sweepTopics(ctx context.Context, link *link) (err error) {
 	streams := link.js.ListStreams(ctx)
 	for info := range streams.Info() {
 		t := o.topicsOf(info.Config.Metadata[namespaceMetadata], info.Config.Metadata[previewMetadata])
+		// A new preview may be known to another replica before this one.
+		quiet := min(time.Since(info.Created), time.Since(info.State.LastTime))
 		switch {
 		case t.stream != info.Config.Name: // It holds no topics of gitfn's.
-		case t.preview != "" && state.Previews[t.preview] == nil && min(time.Since(info.Created), time.Since(info.State.LastTime)) > time.Minute:
+		case t.preview != "" && state.Previews[t.preview] == nil && quiet > time.Minute:
 			err = errors.Join(err, link.js.DeleteStream(ctx, t.stream))
 		case info.State.Msgs > 0 && time.Since(info.State.FirstTime) > o.maxAge:
 			stream, failed := link.js.Stream(ctx, t.stream)

@@ -174,6 +174,16 @@ func (u uncached) Get(ctx context.Context, key client.ObjectKey, o client.Object
 	return u.api.Get(ctx, key, o)
 }
 
+// runInOrder runs both halves until ctx ends, and stops them as the commands do.
+func runInOrder(ctx context.Context, config Config) error {
+	part, served := New(config), make(chan error)
+	serving, stop := context.WithCancel(context.Background())
+	go func() { served <- part.Serve(serving) }()
+	err := part.Deliver(ctx)
+	stop()
+	return errors.Join(err, <-served)
+}
+
 // start starts a replica. The function that it returns waits for its end.
 func (w *world) start() (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
@@ -185,7 +195,7 @@ func (w *world) start() (stop func()) {
 		dir = w.TempDir()
 	}
 	go func() {
-		ended <- Run(ctx, Config{
+		ended <- runInOrder(ctx, Config{
 			Dir: dir, NATS: w.nats, Endpoint: endpoint,
 			View: w, Metrics: metrics, Router: w.router, Cluster: &kube.Cluster{Client: w.api, Cache: uncached{api: w.api}}, Log: slog.New(slog.NewTextHandler(w.Output(), nil)),
 		})

@@ -26,7 +26,8 @@ func errRunning(key types.NamespacedName) error {
 }
 
 func errFull(key types.NamespacedName) error {
-	return wire.Errorf(http.StatusConflict, "TimeTrigger %s has its limit of %d runs that go on or wait to be listed as failed; see its status", key, maxOpen)
+	return wire.Errorf(http.StatusConflict,
+		"TimeTrigger %s has its limit of %d runs that go on or wait to be listed as failed; see its status", key, maxOpen)
 }
 
 // request asks for a run outside the schedule. It has room for its one reply.
@@ -147,7 +148,8 @@ func (w *worker) takeNews(n news) event {
 		local.counted = true
 		w.counter(status.Result).Inc()
 		if status.Result != succeeded {
-			w.log.Warn("a timer's run did not succeed", "trigger", w.handle.Key, "run", status.ID, "result", status.Result, "error", status.Message)
+			w.log.Warn("a timer's run did not succeed",
+				"trigger", w.handle.Key, "run", status.ID, "result", status.Result, "error", status.Message)
 		}
 	}
 	// Whoever hears of a failure should find it in the list, unless that is out of reach.

@@ -18,7 +18,10 @@ import (
 // The Repository need not exist, since failed work outlasts it.
 func failedFilter(r *http.Request) protocol.FailedFilter {
 	query := r.URL.Query()
-	filter := protocol.FailedFilter{ID: query.Get("id"), Function: query.Get("function"), Repository: query.Get("repo"), Preview: query.Get("preview")}
+	filter := protocol.FailedFilter{
+		ID: query.Get("id"), Function: query.Get("function"),
+		Repository: query.Get("repo"), Preview: query.Get("preview"),
+	}
 	if namespace, name, ok := strings.Cut(filter.Function, "/"); ok && name != "" {
 		filter.Namespace, filter.Function = namespace, name
 	}

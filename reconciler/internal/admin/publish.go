@@ -8,7 +8,8 @@ import (
 	"gitfn.dev/gitfn/internal/wire"
 )
 
-// topics returns whose topics a request means. It leaves a namespace that is not clear to the queue, which under `gitfn up` needs none.
+// topics returns whose topics a request means. It leaves a namespace that is not clear
+// to the queue, which under `gitfn up` needs none.
 func (s server) topics(r *http.Request) (topics protocol.Topics, err error) {
 	query := r.URL.Query()
 	if topics.Namespace = query.Get("namespace"); topics.Namespace == "" {

@@ -19,7 +19,8 @@ const hidden = "***"
 
 var (
 	// secretName is for headers, parameters and fields alike.
-	secretName = regexp.MustCompile(`(?i)authorization|authentication|cookie|credential|passw|passphrase|secret|signature|token|jwt|(api|access|private|auth)[-_]?key`)
+	secretName = regexp.MustCompile(`(?i)authorization|authentication|cookie|credential|passw|passphrase|` +
+		`secret|signature|token|jwt|(api|access|private|auth)[-_]?key`)
 	// secretWord is for headers and query parameters. In a body, these words mostly name data.
 	secretWord = regexp.MustCompile(`(?i)(^|[-_])(auth|code|hmac|key|pass|pwd|session|sessionid|sig)($|[-_])`)
 
@@ -83,12 +84,19 @@ func (r *redactor) request(work protocol.Work) protocol.FailedDetail {
 	switch {
 	case !utf8.Valid(request.Body):
 		detail.BodyBase64 = request.Body
-	case strings.HasPrefix(strings.ToLower(request.Header.Get("Content-Type")), "application/x-www-form-urlencoded") && !strings.HasPrefix(string(request.Body), "{"):
+	case isForm(request):
 		detail.Body = r.pairs(string(request.Body), parameter, secretName.MatchString)
 	default:
 		detail.Body = r.pairs(string(request.Body), jsonField, secretName.MatchString)
 	}
 	return detail
+}
+
+// isForm does not believe the label on JSON, which curl calls a form unless it is told otherwise.
+func isForm(request protocol.Request) bool {
+	label := strings.ToLower(request.Header.Get("Content-Type"))
+	isJSON := len(request.Body) > 0 && (request.Body[0] == '{' || request.Body[0] == '[')
+	return strings.HasPrefix(label, "application/x-www-form-urlencoded") && !isJSON
 }
 
 // Detail returns failed work as it may be shown.

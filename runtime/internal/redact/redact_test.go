@@ -41,7 +41,7 @@ func TestBodies(t *testing.T) {
 	form := http.Header{"Content-Type": {"application/x-www-form-urlencoded"}}
 	for body, want := range map[string]string{
 		"token=abcd&text=hello": "token=***&text=hello",
-		`{"token": "abcd"}`:     `{"token": "***"}`, // As curl labels JSON unless it is told otherwise.
+		`{"token": "abcd"}`:     `{"token": "***"}`,
 		"\xff\x00":              "",
 	} {
 		got := Detail(protocol.FailedWork{}, protocol.Work{Request: protocol.Request{Header: form, Body: []byte(body)}})

@@ -73,7 +73,10 @@ func (p Progress) Resumed(atMostOnce bool) Progress {
 	case p.Phase != Calling:
 		return p
 	case atMostOnce:
-		return Progress{Attempts: p.Attempts + 1, Failures: p.Failures + 1, Cut: true, Error: ErrStopped.Error() + " before the call had ended"}
+		return Progress{
+			Attempts: p.Attempts + 1, Failures: p.Failures + 1,
+			Cut: true, Error: ErrStopped.Error() + " before the call had ended",
+		}
 	}
 	p.Phase = Waiting
 	return p

@@ -221,7 +221,8 @@ func (b *Backlog) send(ctx context.Context, msgs []*nats.Msg, final *nats.Msg) e
 	switch {
 	case errors.Is(err, nats.ErrMaxPayload):
 		return errTooLarge
-	case refused && (refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequenceConstant):
+	case refused && refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence,
+		refused && refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequenceConstant:
 		return errKeyTaken
 	}
 	return b.doubt(err)

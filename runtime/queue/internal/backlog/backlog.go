@@ -73,7 +73,10 @@ func Open(ctx context.Context, js jetstream.JetStream, replicas int) (*Store, er
 	if err != nil {
 		return nil, fmt.Errorf("make the stream %s: %w", progressStream, err)
 	}
-	return &Store{js: js, replicas: replicas, progress: progress, backlogs: map[protocol.Owner]*Backlog{}, rooms: map[string]*room{}}, nil
+	return &Store{
+		js: js, replicas: replicas, progress: progress,
+		backlogs: map[protocol.Owner]*Backlog{}, rooms: map[string]*room{},
+	}, nil
 }
 
 // Backlog is one function's stream.

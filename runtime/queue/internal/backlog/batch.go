@@ -137,7 +137,8 @@ func (b *Batch) Save(ctx context.Context, calls []trigger.Progress) error {
 
 // Status finds an asynchronous call.
 func (s *Store) Status(ctx context.Context, id string) (protocol.CallStatus, error) {
-	unknown := wire.Errorf(http.StatusNotFound, "there is no asynchronous call %.80q; one that has ended is forgotten within 24 hours", id)
+	unknown := wire.Errorf(http.StatusNotFound,
+		"there is no asynchronous call %.80q; one that has ended is forgotten within 24 hours", id)
 	if len(id) != idLength || strings.Trim(id, "0123456789abcdef") != "" {
 		return protocol.CallStatus{}, unknown
 	}

@@ -189,7 +189,8 @@ func (e *Entry) Retry(ctx context.Context) error {
 	once := jetstream.WithMsgID(fmt.Sprint(batch, "-", e.sequence))
 	_, err = b.store.js.Publish(ctx, b.prefix+"calls."+batch, protocol.Encode([]protocol.Work{work}), once)
 	if errors.Is(err, nats.ErrMaxPayload) {
-		return fmt.Errorf("%s is too large to go back into gitfn's own broker; `gitfn failed show %[1]s` has its body, to send again yourself", e.ID)
+		return fmt.Errorf("%s is too large to go back into gitfn's own broker; "+
+			"`gitfn failed show %[1]s` has its body, to send again yourself", e.ID)
 	} else if err != nil {
 		return b.doubt(err)
 	}
