@@ -51,7 +51,12 @@ type accessLine struct {
 }
 
 func newAccessLog(to io.Writer, dropped prometheus.Counter, log *slog.Logger) *accessLog {
-	a := &accessLog{lines: make(chan *accessLine, maxUnwritten), dropped: dropped, stop: make(chan struct{}), done: make(chan struct{})}
+	a := &accessLog{
+		lines:   make(chan *accessLine, maxUnwritten),
+		dropped: dropped,
+		stop:    make(chan struct{}),
+		done:    make(chan struct{}),
+	}
 	go a.write(to, log)
 	return a
 }
@@ -60,10 +65,22 @@ func newAccessLog(to io.Writer, dropped prometheus.Counter, log *slog.Logger) *a
 func (a *accessLog) add(req *request, span trace.SpanContext) {
 	millis := func(d time.Duration) float64 { return float64(max(d, 0).Microseconds()) / 1000 }
 	line := &accessLine{
-		Time: req.start.UTC(), ID: req.id, Client: req.clientAddress(), Subject: recorded(req.identity.Subject), UserAgent: recorded(req.UserAgent()),
-		Method: recorded(req.Method), Host: recorded(req.Host), Path: recorded(req.path), Route: req.route(),
-		Status: req.status, Bytes: req.relayed, Millis: millis(time.Since(req.start)), ColdMillis: millis(req.instanceAt.Sub(req.start)),
-		Namespace: req.function.Namespace, Function: req.function.Name, Revision: req.w.Header().Get(protocol.RevisionHeader),
+		Time:       req.start.UTC(),
+		ID:         req.id,
+		Client:     req.clientAddress(),
+		Subject:    recorded(req.identity.Subject),
+		Method:     recorded(req.Method),
+		Host:       recorded(req.Host),
+		Path:       recorded(req.path),
+		Route:      req.route(),
+		Status:     req.status,
+		Bytes:      req.relayed,
+		Millis:     millis(time.Since(req.start)),
+		ColdMillis: millis(req.instanceAt.Sub(req.start)),
+		Namespace:  req.function.Namespace,
+		Function:   req.function.Name,
+		Revision:   req.w.Header().Get(protocol.RevisionHeader),
+		UserAgent:  recorded(req.UserAgent()),
 	}
 	line.Source, line.SourceName = req.source()
 	if span.IsValid() {
@@ -76,7 +93,7 @@ func (a *accessLog) add(req *request, span trace.SpanContext) {
 	}
 }
 
-// write writes whole lines only, so that they stay apart from others in the same file.
+// write writes only whole lines, so that they do not mix with other output to the same file.
 func (a *accessLog) write(to io.Writer, log *slog.Logger) {
 	defer close(a.done)
 	var batch bytes.Buffer
@@ -104,7 +121,7 @@ func (a *accessLog) write(to io.Writer, log *slog.Logger) {
 	}
 }
 
-// close gives the last lines a second.
+// close waits up to a second for the last lines to be written.
 func (a *accessLog) close() {
 	close(a.stop)
 	select {

@@ -13,9 +13,8 @@ import (
 
 	"k8s.io/utils/ptr"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
-	"gitfn.dev/gitfn/internal/proxy"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/specs/route"
 	v1 "gitfn.dev/gitfn/specs/v1"
@@ -24,13 +23,15 @@ import (
 const (
 	// deliveryHeaderBytes is kept free in a stored request for the headers that each attempt adds.
 	deliveryHeaderBytes = 1 << 10
-	// queueWait is how long a request waits for a queue that takes no connection, as while that restarts.
+	// queueWait is how long a request waits while the queue refuses connections, as in a
+	// restart.
 	queueWait = 5 * time.Second
 
 	fullURLHeader = "X-Fission-Full-Url"
 )
 
-// isAsync reports whether a request is to be stored. A check is not: it has to try its own commit's code, now.
+// isAsync reports whether a request is stored for later delivery. A commit's check never is,
+// even on an async route, because it must run that commit's code now.
 func (req *request) isAsync() bool {
 	if req.origin == fromFunction && !req.trigger.Spec.Async {
 		return prefersAsync(req.Header)
@@ -53,13 +54,20 @@ func prefersAsync(header http.Header) bool {
 // accept stores a request that has passed its route's guards, and answers 202.
 func (rt *router) accept(req *request, t *table, match route.Match[*binding]) {
 	b := match.Value
-	call := protocol.AsyncCall{Owner: t.state.WorkOwner(b.group, b.trigger), Work: protocol.Work{
-		Kind: protocol.RouteKind, Trigger: b.trigger.Name, Retries: int(ptr.Deref(b.trigger.Spec.Retries, v1.DefaultAsyncRetries)),
-		Request: protocol.Request{
-			Method: req.Method, Host: cmp.Or(req.Host, "localhost"), Path: match.Path + req.query,
-			Header: req.storedHeader(match.Params),
+	call := protocol.AsyncCall{
+		Owner: t.state.WorkOwner(b.group, b.trigger),
+		Work: protocol.Work{
+			Kind:    protocol.RouteKind,
+			Trigger: b.trigger.Name,
+			Retries: int(ptr.Deref(b.trigger.Spec.Retries, v1.DefaultAsyncRetries)),
+			Request: protocol.Request{
+				Method: req.Method,
+				Host:   cmp.Or(req.Host, "localhost"),
+				Path:   match.Path + req.query,
+				Header: req.storedHeader(match.Params),
+			},
 		},
-	}}
+	}
 	if auth := b.trigger.Spec.Auth; auth != nil {
 		call.Work.AuthHeader = auth.Header
 	}
@@ -83,12 +91,15 @@ func (rt *router) accept(req *request, t *table, match route.Match[*binding]) {
 // store reads the call's body, and returns its ID once it is on disk.
 func (rt *router) store(req *request, call protocol.AsyncCall, timeout time.Duration) (id string, err error) {
 	stored := call.Work.Request
-	delivered := request{Request: &http.Request{
-		Method: stored.Method, Host: stored.Host, RequestURI: stored.Path, Header: stored.Header,
-	}}
+	delivered := request{
+		Request: &http.Request{
+			Method: stored.Method, Host: stored.Host, RequestURI: stored.Path, Header: stored.Header,
+		},
+	}
 	if limit := rt.limits.HeaderBytes - deliveryHeaderBytes; delivered.headerBytes() > limit {
 		return "", wire.Errorf(http.StatusRequestHeaderFieldsTooLarge,
-			"the request's URL and headers, with those that gitfn adds, exceed the limit of %s for an asynchronous call", size(int64(limit)))
+			"the request's URL and headers, with those that gitfn adds, exceed the limit of %s for an asynchronous call",
+			size(int64(limit)))
 	}
 	if call.IdempotencyKey, err = req.idempotencyKey(); err != nil {
 		return "", err
@@ -115,26 +126,31 @@ func (rt *router) store(req *request, call protocol.AsyncCall, timeout time.Dura
 	case req.origin != fromOutside:
 		return "", wire.Errorf(http.StatusServiceUnavailable, "the call cannot be stored: %v", err)
 	case wire.StatusOf(err) == http.StatusInsufficientStorage:
-		return "", wire.Errorf(http.StatusServiceUnavailable, "there is no room for more calls of this function; try again later")
+		return "", wire.Errorf(http.StatusServiceUnavailable,
+			"there is no room for more calls of this function; try again later")
 	}
-	// The cause can name paths and addresses, so the public gets none.
+	// The cause can name paths and addresses, so it goes to the log and not to a public caller.
 	rt.log.Warn("an asynchronous call could not be stored", "function", req.function, "request", req.id, "error", err)
 	return "", wire.Errorf(http.StatusServiceUnavailable, "the call cannot be stored just now; try again")
 }
 
-// askQueue repeats a call while it finds no queue. One that has been sent is not repeated, as it may have been stored.
-func askQueue(ctx context.Context, ask func() error) error {
-	var backoff kube.Backoff
-	for deadline := time.Now().Add(queueWait); ; {
-		err := ask()
+// askQueue calls ask, and retries for queueWait while it cannot connect. It never retries a call
+// that was sent, since the queue may have stored that.
+func askQueue(ctx context.Context, ask func() error) (err error) {
+	deadline := time.Now().Add(queueWait)
+	_ = loop.Retry(ctx, time.Second, func() error { // err holds the last outcome.
+		err = ask()
 		failure, ok := errors.AsType[*net.OpError](err)
-		if !ok || failure.Op != "dial" || time.Now().After(deadline) || !kube.Sleep(ctx, backoff.Next(time.Second)) {
+		if ok && failure.Op == "dial" && time.Now().Before(deadline) {
 			return err
 		}
-	}
+		return nil
+	})
+	return err
 }
 
-// idempotencyKey returns a digest of all that makes two requests the same, or "" if the request has no key.
+// idempotencyKey returns a digest of the request's Idempotency-Key, caller, method and URL, or
+// "" if the request has no such key.
 func (req *request) idempotencyKey() (string, error) {
 	keys := req.Header["Idempotency-Key"]
 	if len(keys) > 1 {
@@ -142,54 +158,13 @@ func (req *request) idempotencyKey() (string, error) {
 	} else if len(keys) == 0 || keys[0] == "" {
 		return "", nil
 	}
-	// A private call's host differs from instance to instance. Without one, it also shares no key with a stranger.
+	// A function's call has a host that differs from instance to instance, so it gets a fixed
+	// word instead. No public request can have that word, so the two never share a key.
 	host := "private"
 	if req.origin == fromOutside {
 		host = "//" + route.HostName(req.Host)
 	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{keys[0], req.identity.Subject, req.Method, host, req.path + req.query}))
+	identity := []string{keys[0], req.identity.Subject, req.Method, host, req.path + req.query}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", identity))
 	return fmt.Sprintf("%x", sum), nil
-}
-
-// storedHeader returns the headers that the function would get now, but for those that name its version.
-func (req *request) storedHeader(params []route.Param) http.Header {
-	header := proxy.RequestHeader(req.Request)
-	stamps := storedStamps(header)
-	req.stampForwarded(stamps)
-	stamps.Set(fullURLHeader, req.path+req.query)
-	for _, param := range params {
-		stamps.Set("X-Fission-Params-"+param.Name, param.Value)
-	}
-	if req.identity.Subject != "" {
-		stamps.Set(protocol.SubjectHeader, req.identity.Subject)
-	}
-	if req.identity.Claims != "" {
-		stamps.Set(protocol.ClaimsHeader, req.identity.Claims)
-	}
-	if req.origin == fromFunction {
-		stamps.Set(protocol.CallerHeader, req.Header.Get(protocol.CallerHeader))
-	}
-	return header
-}
-
-// stamper takes the headers that the router adds to a request.
-type stamper interface{ Set(name, value string) }
-
-// storedStamps keeps the router's headers under names that no caller can send.
-type storedStamps http.Header
-
-func (s storedStamps) Set(name, value string) { http.Header(s).Set(protocol.StoredPrefix+name, value) }
-
-// stampStored gives an attempt at a stored call the headers of when that was accepted. It reports false for any other request.
-func (req *request) stampStored(call *proxy.Call) bool {
-	if req.origin != fromPart || req.Header[protocol.StoredPrefix+fullURLHeader] == nil {
-		return false
-	}
-	for stored, values := range req.Header {
-		if name, ok := strings.CutPrefix(stored, protocol.StoredPrefix); ok {
-			call.Set(name, values[0])
-		}
-	}
-	call.Set(protocol.AttemptHeader, req.Header.Get(protocol.AttemptHeader))
-	return true
 }

@@ -17,17 +17,18 @@ import (
 type canary struct {
 	name string
 	*live.Channel
-	// Both have the routes of both commits, and differ in which wins a tie. So a
-	// route that only one commit has answers alike in both.
+	// Both tables hold the routes of both commits. They differ in which commit wins when both
+	// have a route. A route that only one commit has therefore answers every request.
 	liveFirst, candidateFirst publicRoutes
 	tally                     *tally
 }
 
-// addCanary comes after production's routes, which keep the hosts that they name.
+// addCanary must run after production's routes are added, since those keep their hosts.
 func (t *table) addCanary(name string, previous *table) {
 	c := &canary{name: name, Channel: t.state.Channels[name], tally: &tally{}}
 	serving := t.bindings(c.Live)
-	// The flip will refuse a host that another tenant has taken since the commit was planned.
+	// Leave out the candidate's routes on a host that another tenant has taken since the commit
+	// was planned. The flip will refuse them too.
 	coming := slices.DeleteFunc(slices.Clone(t.bindings(c.Candidate)), func(b *binding) bool {
 		holders := t.hosts[b.route.HostName()]
 		_, own := t.state.Grants.Host(c.Repository.Namespace, b.route.HostName())
@@ -36,7 +37,8 @@ func (t *table) addCanary(name string, previous *table) {
 	c.liveFirst.add(slices.Concat(serving, coming))
 	c.candidateFirst.add(slices.Concat(coming, serving))
 
-	// A request that outlasts its step counts in the next, or the slowest would never count.
+	// Keep the counters from step to step, so that a request which outlasts its step counts in
+	// the next. Otherwise the slowest requests would never count.
 	if before := previous.canary(name); before != nil && before.Candidate == c.Candidate {
 		c.tally = before.tally
 	}
@@ -56,7 +58,7 @@ func (t *table) canary(name string) *canary {
 
 func (c *canary) has(group *live.Group) bool { return group == c.Live || group == c.Candidate }
 
-// draw picks the routes for one request.
+// draw picks at random, by the canary's weight, which commit is preferred for one request.
 func (c *canary) draw() *publicRoutes {
 	if rand.IntN(100) < c.CanaryWeight {
 		return &c.candidateFirst
@@ -70,22 +72,26 @@ type tally struct {
 	counts protocol.Counts
 }
 
-// begin starts afresh, unless the sequence is the same.
+// begin resets the counts when the sequence changes, which is at each step of the canary.
 func (t *tally) begin(sequence int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.counts.Live == nil || t.counts.Sequence != sequence {
-		t.counts = protocol.Counts{Sequence: sequence, Live: map[string]protocol.Count{}, Canary: map[string]protocol.Count{}}
+		t.counts = protocol.Counts{
+			Sequence: sequence, Live: map[string]protocol.Count{}, Canary: map[string]protocol.Count{},
+		}
 	}
 }
 
 func (t *tally) read() protocol.Counts {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return protocol.Counts{Sequence: t.counts.Sequence, Live: maps.Clone(t.counts.Live), Canary: maps.Clone(t.counts.Canary)}
+	return protocol.Counts{
+		Sequence: t.counts.Sequence, Live: maps.Clone(t.counts.Live), Canary: maps.Clone(t.counts.Canary),
+	}
 }
 
-// count takes in the answer to a request, if a canary is judged by it.
+// count records a request's status and latency, if its Channel has a canary.
 func (req *request) count(status int) {
 	if req.tally == nil || status == statusLeft {
 		return

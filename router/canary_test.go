@@ -41,7 +41,8 @@ func wantShare(t *testing.T, what string, percent int, holds func() bool) {
 }
 
 func TestPartsCanCallACandidate(t *testing.T) {
-	serving, next := group("1", "web /web", "db Internal /db"), group("2", "web /web", "db Internal /db", "a a.example/x", "b b.example/x", "quiet")
+	serving := group("1", "web /web", "db Internal /db")
+	next := group("2", "web /web", "db Internal /db", "a a.example/x", "b b.example/x", "quiet")
 	serving.Release, next.Release = "r1", "r2"
 	g := start(t, serving)
 	g.mirrorAll(serving, next)
@@ -52,7 +53,9 @@ func TestPartsCanCallACandidate(t *testing.T) {
 	g.rollOut(serving, next, 0)
 	a := receive(t, early)
 	g.wantRouted(a, "db-2", "/db?q=1")
-	if header := g.seen(a).Header; header[protocol.ReleaseHeader] != nil || header.Get("X-Fission-Full-Url") != "/db?q=1" || header.Get(protocol.RevisionHeader) != "2" {
+	header := g.seen(a).Header
+	if header[protocol.ReleaseHeader] != nil || header.Get("X-Fission-Full-Url") != "/db?q=1" ||
+		header.Get(protocol.RevisionHeader) != "2" {
 		t.Errorf("the function got %v", header)
 	}
 	g.wantRouted(g.inside("GET /routes/db", to("r1")...), "db-1", "/db")
@@ -80,7 +83,8 @@ func TestCanaryTakesItsShareOfItsOwnRoutes(t *testing.T) {
 	other := group("9", "team/theirs /theirs/*", "team/shop shop.example/")
 	for _, weight := range []int{0, 10, 100} {
 		routes := newTable(&live.State{Loose: group(""), Channels: map[string]*live.Channel{
-			"main": {Repository: named("main"), Live: serving, Candidate: next, CanaryWeight: weight}, "other": {Live: other},
+			"main":  {Repository: named("main"), Live: serving, Candidate: next, CanaryWeight: weight},
+			"other": {Live: other},
 		}}, &table{}, nil)
 		version := func(method, host, path string) string {
 			if match := routes.match(method, host, path); match.Found {
@@ -94,8 +98,13 @@ func TestCanaryTakesItsShareOfItsOwnRoutes(t *testing.T) {
 			continue
 		}
 		for request, want := range map[[3]string]string{
-			{"GET", "", "/old"}: "old-1", {"GET", "", "/new"}: "new-2", {"GET", "", "/docs/page"}: "page-2", {"POST", "", "/form"}: "form-2",
-			{"GET", "", "/theirs/x"}: "theirs-9", {"GET", "shop.example", "/free"}: "", {"GET", "", "/private"}: "",
+			{"GET", "", "/old"}:              "old-1",
+			{"GET", "", "/new"}:              "new-2",
+			{"GET", "", "/docs/page"}:        "page-2",
+			{"POST", "", "/form"}:            "form-2",
+			{"GET", "", "/theirs/x"}:         "theirs-9",
+			{"GET", "shop.example", "/free"}: "",
+			{"GET", "", "/private"}:          "",
 		} {
 			wantShare(t, request[2], 100, func() bool { return version(request[0], request[1], request[2]) == want })
 		}
@@ -158,6 +167,7 @@ func TestCanaryIsCountedStepByStep(t *testing.T) {
 	want(first.Canary, "dead", 1, 1)
 
 	// It waits for an instance, and then in one, while the next step begins.
+	// The two sleeps are the latencies that the router is to measure.
 	const cold, work = 300 * time.Millisecond, 20 * time.Millisecond
 	slow, gt := g.getLater("/slow"), g.gate()
 	g.awaitWaiting(1)

@@ -21,8 +21,8 @@ import (
 // would do too, but makes some servers answer differently.
 const loopHeader = "Cdn-Loop"
 
-// fallback is the server that gets the public requests that match no route. It
-// should hardly notice that a router has come in front of it.
+// fallback is the server that gets the public requests that match no route. Requests reach it
+// with as few changes as possible, since it was there before gitfn was put in front of it.
 type fallback struct {
 	url       *url.URL
 	transport *http.Transport
@@ -37,13 +37,15 @@ func newFallback(to *url.URL, log *slog.Logger) *fallback {
 		TLSHandshakeTimeout: 10 * time.Second,
 		DisableCompression:  true,
 		MaxIdleConnsPerHost: 256,
-		// Below any server's own, so that a request never crosses its close.
+		// This is shorter than any server's idle timeout, so that a request is never written to
+		// a connection that is just being closed.
 		IdleConnTimeout: time.Second,
 	}}
 }
 
 func (f *fallback) serve(req *request) {
-	if slices.ContainsFunc(req.Header[loopHeader], func(passed string) bool { return strings.Contains(passed, f.mark) }) {
+	isOwn := func(passed string) bool { return strings.Contains(passed, f.mark) }
+	if slices.ContainsFunc(req.Header[loopHeader], isOwn) {
 		req.fail(wire.Errorf(http.StatusLoopDetected, "the fallback leads back to this router"))
 		return
 	}
@@ -55,7 +57,9 @@ func (f *fallback) serve(req *request) {
 		Rewrite:   func(r *httputil.ProxyRequest) { f.rewrite(r, req) },
 		ModifyResponse: func(resp *http.Response) error {
 			req.status = resp.StatusCode
-			maps.DeleteFunc(resp.Header, func(name string, _ []string) bool { return strings.HasPrefix(name, "X-Gitfn-") })
+			maps.DeleteFunc(resp.Header, func(name string, _ []string) bool {
+				return strings.HasPrefix(name, "X-Gitfn-")
+			})
 			return nil
 		},
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) {
@@ -73,12 +77,13 @@ func (f *fallback) rewrite(r *httputil.ProxyRequest, req *request) {
 	r.Out.URL = wire.ExactURL(f.url, req.Request)
 	header := r.Out.Header
 	maps.DeleteFunc(header, func(name string, _ []string) bool { return proxy.Reserved(name) })
-	// Inside any other protocol, a caller could send those headers after all.
+	// Only WebSocket may be upgraded to. Inside h2c, a caller could still send reserved headers.
 	if !strings.EqualFold(header.Get("Upgrade"), "websocket") {
 		header.Del("Upgrade")
 		header.Del("Connection")
 	}
-	// The fallback had these from the load balancer before, and judges them itself.
+	// Pass these on unchanged. The fallback got them from the load balancer before gitfn was
+	// there, and decides for itself whether to trust them.
 	for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
 		if values := req.Header[name]; values != nil {
 			header[name] = values

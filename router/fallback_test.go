@@ -19,7 +19,7 @@ func startWithFallback(t *testing.T, handler http.HandlerFunc) (*rig, *httptest.
 	old := httptest.NewServer(handler)
 	t.Cleanup(old.Close)
 	commit := group("1", "new GET /new", "db Internal /db")
-	g := start(t, commit, func(c *Config, _ *patience) {
+	g := start(t, commit, func(c *Config, _ *timeouts) {
 		c.Fallback = &url.URL{Scheme: "http", Host: old.Listener.Addr().String()}
 	})
 	g.list("new-1", g.instance("new", say("gitfn")))
@@ -41,9 +41,12 @@ func TestFallbackGetsWhatNoPublicRouteTakes(t *testing.T) {
 func TestFallbackGetsTheRequestAsItWasSentButForForgedHeaders(t *testing.T) {
 	g, _ := startWithFallback(t, mirror)
 	for _, target := range []string{"/a%2Fb/../%7e|{x}?z=1&a=%7e;b&z=%zz", "/report?", "//twice/./x"} {
-		got := g.seen(g.dial("PUT " + target + " HTTP/1.1\r\nHost: shop.example\r\nContent-Length: 4\r\nAuthorization: Bearer own\r\n" +
-			"X-Request-Id: mine\r\nX-Forwarded-For: 192.0.2.1\r\nX-Forwarded-Proto: https\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n" +
-			"X-Gitfn-Revision: forged\r\nX_gitfn_caller: forged\r\nX-Fission-Function-Name: forged\r\n\r\nbody").answer())
+		got := g.seen(g.dial(
+			"PUT " + target + " HTTP/1.1\r\nHost: shop.example\r\nContent-Length: 4\r\nAuthorization: Bearer own\r\n" +
+				"X-Request-Id: mine\r\nX-Forwarded-For: 192.0.2.1\r\nX-Forwarded-Proto: https\r\n" +
+				"Connection: Upgrade\r\nUpgrade: h2c\r\n" +
+				"X-Gitfn-Revision: forged\r\nX_gitfn_caller: forged\r\nX-Fission-Function-Name: forged\r\n" +
+				"\r\nbody").answer())
 		delete(got.Header, loopHeader)
 		want := seen{Method: "PUT", Target: target, Host: "shop.example", Body: []byte("body"), Header: http.Header{
 			"Content-Length": {"4"}, "Authorization": {"Bearer own"}, "X-Request-Id": {"mine"},
@@ -56,7 +59,9 @@ func TestFallbackGetsTheRequestAsItWasSentButForForgedHeaders(t *testing.T) {
 }
 
 func TestFallbacksAnswerComesBackAsItIs(t *testing.T) {
-	want := http.Header{"Content-Length": {"6"}, "Date": {"then"}, "X-Request-Id": {"theirs"}, "X-Fission-Component": {"router"}}
+	want := http.Header{
+		"Content-Length": {"6"}, "Date": {"then"}, "X-Request-Id": {"theirs"}, "X-Fission-Component": {"router"},
+	}
 	g, _ := startWithFallback(t, func(w http.ResponseWriter, _ *http.Request) {
 		maps.Copy(w.Header(), want)
 		w.Header()["Content-Type"], w.Header()["X-Gitfn-Revision"] = nil, []string{"forged"}
@@ -91,7 +96,8 @@ func TestFallbackStreamsBothWays(t *testing.T) {
 
 func TestFallbackTakesWebSockets(t *testing.T) {
 	g, _ := startWithFallback(t, echoSocket)
-	socket, _, err := websocket.Dial(t.Context(), "ws://"+g.address+"/socket", nil) //nolint:bodyclose // The socket owns it.
+	//nolint:bodyclose // The socket owns it.
+	socket, _, err := websocket.Dial(t.Context(), "ws://"+g.address+"/socket", nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -112,6 +118,8 @@ func TestFallbackThatIsDownIs502(t *testing.T) {
 }
 
 func TestFallbackThatLeadsBackIsRefused(t *testing.T) {
-	g := start(t, group("1"), func(c *Config, _ *patience) { c.Fallback = &url.URL{Scheme: "http", Host: c.Public.Addr().String()} })
+	g := start(t, group("1"), func(c *Config, _ *timeouts) {
+		c.Fallback = &url.URL{Scheme: "http", Host: c.Public.Addr().String()}
+	})
 	g.wantError(g.get("/"), http.StatusLoopDetected, "leads back")
 }

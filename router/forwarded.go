@@ -42,7 +42,7 @@ func (p Proxies) has(address netip.Addr) bool {
 	return slices.ContainsFunc(p, func(prefix netip.Prefix) bool { return prefix.Contains(address) })
 }
 
-// parseAddress takes one with a port too, as some load balancers write it.
+// parseAddress also accepts an address with a port, which some load balancers write.
 func parseAddress(text string) netip.Addr {
 	withPort, err := netip.ParseAddrPort(text)
 	address := withPort.Addr()
@@ -52,8 +52,8 @@ func parseAddress(text string) netip.Addr {
 	return address.Unmap().WithZone("")
 }
 
-// client returns the nearest sender that is no trusted proxy. Each proxy appends to
-// X-Forwarded-For, so what stands further left is that sender's own claim.
+// client returns the nearest sender that is not a trusted proxy. Each proxy appends to
+// X-Forwarded-For, so entries further left come from that sender, and could be forged.
 func (req *request) client() netip.Addr {
 	client := parseAddress(req.RemoteAddr)
 	if !req.proxies.has(client) {
@@ -80,8 +80,8 @@ func (req *request) clientAddress() string {
 	return address
 }
 
-// stampForwarded tells the function whom the request is from, and what that caller asked for.
-func (req *request) stampForwarded(call stamper) {
+// setForwarded sets X-Forwarded-*, which give the caller's address, host and scheme.
+func (req *request) setForwarded(call headerSetter) {
 	host, scheme := req.Host, "http"
 	if req.TLS != nil {
 		scheme = "https"
@@ -103,7 +103,7 @@ func (req *request) stampForwarded(call stamper) {
 	call.Set("X-Forwarded-Proto", scheme)
 }
 
-// lastOf returns a list's last item, which is the nearest proxy's.
+// lastOf returns the last item of a header's list, which the nearest proxy has written.
 func (req *request) lastOf(header string) string {
 	all := strings.Join(req.Header[header], ",")
 	return strings.TrimSpace(all[strings.LastIndexByte(all, ',')+1:])

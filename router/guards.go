@@ -10,8 +10,11 @@ import (
 	"gitfn.dev/gitfn/specs/route"
 )
 
-// find matches a request. A preflight is for the route that it asks about, if that has CORS.
-// Without a route for the method, Value is another at that path or nil, so that a page can read the 405.
+// find matches a request to a route. A CORS preflight is matched by the method that it asks
+// about, if that route has CORS.
+//
+// If no route takes the method, Value is another route at the same path, or nil. Its CORS
+// headers let a web page read the 405.
 func (req *request) find(match func(method string) route.Match[*binding]) route.Match[*binding] {
 	if method := guard.Preflight(req.Request); method != "" {
 		if asked := match(method); asked.Found && asked.Value.cors() != nil {
@@ -32,8 +35,9 @@ func (b *binding) cors() *guard.CORS {
 	return b.guard.CORS
 }
 
-// pass holds a request to a route's guards. Unless it is to go on, it has been answered.
-// Functions are trusted with their Repository's routes. Checks are not, but have no rate limit.
+// pass applies a route's guards, and reports whether the request may go on. If not, it has been
+// answered. Calls from functions skip the guards. A commit's checks must authenticate, but have
+// no rate limit.
 func (req *request) pass(g *guard.Guard, to live.Target) bool {
 	if req.origin == fromFunction {
 		return true
@@ -59,12 +63,12 @@ func (req *request) pass(g *guard.Guard, to live.Target) bool {
 	return err == nil
 }
 
-// refuse answers for a guard. A canary must not be failed by strangers' 401s and 429s,
-// but must be if it has no keys, and so can let nobody in.
+// refuse answers with a guard's error. Only a 5xx counts against a canary: strangers' 401s and
+// 429s must not fail it, but a commit that has no keys, and so lets nobody in, must fail.
 func (req *request) refuse(err error, to live.Target) {
 	req.function, req.instanceAt = to.Key(), req.start
 	if wire.StatusOf(err) >= http.StatusInternalServerError {
-		if req.Context().Err() != nil { // It did not wait for the keys.
+		if req.Context().Err() != nil { // The caller left while the keys were awaited.
 			err = errLeft
 		}
 		req.count(wire.StatusOf(err))

@@ -28,25 +28,45 @@ func (g *rig) wantHeaders(a answer, status int, headers map[string][]string) {
 
 func TestCORS(t *testing.T) {
 	commit := guarded(v1.Guards{
-		CORS:      &v1.CORS{AllowOrigins: []string{"HTTPS://shop.example:443", "https://*.try.example"}, AllowHeaders: []string{"X-Cart"}, AllowCredentials: true},
+		CORS: &v1.CORS{
+			AllowOrigins:     []string{"HTTPS://shop.example:443", "https://*.try.example"},
+			AllowHeaders:     []string{"X-Cart"},
+			AllowCredentials: true,
+		},
 		RateLimit: &v1.RateLimit{Requests: 2, Per: "1000h"},
 	})
 	g := start(t, commit)
-	const allowed, shop, asks = "Access-Control-Allow-Origin", "Origin: https://shop.example", "Access-Control-Request-Method: "
+	const (
+		allowed = "Access-Control-Allow-Origin"
+		shop    = "Origin: https://shop.example"
+		asks    = "Access-Control-Request-Method: "
+	)
 
 	// No instance exists yet, and preflights spend no budget.
 	for _, origin := range []string{"https://shop.example", "https://a.try.example", "https://a.b.try.example"} {
-		g.wantHeaders(g.send("OPTIONS /a", nil, "Origin: "+origin, asks+"PUT"), http.StatusNoContent, map[string][]string{
-			allowed: {origin}, "Access-Control-Allow-Methods": {"GET, PUT"}, "Access-Control-Allow-Headers": {"Content-Type, X-Cart"},
-			"Access-Control-Allow-Credentials": {"true"}, "Access-Control-Max-Age": {"600"}, "Vary": {"Origin"},
-		})
+		g.wantHeaders(g.send("OPTIONS /a", nil, "Origin: "+origin, asks+"PUT"),
+			http.StatusNoContent, map[string][]string{
+				allowed:                            {origin},
+				"Access-Control-Allow-Methods":     {"GET, PUT"},
+				"Access-Control-Allow-Headers":     {"Content-Type, X-Cart"},
+				"Access-Control-Allow-Credentials": {"true"},
+				"Access-Control-Max-Age":           {"600"},
+				"Vary":                             {"Origin"},
+			})
 	}
-	for _, origin := range []string{"null", "http://shop.example", "https://shop.example.evil", "https://try.example", "https://xtry.example", "https://evil/.try.example"} {
-		g.wantHeaders(g.send("OPTIONS /a", nil, "Origin: "+origin, asks+"PUT"), http.StatusForbidden, map[string][]string{allowed: nil})
+	for _, origin := range []string{
+		"null", "http://shop.example", "https://shop.example.evil",
+		"https://try.example", "https://xtry.example", "https://evil/.try.example",
+	} {
+		g.wantHeaders(g.send("OPTIONS /a", nil, "Origin: "+origin, asks+"PUT"),
+			http.StatusForbidden, map[string][]string{allowed: nil})
 	}
 	// The route for POST has no CORS, and must not borrow its neighbour's.
-	g.wantHeaders(g.send("OPTIONS /a", nil, shop, asks+"POST"), http.StatusMethodNotAllowed, map[string][]string{allowed: nil})
-	g.wantHeaders(g.send("DELETE /a", nil, shop), http.StatusMethodNotAllowed, map[string][]string{allowed: {"https://shop.example"}})
+	g.wantHeaders(g.send("OPTIONS /a", nil, shop, asks+"POST"),
+		http.StatusMethodNotAllowed, map[string][]string{allowed: nil})
+	g.wantHeaders(g.send("DELETE /a", nil, shop), http.StatusMethodNotAllowed, map[string][]string{
+		allowed: {"https://shop.example"},
+	})
 
 	g.serve(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set(allowed, "*")
@@ -54,21 +74,25 @@ func TestCORS(t *testing.T) {
 	})
 	g.list("own-1", g.instance("own", say("mine")))
 	g.wantBody(g.send("OPTIONS /b", nil, shop, asks+"GET"), "mine")
-	g.wantHeaders(g.get("/a", shop), http.StatusOK, map[string][]string{allowed: {"https://shop.example"}, "Vary": {"Accept", "Origin"}})
+	g.wantHeaders(g.get("/a", shop), http.StatusOK, map[string][]string{
+		allowed: {"https://shop.example"}, "Vary": {"Accept", "Origin"},
+	})
 	g.wantHeaders(g.get("/a", "Origin: https://evil.example"), http.StatusOK, map[string][]string{allowed: nil})
 
 	g.flip(guarded(commit.HTTPTriggers[0].Spec.Guards))
 	refused := g.get("/a", shop)
 	g.wantError(refused, http.StatusTooManyRequests, "rate limit of 2 per 1000h")
-	g.wantHeaders(refused, http.StatusTooManyRequests, map[string][]string{allowed: {"https://shop.example"}, "Access-Control-Expose-Headers": {"Retry-After, X-Request-Id"}})
+	g.wantHeaders(refused, http.StatusTooManyRequests, map[string][]string{
+		allowed: {"https://shop.example"}, "Access-Control-Expose-Headers": {"Retry-After, X-Request-Id"},
+	})
 	if wait := refused.header.Get("Retry-After"); len(wait) != len("1800000") {
 		t.Errorf("Retry-After is %s, want about 500 hours", wait)
 	}
 	g.wantBody(g.inside("GET /a", "X-Gitfn-Caller: default/open"), "")
 }
 
-func trusting(proxies string) func(*Config, *patience) {
-	return func(cfg *Config, _ *patience) {
+func trusting(proxies string) func(*Config, *timeouts) {
+	return func(cfg *Config, _ *timeouts) {
 		if err := cfg.Proxies.Set(proxies); err != nil {
 			panic(err)
 		}
@@ -82,12 +106,15 @@ func TestTrustedProxies(t *testing.T) {
 		"192.0.2.1": "192.0.2.1", "6.6.6.6, 192.0.2.1, 10.1.1.1": "192.0.2.1", "[2001:db8::1]:443": "2001:db8::1",
 		"::ffff:192.0.2.1": "192.0.2.1", "6.6.6.6, unknown, 10.1.1.1": "10.1.1.1", "": "127.0.0.1",
 	} {
-		if got := g.seen(g.get("/", "X-Forwarded-For: "+chain)).Header["X-Forwarded-For"]; !slices.Equal(got, []string{want}) {
+		got := g.seen(g.get("/", "X-Forwarded-For: "+chain)).Header["X-Forwarded-For"]
+		if !slices.Equal(got, []string{want}) {
 			t.Errorf("%s: got %q, want %s", chain, got, want)
 		}
 	}
-	got := g.seen(g.get("/", "X-Forwarded-For: 6.6.6.6", "X-Forwarded-For: 192.0.2.2", "X-Forwarded-Proto: https", "X-Forwarded-Host: forged, shop.example")).Header
-	if got.Get("X-Forwarded-For") != "192.0.2.2" || got.Get("X-Forwarded-Proto") != "https" || got.Get("X-Forwarded-Host") != "shop.example" {
+	got := g.seen(g.get("/", "X-Forwarded-For: 6.6.6.6", "X-Forwarded-For: 192.0.2.2",
+		"X-Forwarded-Proto: https", "X-Forwarded-Host: forged, shop.example")).Header
+	if got.Get("X-Forwarded-For") != "192.0.2.2" || got.Get("X-Forwarded-Proto") != "https" ||
+		got.Get("X-Forwarded-Host") != "shop.example" {
 		t.Errorf("got %v", got)
 	}
 }
@@ -127,9 +154,13 @@ func TestNoKindOfRequestGetsPastAuth(t *testing.T) {
 		Loose: group(""), Channels: map[string]*live.Channel{"main": {Live: commit}},
 		Previews: map[string]*live.Channel{"try": {Live: new(*commit), Preview: onHost("try.localhost")}},
 	})
-	for _, line := range []string{"GET /exact", "HEAD /exact", "OPTIONS /exact", "GET /%65xact", "GET /below/", "HEAD /below/a/../b", "GET /split"} {
+	for _, line := range []string{
+		"GET /exact", "HEAD /exact", "OPTIONS /exact", "GET /%65xact",
+		"GET /below/", "HEAD /below/a/../b", "GET /split",
+	} {
 		for _, headers := range [][]string{
-			nil, {"Host: try.localhost"}, {"Connection: Upgrade", "Upgrade: websocket"}, {"Origin: https://a.example", "Access-Control-Request-Method: GET"},
+			nil, {"Host: try.localhost"}, {"Connection: Upgrade", "Upgrade: websocket"},
+			{"Origin: https://a.example", "Access-Control-Request-Method: GET"},
 			{"X-Gitfn-Subject: ada"}, {"X-Gitfn-Caller: default/f"},
 		} {
 			if a := g.send(line, nil, headers...); a.status != http.StatusUnauthorized {

@@ -24,17 +24,30 @@ func TestFunctionGetsTheRoutersHeadersAndNoForgedOnes(t *testing.T) {
 	a := g.dial(strings.Join([]string{
 		"POST /hello/J%C3%BCrgen%0D%0AX-Evil:%201?a=b HTTP/1.1", "Host: Shop.example:80", "Content-Length: 0",
 		"Authorization: Bearer abc", "Cookie: a=1", "Cookie: b=2", "X_Own: kept", "X-Request-Id: trace-17",
-		"X-Gitfn-Version: forged", "x_gitfn_limit: 9", "X.Gitfn.Caller: default/f", "X_Fission-Params_Name: forged", "X-Fission-Timer-Name: forged",
-		"X-Forwarded-For: 192.0.2.1", "X_Forwarded_Proto: https", "Forwarded: for=192.0.2.1", "X_Request_Id: forged", "Content_Length: 5",
+		"X-Gitfn-Version: forged", "x_gitfn_limit: 9", "X.Gitfn.Caller: default/f",
+		"X_Fission-Params_Name: forged", "X-Fission-Timer-Name: forged",
+		"X-Forwarded-For: 192.0.2.1", "X_Forwarded_Proto: https",
+		"Forwarded: for=192.0.2.1", "X_Request_Id: forged", "Content_Length: 5",
 		"Proxy: http://127.0.0.1:1", "Connection: X-Gitfn-Revision, X-Hop, Upgrade", "X-Hop: 1", "Upgrade: h2c", "\r\n",
 	}, "\r\n")).answer()
-	want := seen{Method: "POST", Target: "/hello/J%C3%BCrgen%0D%0AX-Evil:%201?a=b", Host: "Shop.example:80", Body: []byte{}, Header: http.Header{
-		"Authorization": {"Bearer abc"}, "Cookie": {"a=1", "b=2"}, "X_own": {"kept"}, "Content-Length": {"0"},
-		"X-Gitfn-Revision": {"1"}, "X-Gitfn-Version": {"f-1"}, "X-Gitfn-Limit": {"80"},
-		"X-Request-Id": {"trace-17"}, "X-Fission-Request-Id": {"trace-17"},
-		"X-Fission-Function-Name": {"f"}, "X-Fission-Function-Namespace": {"default"},
-		"X-Fission-Params-Name": {"Jürgen%0D%0AX-Evil: 1"}, "X-Fission-Full-Url": {"/hello/J%C3%BCrgen%0D%0AX-Evil:%201?a=b"},
-		"X-Forwarded-For": {"127.0.0.1"}, "X-Forwarded-Host": {"Shop.example:80"}, "X-Forwarded-Proto": {"http"},
+	const target = "/hello/J%C3%BCrgen%0D%0AX-Evil:%201?a=b"
+	want := seen{Method: "POST", Target: target, Host: "Shop.example:80", Body: []byte{}, Header: http.Header{
+		"Authorization":                {"Bearer abc"},
+		"Cookie":                       {"a=1", "b=2"},
+		"X_own":                        {"kept"},
+		"Content-Length":               {"0"},
+		"X-Gitfn-Revision":             {"1"},
+		"X-Gitfn-Version":              {"f-1"},
+		"X-Gitfn-Limit":                {"80"},
+		"X-Request-Id":                 {"trace-17"},
+		"X-Fission-Request-Id":         {"trace-17"},
+		"X-Fission-Function-Name":      {"f"},
+		"X-Fission-Function-Namespace": {"default"},
+		"X-Fission-Params-Name":        {"Jürgen%0D%0AX-Evil: 1"},
+		"X-Fission-Full-Url":           {"/hello/J%C3%BCrgen%0D%0AX-Evil:%201?a=b"},
+		"X-Forwarded-For":              {"127.0.0.1"},
+		"X-Forwarded-Host":             {"Shop.example:80"},
+		"X-Forwarded-Proto":            {"http"},
 	}}
 	if d := cmp.Diff(want, g.seen(a)); d != "" {
 		t.Errorf("request (-want +got):\n%s", d)
@@ -44,7 +57,10 @@ func TestFunctionGetsTheRoutersHeadersAndNoForgedOnes(t *testing.T) {
 func TestFunctionCannotForgeHeadersEither(t *testing.T) {
 	g := start(t, catchAll())
 	g.serve(func(w http.ResponseWriter, _ *http.Request) {
-		for _, name := range []string{"X-Gitfn-Revision", "X-Gitfn-Undelivered", "X_Fission_A", "X-Request-Id", "Keep-Alive", "Trailer:X-Gitfn-Version"} {
+		for _, name := range []string{
+			"X-Gitfn-Revision", "X-Gitfn-Undelivered", "X_Fission_A",
+			"X-Request-Id", "Keep-Alive", "Trailer:X-Gitfn-Version",
+		} {
 			w.Header().Set(name, "forged")
 		}
 		w.Header()["Content-Type"], w.Header()["Set-Cookie"] = nil, []string{"a=1", "b=2"}
@@ -52,7 +68,9 @@ func TestFunctionCannotForgeHeadersEither(t *testing.T) {
 	})
 	a := g.get("/", "X-Request-Id: 7")
 	a.header.Del("Date")
-	want := http.Header{"X-Gitfn-Revision": {"1"}, "X-Gitfn-Version": {"f-1"}, "X-Request-Id": {"7"}, "Set-Cookie": {"a=1", "b=2"}}
+	want := http.Header{
+		"X-Gitfn-Revision": {"1"}, "X-Gitfn-Version": {"f-1"}, "X-Request-Id": {"7"}, "Set-Cookie": {"a=1", "b=2"},
+	}
 	if d := cmp.Diff(want, a.header); d != "" || len(a.trailer) > 0 {
 		t.Errorf("trailers %v, and headers (-want +got):\n%s", a.trailer, d)
 	}
@@ -73,7 +91,7 @@ func TestOddRequestIDIsReplaced(t *testing.T) {
 }
 
 func TestLimitsOnHeadersAndBodies(t *testing.T) {
-	g := start(t, catchAll(), func(c *Config, _ *patience) { c.Limits.BodyBytes = 100 << 10 })
+	g := start(t, catchAll(), func(c *Config, _ *timeouts) { c.Limits.BodyBytes = 100 << 10 })
 	whole := make(chan bool, 10)
 	g.serve(func(_ http.ResponseWriter, r *http.Request) {
 		_, err := io.Copy(io.Discard, r.Body)
@@ -89,7 +107,8 @@ func TestLimitsOnHeadersAndBodies(t *testing.T) {
 	if receive(t, whole) {
 		t.Error("the function took a body that was cut off for a whole one")
 	}
-	g.wantError(g.dial("POST / HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n").answer(), 400, "malformed")
+	g.wantError(g.dial("POST / HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n").answer(),
+		400, "malformed")
 
 	head := func(size int) string {
 		const frame = "GET / HTTP/1.1\r\nHost: x\r\nA: %s\r\n\r\n"
@@ -104,7 +123,8 @@ func TestExpectContinue(t *testing.T) {
 	g := start(t, catchAll())
 	g.serve(echoWhole)
 	expecting := func(length int) wireConn {
-		return g.dial(fmt.Sprintf("POST / HTTP/1.1\r\nHost: x\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n", length))
+		return g.dial(
+			fmt.Sprintf("POST / HTTP/1.1\r\nHost: x\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n", length))
 	}
 	for _, length := range []int{5, 50_000} {
 		caller, body := expecting(length), strings.Repeat("x", length)
@@ -126,7 +146,8 @@ func TestEarlyHintsPass(t *testing.T) {
 	})
 	caller := g.dial("GET / HTTP/1.1\r\nHost: x\r\n\r\n")
 	hint, final := caller.answer(), caller.answer()
-	if hint.status != 103 || hint.header.Get("Link") == "" || final.status != 200 || final.header.Get("Link") != "" || final.header.Get(protocol.VersionHeader) == "" {
+	if hint.status != 103 || hint.header.Get("Link") == "" || final.status != 200 ||
+		final.header.Get("Link") != "" || final.header.Get(protocol.VersionHeader) == "" {
 		t.Errorf("got %+v and then %+v", hint, final)
 	}
 }
@@ -177,7 +198,8 @@ func TestAnswerBeforeTheBodyIsRead(t *testing.T) {
 		fmt.Fprint(w, r.URL.Path)
 	})
 	// This caller writes all before it reads.
-	caller := g.dial("POST /big HTTP/1.1\r\nHost: x\r\nContent-Length: 8000000\r\n\r\n" + strings.Repeat("x", 8_000_000))
+	caller := g.dial(
+		"POST /big HTTP/1.1\r\nHost: x\r\nContent-Length: 8000000\r\n\r\n" + strings.Repeat("x", 8_000_000))
 	g.wantBody(caller.answer(), "/big")
 
 	caller = g.dial("POST /stalled HTTP/1.1\r\nHost: x\r\nContent-Length: 100000\r\n\r\n")
@@ -209,6 +231,7 @@ func TestEventsArriveAtOnceAndOutliveTheTimeout(t *testing.T) {
 		}
 		events := bufio.NewReader(resp.Body)
 		for n := range 2 {
+			// A quiet stream must not time out, and nothing signals that it has not.
 			time.Sleep(600 * time.Millisecond)
 			g.awaitUse(1, 0, "i")
 			gt.open(1)
@@ -246,7 +269,9 @@ func echoSocket(w http.ResponseWriter, r *http.Request) {
 
 func (g *rig) openSocket() *websocket.Conn {
 	g.Helper()
-	socket, resp, err := websocket.Dial(g.Context(), "ws://"+g.address+"/socket", &websocket.DialOptions{HTTPClient: g.client}) //nolint:bodyclose // The socket owns it.
+	//nolint:bodyclose // The socket owns it.
+	socket, resp, err := websocket.Dial(g.Context(),
+		"ws://"+g.address+"/socket", &websocket.DialOptions{HTTPClient: g.client})
 	if err != nil || resp.Header.Get(protocol.RevisionHeader) != "1" {
 		g.Fatalf("got %v, %v", resp, err)
 	}
@@ -260,6 +285,7 @@ func TestQuietWebSocketCountsAsUseAndOutlivesACommit(t *testing.T) {
 	socket := g.openSocket()
 	g.flip(group("2", "f /*"))
 	g.list("f-1")
+	// The function's timeout must not close the socket, and nothing signals that it has not.
 	time.Sleep(time.Second)
 	for range 6 {
 		g.awaitUse(1, 0, "i")

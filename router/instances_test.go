@@ -44,7 +44,7 @@ func TestLeastBusyInstanceWinsAndThenTheOldest(t *testing.T) {
 }
 
 func TestRequestsWaitInOrderUpToTheLimit(t *testing.T) {
-	g := start(t, catchAll(oneAtATime), func(c *Config, _ *patience) { c.Limits.Waiting = 3 })
+	g := start(t, catchAll(oneAtATime), func(c *Config, _ *timeouts) { c.Limits.Waiting = 3 })
 	gt := g.gate()
 	for n := range 3 {
 		g.getLater(fmt.Sprint("/", n))
@@ -65,7 +65,7 @@ func TestRequestsWaitInOrderUpToTheLimit(t *testing.T) {
 }
 
 func TestWaitingIsBounded(t *testing.T) {
-	g := start(t, catchAll(oneAtATime, briefTimeout), func(_ *Config, p *patience) { p.instance = 0 })
+	g := start(t, catchAll(oneAtATime, briefTimeout), func(_ *Config, p *timeouts) { p.instance = 0 })
 	g.wantError(g.get("/"), 503, "no instance of the function started within 1s")
 	g.serve(echoSocket)
 	g.openSocket()
@@ -89,7 +89,9 @@ func TestFailureToStartShowsItsCauseOnlyInside(t *testing.T) {
 	g := start(t, catchAll())
 	public, inside := g.getLater("/"), later(func() answer { return g.inside("GET /functions/default/f") })
 	g.awaitWaiting(2)
-	g.pool.updates <- protocol.PoolUpdate{Versions: []protocol.Instances{{Version: "f-1", Failure: "Traceback: no module db"}}}
+	g.pool.updates <- protocol.PoolUpdate{
+		Versions: []protocol.Instances{{Version: "f-1", Failure: "Traceback: no module db"}},
+	}
 	a := receive(t, public)
 	if g.wantError(a, 503, "could not start"); strings.Contains(a.body, "Traceback") || !g.log.has("Traceback") {
 		t.Errorf("the public got %s, and the log %q", a.body, g.log.text)
@@ -108,10 +110,10 @@ func TestWarmTrafficSurvivesPoolmgr(t *testing.T) {
 	g.wantBody(g.get("/"), "old")
 	g.pool.away.Store(true)
 	g.pool.hangUp <- struct{}{}
-	for range 30 {
+	poll.Until(t, "the router has failed to reconnect twice", func() bool {
 		g.wantBody(g.get("/"), "old")
-		time.Sleep(10 * time.Millisecond)
-	}
+		return g.pool.refusedWatches.Load() >= 2
+	})
 	g.pool.away.Store(false)
 	g.pool.updates <- protocol.PoolUpdate{Full: true}
 	g.list("f-1", g.instance("new", say("new")))
@@ -173,11 +175,12 @@ func TestConnectionThatTheRuntimeClosedCausesNo502(t *testing.T) {
 	g := start(t, catchAll())
 	// Over TCP, unlike a unix socket, a write to a closed connection succeeds.
 	listener, closed := listen(t, "tcp", "127.0.0.1:0"), make(chan struct{}, 10)
-	server := &http.Server{Handler: http.HandlerFunc(echoWhole), IdleTimeout: 10 * time.Millisecond, ConnState: func(_ net.Conn, state http.ConnState) {
+	server := &http.Server{Handler: http.HandlerFunc(echoWhole), IdleTimeout: 10 * time.Millisecond}
+	server.ConnState = func(_ net.Conn, state http.ConnState) {
 		if state == http.StateClosed {
 			closed <- struct{}{}
 		}
-	}}
+	}
 	go func() { _ = server.Serve(listener) }()
 	g.list("f-1", &instance{Instance: protocol.Instance{ID: "i", Network: "tcp", Address: listener.Addr().String()}})
 	for _, body := range append(bodies("order"), bodies("order")...) {
@@ -250,7 +253,9 @@ func TestInstanceStaysBusyWithACallerThatLeft(t *testing.T) {
 	g.list("f-1", deaf, g.instance("new", say("new")))
 	g.wantBody(receive(t, next), "new")
 	gt.open(2)
-	poll.Until(t, "the first call is counted", func() bool { return g.measured("gitfn_requests_total")["499,f,default"] == 1 })
+	poll.Until(t, "the first call is counted", func() bool {
+		return g.measured("gitfn_requests_total")["499,f,default"] == 1
+	})
 	g.wantBody(g.get("/"), "deaf")
 }
 
@@ -266,7 +271,9 @@ func TestFunctionHearsThatItsCallerLeft(t *testing.T) {
 		<-r.Context().Done()
 		events <- "cancelled"
 	})
-	for _, head := range []string{"GET / HTTP/1.1", "GET /stream HTTP/1.1", "POST / HTTP/1.1\r\nTransfer-Encoding: chunked"} {
+	for _, head := range []string{
+		"GET / HTTP/1.1", "GET /stream HTTP/1.1", "POST / HTTP/1.1\r\nTransfer-Encoding: chunked",
+	} {
 		caller := g.dial(head + "\r\nHost: x\r\n\r\n")
 		receive(t, events)
 		caller.Close()

@@ -15,10 +15,10 @@ import (
 	"gitfn.dev/gitfn/specs/route"
 )
 
-// breather is how long a slot stays taken after its instance failed a request. A
-// full backlog needs time to empty; and a dying process accepts connections for
-// a moment more, which would turn the next request into a 502 as well.
-const breather = 10 * time.Millisecond
+// failureCooldown is how long a slot stays taken after its instance has failed a request. A full
+// listen queue needs time to empty. Also, a dying process accepts connections for a moment more,
+// which would turn the next request into a 502 as well.
+const failureCooldown = 10 * time.Millisecond
 
 // invoke passes a request to its function, and the answer back.
 func (rt *router) invoke(req *request, to live.Target, path string, params []route.Param) {
@@ -27,7 +27,7 @@ func (rt *router) invoke(req *request, to live.Target, path string, params []rou
 	call := proxy.NewCall(req.w, req.Request, path+req.query, to.Limits.Timeout)
 	defer call.Close()
 	call.Spool = rt.spool
-	req.stamp(call, to, params)
+	req.setHeaders(call, to, params)
 	open := rt.open.beginCall(req.start)
 	defer open.end()
 
@@ -35,7 +35,8 @@ func (rt *router) invoke(req *request, to live.Target, path string, params []rou
 	if err != nil {
 		req.delivered = call.Sent()
 		err = rt.explain(req, to, err)
-		if wire.StatusOf(err) == http.StatusServiceUnavailable { // It has waited only for a new instance.
+		// A 503 was spent waiting for a new instance, which does not count as latency.
+		if wire.StatusOf(err) == http.StatusServiceUnavailable {
 			req.instanceAt = time.Now()
 		}
 		req.count(wire.StatusOf(err))
@@ -43,7 +44,7 @@ func (rt *router) invoke(req *request, to live.Target, path string, params []rou
 		return
 	}
 	req.count(req.status)
-	open.answered(rt.patience.stream)
+	open.answered(rt.timeouts.stream)
 	defer slot.Release()
 	err = call.Relay(slot.Release)
 	if req.relayed = call.Relayed(); err != nil {
@@ -51,7 +52,8 @@ func (rt *router) invoke(req *request, to live.Target, path string, params []rou
 		if errors.Is(err, proxy.ErrSlowReader) || errors.Is(err, proxy.ErrSlowBody) {
 			level = slog.LevelWarn
 		}
-		rt.log.Log(req.Context(), level, "a response was cut short", "function", req.function, "request", req.id, "error", err)
+		rt.log.Log(req.Context(), level, "a response was cut short",
+			"function", req.function, "request", req.id, "error", err)
 		// The status has gone out, so only a broken connection can tell the caller.
 		panic(http.ErrAbortHandler)
 	}
@@ -63,7 +65,9 @@ func (rt *router) send(req *request, call *proxy.Call, to live.Target) (*balance
 	if err := call.Seal(rt.limits.BodyBytes); err != nil {
 		return nil, err
 	}
-	want := balancer.Request{Version: to.Version, Limit: to.Limits.RequestsPerInstance, Deadline: req.start.Add(rt.maxWait(to))}
+	want := balancer.Request{
+		Version: to.Version, Limit: to.Limits.RequestsPerInstance, Deadline: req.start.Add(rt.maxWait(to)),
+	}
 	for ; ; want.Again = true {
 		slot, err := rt.balancer.Acquire(req.Context(), want)
 		if req.trace != nil {
@@ -75,7 +79,7 @@ func (rt *router) send(req *request, call *proxy.Call, to live.Target) (*balance
 		if listed := slot.Listed(); listed.After(req.instanceAt) {
 			req.instanceAt = listed
 		}
-		call.NoWait = time.Since(req.start) < rt.patience.choosy
+		call.NoWait = time.Since(req.start) < rt.timeouts.freePod
 		req.status, err = call.Send(slot.Upstream())
 		switch {
 		case err == nil:
@@ -87,7 +91,7 @@ func (rt *router) send(req *request, call *proxy.Call, to live.Target) (*balance
 		case errors.Is(err, proxy.ErrFull):
 			slot.Full()
 		case !errors.Is(err, proxy.ErrLeft):
-			time.Sleep(breather)
+			time.Sleep(failureCooldown)
 		}
 		slot.Release()
 		if call.Sent() || errors.Is(err, proxy.ErrLeft) {
@@ -100,12 +104,12 @@ func (rt *router) send(req *request, call *proxy.Call, to live.Target) (*balance
 }
 
 func (rt *router) maxWait(to live.Target) time.Duration {
-	return max(to.Limits.Timeout, rt.patience.instance)
+	return max(to.Limits.Timeout, rt.timeouts.instance)
 }
 
 // explain turns a failure into the answer for the caller.
 func (rt *router) explain(req *request, to live.Target, err error) error {
-	// A cause can hold a stack trace, or worse, so the public gets none.
+	// The cause can hold a stack trace or a secret, so a public caller does not get it.
 	detail := ": " + err.Error()
 	if req.origin == fromOutside {
 		detail = "; its log has the cause"
@@ -115,22 +119,29 @@ func (rt *router) explain(req *request, to live.Target, err error) error {
 	case errors.Is(err, proxy.ErrLeft), errors.Is(err, context.Canceled):
 		return errLeft
 	case errors.Is(err, proxy.ErrTooLarge):
-		return wire.Errorf(http.StatusRequestEntityTooLarge, "the request's body exceeds the limit of %s", size(rt.limits.BodyBytes))
+		return wire.Errorf(http.StatusRequestEntityTooLarge,
+			"the request's body exceeds the limit of %s", size(rt.limits.BodyBytes))
 	case errors.Is(err, proxy.ErrSlowBody):
-		return wire.Errorf(http.StatusRequestTimeout, "the request's body did not arrive within the function's timeout of %s", to.Limits.Timeout)
+		return wire.Errorf(http.StatusRequestTimeout,
+			"the request's body did not arrive within the function's timeout of %s", to.Limits.Timeout)
 	case errors.Is(err, proxy.ErrBadBody):
 		return wire.Errorf(http.StatusBadRequest, "%v", err)
 	case errors.Is(err, balancer.ErrQueueFull):
-		return wire.Errorf(http.StatusTooManyRequests, "the limit of %d requests waiting for this function is reached; try again later", rt.limits.Waiting)
+		return wire.Errorf(http.StatusTooManyRequests,
+			"the limit of %d requests waiting for this function is reached; try again later", rt.limits.Waiting)
 	case errors.Is(err, balancer.ErrBusy):
-		return wire.Errorf(http.StatusTooManyRequests, "no instance of the function became free within %s; try again later", rt.maxWait(to))
+		return wire.Errorf(http.StatusTooManyRequests,
+			"no instance of the function became free within %s; try again later", rt.maxWait(to))
 	case errors.Is(err, balancer.ErrNoInstance):
-		return wire.Errorf(http.StatusServiceUnavailable, "no instance of the function started within %s", rt.maxWait(to))
+		return wire.Errorf(http.StatusServiceUnavailable,
+			"no instance of the function started within %s", rt.maxWait(to))
 	case notStarted:
 		return wire.Errorf(http.StatusServiceUnavailable, "the function could not start%s", detail)
 	case errors.Is(err, proxy.ErrTimeout):
-		rt.log.Warn("a request ran past its function's timeout", "function", req.function, "request", req.id, "timeout", to.Limits.Timeout)
-		return wire.Errorf(http.StatusGatewayTimeout, "the function did not answer within its timeout of %s", to.Limits.Timeout)
+		rt.log.Warn("a request ran past its function's timeout",
+			"function", req.function, "request", req.id, "timeout", to.Limits.Timeout)
+		return wire.Errorf(http.StatusGatewayTimeout,
+			"the function did not answer within its timeout of %s", to.Limits.Timeout)
 	}
 	rt.log.Warn("a function gave no valid answer", "function", req.function, "request", req.id, "error", err)
 	if req.origin == fromPart {

@@ -26,7 +26,7 @@ type metrics struct {
 	mu     sync.RWMutex
 	series map[outcome]series
 
-	taken taken
+	baseline trafficBaseline
 }
 
 type outcome struct {
@@ -34,7 +34,7 @@ type outcome struct {
 	status   int
 }
 
-// series spares each request a search by labels.
+// series caches the metrics of one outcome, which saves each request a lookup by labels.
 type series struct {
 	requests prometheus.Counter
 	duration prometheus.Observer
@@ -46,7 +46,7 @@ func newMetrics(registerer prometheus.Registerer, current *atomic.Pointer[table]
 		Name: "gitfn_requests_waiting", Help: "Requests that wait for an instance.",
 	}, func() float64 { return float64(waiting()) })
 	return &metrics{
-		table: current, series: map[outcome]series{}, taken: taken{at: time.Now()},
+		table: current, series: map[outcome]series{}, baseline: trafficBaseline{at: time.Now()},
 		rebuilds: factory.NewCounter(prometheus.CounterOpts{
 			Name: "gitfn_router_table_rebuilds_total", Help: "Routing tables built.",
 		}),
@@ -54,7 +54,8 @@ func newMetrics(registerer prometheus.Registerer, current *atomic.Pointer[table]
 			Name: "gitfn_fallback_requests_total", Help: "Requests that matched no route, and went to the fallback.",
 		}),
 		unlogged: factory.NewCounter(prometheus.CounterOpts{
-			Name: "gitfn_access_log_dropped_total", Help: "Lines that the access log was too slow for, or failed to write.",
+			Name: "gitfn_access_log_dropped_total",
+			Help: "Lines that the access log was too slow for, or failed to write.",
 		}),
 		requests: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "gitfn_requests_total", Help: "Requests that have ended, by status. 499 means that the caller left.",
@@ -80,7 +81,7 @@ func (m *metrics) observe(req *request) {
 	}
 }
 
-// add makes no series for a function that went while its last request was open.
+// add makes the series of an outcome, unless its function was removed during the request.
 func (m *metrics) add(key outcome) (series, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -7,7 +7,7 @@ import (
 	"gitfn.dev/gitfn/internal/protocol"
 )
 
-// maxRecorded bounds each text of a caller's in a span or a line of the access log.
+// maxRecorded bounds each text from a caller that goes into a span or the access log.
 const maxRecorded = 1 << 10
 
 // observe records a request that has ended.
@@ -41,10 +41,15 @@ func (req *request) source() (source, name string) {
 	if req.Header[protocol.StoredPrefix+fullURLHeader] != nil {
 		return "async", ""
 	}
-	// A message can bring any header but X-Fission-*, so those come first.
-	for _, trigger := range [][2]string{{"timer", "X-Fission-Timer-Name"}, {"queue", "X-Fission-MQTrigger-Topic"}, {"watch", "X-Kubernetes-Object-Type"}} {
-		if name := req.Header.Get(trigger[1]); name != "" {
-			return trigger[0], recorded(name)
+	// A queue's message can carry any header except X-Fission-*, and so could pose as a watch's
+	// event. That is why the watch comes last.
+	for _, trigger := range []struct{ source, header string }{
+		{"timer", "X-Fission-Timer-Name"},
+		{"queue", "X-Fission-MQTrigger-Topic"},
+		{"watch", "X-Kubernetes-Object-Type"},
+	} {
+		if name := req.Header.Get(trigger.header); name != "" {
+			return trigger.source, recorded(name)
 		}
 	}
 	if req.Header[protocol.ReleaseHeader] != nil {
@@ -53,7 +58,8 @@ func (req *request) source() (source, name string) {
 	return "invoke", ""
 }
 
-// recorded makes a caller's text fit to keep. One span with bad UTF-8 would fail the export of its whole batch.
+// recorded shortens a caller's text and makes it valid UTF-8. One span with invalid UTF-8 would
+// fail the export of its whole batch.
 func recorded(text string) string {
 	return strings.ToValidUTF8(strings.Clone(text[:min(len(text), maxRecorded)]), "\uFFFD")
 }

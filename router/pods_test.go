@@ -18,7 +18,7 @@ import (
 	"gitfn.dev/gitfn/test/poll"
 )
 
-// pod is an instance on TCP that checks its token as the fetcher does. Its token is its ID.
+// pod is an instance on TCP that checks its token as the sidecar does. Its token is its ID.
 func (g *rig) pod(id string, handler http.HandlerFunc) *instance {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !slices.Equal(r.Header[wire.TokenHeader], []string{id}) {
@@ -29,7 +29,9 @@ func (g *rig) pod(id string, handler http.HandlerFunc) *instance {
 		handler(w, r)
 	}))
 	g.Cleanup(server.Close)
-	return &instance{Instance: protocol.Instance{ID: id, Network: "tcp", Address: server.Listener.Addr().String(), Token: id}}
+	return &instance{
+		Instance: protocol.Instance{ID: id, Network: "tcp", Address: server.Listener.Addr().String(), Token: id},
+	}
 }
 
 // full is a pod that other routers keep at its limit.
@@ -42,7 +44,9 @@ func full(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(http.StatusTooManyRequests)
 }
 
-var bodySizes = map[string]string{"no body": "", "a small body": "small", "a streamed body": strings.Repeat("large", 100_000)}
+var bodySizes = map[string]string{
+	"no body": "", "a small body": "small", "a streamed body": strings.Repeat("large", 100_000),
+}
 
 func TestAddressThatPassedToAnotherPodIsDeadAndLosesNoRequest(t *testing.T) {
 	for name, body := range bodySizes {
@@ -51,7 +55,8 @@ func TestAddressThatPassedToAnotherPodIsDeadAndLosesNoRequest(t *testing.T) {
 			stale := g.pod("stranger", say("another function"))
 			stale.ID, stale.Token = "gone", "gone"
 			g.list("f-1", stale, g.pod("good", mirror))
-			if got := g.seen(g.send("POST /", strings.NewReader(body), wire.TokenHeader+": forged")); string(got.Body) != body {
+			got := g.seen(g.send("POST /", strings.NewReader(body), wire.TokenHeader+": forged"))
+			if string(got.Body) != body {
 				t.Errorf("the function got %d bytes, want %d", len(got.Body), len(body))
 			}
 			g.awaitTap("the dead pod", func(tap protocol.Tap) bool { return slices.Equal(tap.Dead, []string{"gone"}) })
@@ -74,7 +79,9 @@ func TestPodThatHasGoneSilentIsDeadAndLosesNoRequest(t *testing.T) {
 		}
 		defer conn.Close()
 	}
-	silent := &instance{Instance: protocol.Instance{ID: "silent", Network: "tcp", Address: listener.Addr().String(), Token: "silent"}}
+	silent := &instance{
+		Instance: protocol.Instance{ID: "silent", Network: "tcp", Address: listener.Addr().String(), Token: "silent"},
+	}
 	g.list("f-1", silent, g.pod("good", say("hello")))
 	g.wantBody(g.send("POST /", strings.NewReader("body")), "hello")
 	g.awaitTap("the dead pod", func(tap protocol.Tap) bool { return slices.Equal(tap.Dead, []string{"silent"}) })
@@ -95,12 +102,13 @@ func TestFunctionsOwn401And429AreAnswers(t *testing.T) {
 func TestRequestPassesOverAPodThatOtherRoutersHaveFilled(t *testing.T) {
 	for name, body := range bodySizes {
 		t.Run(name, func(t *testing.T) {
-			g := start(t, catchAll(oneAtATime), func(_ *Config, p *patience) { p.choosy = generous })
+			g := start(t, catchAll(oneAtATime), func(_ *Config, p *timeouts) { p.freePod = generous })
 			older := g.pod("older", full)
 			g.list("f-1", older)
 			result := later(func() answer { return g.send("POST /", strings.NewReader(body)) })
 			g.awaitTap("a request that waits", func(tap protocol.Tap) bool {
-				return len(tap.Dead) == 0 && len(tap.Versions) == 1 && tap.Versions[0].Demand == 1 && tap.Versions[0].Waiting == 1
+				return len(tap.Dead) == 0 && len(tap.Versions) == 1 &&
+					tap.Versions[0].Demand == 1 && tap.Versions[0].Waiting == 1
 			})
 			g.list("f-1", older, g.pod("newer", mirror))
 			if got := g.seen(receive(t, result)); string(got.Body) != body {
@@ -137,16 +145,20 @@ func TestPodsTokenIsGoodOnlyForItsOwnFunctionsCalls(t *testing.T) {
 	g := start(t, commit)
 	g.mirrorAll(commit)
 	call := func(scope wire.Scope, path string, headers ...string) answer {
-		return read(g.pipe.RoundTrip(build("http://router", "GET "+path, nil, append(headers, wire.TokenHeader+": "+wire.Delegate(partsToken, scope))...)))
+		return read(g.pipe.RoundTrip(build("http://router", "GET "+path, nil,
+			append(headers, wire.TokenHeader+": "+wire.Delegate(partsToken, scope))...)))
 	}
 	web := wire.Scope{Caller: "default/web"}
-	got := g.seen(call(web, "/db", "X-Gitfn-Caller: default/db", "X-Gitfn-Channel: main", "X-Gitfn-Sequence: 99", "X-Fission-Timer-Name: t"))
-	if got.Header.Get(protocol.CallerHeader) != "default/web" || got.Header["X-Fission-Timer-Name"] != nil || got.Header[wire.TokenHeader] != nil {
+	got := g.seen(call(web, "/db", "X-Gitfn-Caller: default/db",
+		"X-Gitfn-Channel: main", "X-Gitfn-Sequence: 99", "X-Fission-Timer-Name: t"))
+	if got.Header.Get(protocol.CallerHeader) != "default/web" ||
+		got.Header["X-Fission-Timer-Name"] != nil || got.Header[wire.TokenHeader] != nil {
 		t.Errorf("the function got %v", got.Header)
 	}
 	g.wantError(call(web, "/functions/default/db"), http.StatusNotFound, "no route")
 	g.wantError(call(web, "/channels/main/0"), http.StatusNotFound, "no route")
-	g.wantError(call(wire.Scope{Caller: "other/web"}, "/db", "X-Gitfn-Caller: default/web"), http.StatusForbidden, "can call no route")
+	g.wantError(call(wire.Scope{Caller: "other/web"}, "/db", "X-Gitfn-Caller: default/web"),
+		http.StatusForbidden, "can call no route")
 	if a := call(wire.Scope{Build: "default"}, "/db", "X-Gitfn-Caller: default/web"); a.status != http.StatusForbidden {
 		t.Errorf("a build's token got %d, want 403", a.status)
 	}
@@ -163,8 +175,9 @@ func TestRouterIsReadyWithATableAndPoolmgrsList(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			ready, announce := context.WithCancel(t.Context())
-			g := start(t, nil, func(c *Config, p *patience) { c.Ready, p.pool = announce, tc.wait })
+			g := start(t, nil, func(c *Config, p *timeouts) { c.Ready, p.pool = announce, tc.wait })
 			tc.first(g)
+			// The router must not become ready, so there is nothing to wait for.
 			if time.Sleep(50 * time.Millisecond); ready.Err() != nil {
 				t.Fatal("ready too early")
 			}
@@ -175,7 +188,7 @@ func TestRouterIsReadyWithATableAndPoolmgrsList(t *testing.T) {
 }
 
 func TestLeavingRouterGoesOnServingAndAsksCallersToClose(t *testing.T) {
-	g := start(t, catchAll(), func(c *Config, _ *patience) { c.Notice = 3 * time.Second })
+	g := start(t, catchAll(), func(c *Config, _ *timeouts) { c.Notice = 3 * time.Second })
 	g.serve(say("hello"))
 	const request = "GET / HTTP/1.1\r\nHost: a\r\n\r\n"
 	kept := g.dial(request)

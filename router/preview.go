@@ -11,9 +11,10 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-var errNoPreview = wire.Errorf(http.StatusNotFound, "there is no preview on this host; `gitfn status` lists those that there are")
+var errNoPreview = wire.Errorf(http.StatusNotFound,
+	"there is no preview on this host; `gitfn status` lists those that there are")
 
-// addPreviews comes after production's routes, which keep the hosts that they name.
+// addPreviews must run after production's routes are added, since those keep their hosts.
 func (t *table) addPreviews() {
 	t.previews = map[string]*route.Table[*binding]{}
 	for _, name := range slices.Sorted(maps.Keys(t.state.Previews)) {
@@ -37,7 +38,8 @@ func (t *table) addPreviews() {
 	}
 }
 
-// previewRoutes returns the public routes, for any host. Only the maker of tables calls it.
+// previewRoutes returns the public routes, with their hosts ignored. It needs no lock, because
+// only newTable calls it.
 func (s *scope) previewRoutes() *route.Table[*binding] {
 	if s.preview == nil {
 		s.preview = &route.Table[*binding]{}
@@ -57,18 +59,22 @@ func (rt *router) servePreview(req *request, t *table) bool {
 	}
 	host := route.HostName(req.Host)
 	if routes := t.previews[host]; routes != nil {
-		rt.serveMatch(req, t, req.find(func(method string) route.Match[*binding] { return routes.Match(method, "", req.path) }))
+		rt.serveMatch(req, t, req.find(func(method string) route.Match[*binding] {
+			return routes.Match(method, "", req.path)
+		}))
 		return true
 	}
-	if t.keptForPreviews(host) && !slices.ContainsFunc(t.canaries, func(c *canary) bool { return c.liveFirst.hosted.Match(req.Method, host, req.path).Found }) {
+	hasRoute := func(c *canary) bool { return c.liveFirst.hosted.Match(req.Method, host, req.path).Found }
+	if t.keptForPreviews(host) && !slices.ContainsFunc(t.canaries, hasRoute) {
 		req.fail(errNoPreview)
 		return true
 	}
 	return false
 }
 
-// keptForPreviews reports whether a host could be a preview's. Production's routes without a host answer
-// on any, and must not get a link or a test that was meant for a preview which has gone, or is yet to come.
+// keptForPreviews reports whether a host could be a preview's. Production's routes without a
+// host answer on any other host. They must not get a request that was meant for a preview which
+// has gone, or is not there yet.
 func (t *table) keptForPreviews(host string) bool {
 	_, domain, _ := strings.Cut(host, ".")
 	return t.hosts[host] == nil && slices.ContainsFunc(t.previewDomains[domain], func(namespace string) bool {

@@ -23,12 +23,18 @@ func TestPreviewHasItsHostToItself(t *testing.T) {
 	listener := listen(t, "tcp", "127.0.0.1:0")
 	go func() { _ = behind.Serve(listener) }()
 	defer behind.Close()
-	g := start(t, nil, func(cfg *Config, _ *patience) {
+	g := start(t, nil, func(cfg *Config, _ *timeouts) {
 		cfg.Fallback = &url.URL{Scheme: "http", Host: listener.Addr().String()}
 	})
 	g.mirrorAll(production, branch)
 	show := func(previews map[string]*live.Channel) {
-		g.show(&live.State{Loose: group(""), Channels: map[string]*live.Channel{"main": {Live: production, PreviewDomain: "localhost"}, "other": {PreviewDomain: "example"}}, Previews: previews})
+		g.show(&live.State{
+			Loose: group(""),
+			Channels: map[string]*live.Channel{
+				"main": {Live: production, PreviewDomain: "localhost"}, "other": {PreviewDomain: "example"},
+			},
+			Previews: previews,
+		})
 	}
 	previews := map[string]*live.Channel{
 		"feat": {Sequence: 3, Live: branch, Preview: onHost("feat.localhost")},
@@ -52,7 +58,8 @@ func TestPreviewHasItsHostToItself(t *testing.T) {
 	const inPreview, inProduction = "X-Gitfn-Caller: default/web@feat", "X-Gitfn-Caller: default/web"
 	g.wantRouted(g.inside("GET /db", inPreview, "X-Gitfn-Revision: 1"), "db-2", "/db")
 	g.wantError(g.inside("GET /only", inPreview), 404, "no route")
-	g.wantRouted(g.inside("GET /db", inProduction, "X-Gitfn-Revision: 2", "X-Gitfn-Version: web-2", host), "db-1", "/db")
+	g.wantRouted(g.inside("GET /db", inProduction, "X-Gitfn-Revision: 2", "X-Gitfn-Version: web-2", host),
+		"db-1", "/db")
 	g.wantError(g.inside("GET /new", inProduction, host), 404, "no route")
 
 	if err := (protocol.Router{Client: g.internal}).AwaitSequence(t.Context(), "feat", 3); err != nil {
@@ -63,7 +70,9 @@ func TestPreviewHasItsHostToItself(t *testing.T) {
 	g.wantError(g.inside("GET /functions/default/only", "X-Gitfn-Channel: feat"), 404, "default/only")
 	g.wantError(g.inside("GET /functions/default/only@feat"), 404, "default/only@feat")
 	g.wantError(g.inside("GET /functions/default/db", `X-Gitfn-Reference: {"name":"db@feat"}`), 404, "db@feat")
-	poll.Until(t, "the preview has series of its own", func() bool { return g.measured("gitfn_requests_total")["200,web@feat,default"] == 1 })
+	poll.Until(t, "the preview has series of its own", func() bool {
+		return g.measured("gitfn_requests_total")["200,web@feat,default"] == 1
+	})
 
 	g.wantError(g.get("/web", "Host: typo.localhost"), 404, "no preview")
 	for _, other := range []string{"localhost", "a.b.localhost", "ungranted.example"} {

@@ -13,12 +13,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"gitfn.dev/gitfn/internal/live"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/proxy"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/router/internal/guard"
-	"gitfn.dev/gitfn/specs/route"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -58,10 +56,12 @@ type request struct {
 	trigger *v1.HTTPTrigger
 	// function is the target's Key.
 	function types.NamespacedName
-	// tally is set if the answer bears on a canary, and inCanary if it is the canary's own.
+	// tally is set if the request's Channel has a canary. inCanary says that the candidate, and
+	// not the live commit, serves the request.
 	tally    *tally
 	inCanary bool
-	// instanceAt is start, or the end of the wait for a new instance.
+	// instanceAt is when the wait for a new instance ended. Without such a wait, it equals
+	// start.
 	instanceAt time.Time
 	// delivered says that the function may have run.
 	delivered bool
@@ -73,7 +73,7 @@ type request struct {
 
 func newRequest(w http.ResponseWriter, r *http.Request, origin origin) *request {
 	req := &request{Request: r, w: w, origin: origin, id: requestID(r.Header), start: time.Now(), path: r.RequestURI}
-	// r.URL would give them back escaped in its own way.
+	// The path and query come from RequestURI, because r.URL would escape them anew.
 	if mark := strings.IndexByte(req.path, '?'); mark >= 0 {
 		req.path, req.query = req.path[:mark], req.path[mark:]
 	}
@@ -89,9 +89,11 @@ func newRequest(w http.ResponseWriter, r *http.Request, origin origin) *request 
 // requestID keeps the caller's ID if it is safe to put in a log.
 func requestID(header http.Header) string {
 	odd := func(c rune) bool {
-		return (c < '0' || c > '9') && (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && !strings.ContainsRune("-_.:/+=@", c)
+		alphanumeric := '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'
+		return !alphanumeric && !strings.ContainsRune("-_.:/+=@", c)
 	}
-	if ids := header[protocol.RequestIDHeader]; len(ids) == 1 && ids[0] != "" && len(ids[0]) <= maxRequestID && !strings.ContainsFunc(ids[0], odd) {
+	ids := header[protocol.RequestIDHeader]
+	if len(ids) == 1 && ids[0] != "" && len(ids[0]) <= maxRequestID && !strings.ContainsFunc(ids[0], odd) {
 		return ids[0]
 	}
 	var id [16]byte
@@ -110,63 +112,10 @@ func (req *request) headerBytes() int {
 	return n
 }
 
-// stamp adds the router's own headers to the function's request and to the response.
-func (req *request) stamp(call *proxy.Call, to live.Target, params []route.Param) {
-	req.w.Header()[protocol.VersionHeader] = []string{to.Version}
-	call.Set(protocol.VersionHeader, to.Version)
-	if to.Revision != "" {
-		req.w.Header()[protocol.RevisionHeader] = []string{to.Revision}
-		call.Set(protocol.RevisionHeader, to.Revision)
-	}
-	call.Set(protocol.LimitHeader, strconv.Itoa(to.Limits.RequestsPerInstance))
-	call.Set(protocol.RequestIDHeader, req.id)
-	call.Set("X-Fission-Request-Id", req.id)
-	call.Set("X-Fission-Function-Name", to.Name)
-	call.Set("X-Fission-Function-Namespace", to.Namespace)
-	if req.stampStored(call) {
-		return
-	}
-	for _, param := range params {
-		call.Set(http.CanonicalHeaderKey("X-Fission-Params-"+param.Name), param.Value)
-	}
-	req.stampForwarded(call)
-	if req.identity.Subject != "" {
-		call.Set(protocol.SubjectHeader, req.identity.Subject)
-	}
-	if req.identity.Claims != "" {
-		call.Set(protocol.ClaimsHeader, req.identity.Claims)
-	}
-
-	switch req.origin {
-	case fromFunction:
-		call.Set(protocol.CallerHeader, req.Header.Get(protocol.CallerHeader))
-	case fromPart:
-		req.passTriggerHeaders(call)
-	}
-	call.Set("X-Fission-Full-Url", req.path+req.query)
-}
-
-// passTriggerHeaders lets through such headers as X-Fission-Timer-Name.
-func (req *request) passTriggerHeaders(call *proxy.Call) {
-	for name, values := range req.Header {
-		switch name {
-		case protocol.VersionHeader, protocol.RevisionHeader, protocol.LimitHeader, protocol.ChannelHeader, protocol.SequenceHeader,
-			protocol.ReferenceHeader, protocol.ReleaseHeader,
-			"X-Fission-Request-Id", "X-Fission-Function-Name", "X-Fission-Function-Namespace", "X-Fission-Full-Url":
-		default:
-			if proxy.Reserved(name) {
-				for _, value := range values {
-					call.Set(name, value)
-				}
-			}
-		}
-	}
-}
-
 // fail answers with one of the router's own errors.
 func (req *request) fail(err error) {
 	if req.status = wire.StatusOf(err); req.status == statusLeft {
-		// Returning would say 200 to a caller that has only closed its sending side.
+		// A plain return would send 200 to a caller that has closed only its sending side.
 		panic(http.ErrAbortHandler)
 	}
 	header := req.w.Header()
@@ -177,7 +126,8 @@ func (req *request) fail(err error) {
 		header.Set("Retry-After", "1")
 	}
 	if req.ContentLength != 0 {
-		// net/http reads on in the body before it answers, and would wait for ever.
+		// net/http reads the rest of the body before it answers, and could wait for that for
+		// ever.
 		_ = http.NewResponseController(req.w).SetReadDeadline(time.Now().Add(proxy.Linger))
 	}
 	// With a length, the answer is complete even while the rest of a body is being read.

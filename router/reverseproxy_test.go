@@ -34,14 +34,17 @@ func reverseProxy(t testing.TB, to *instance) string {
 			r.Out.URL.Scheme, r.Out.URL.Host, r.Out.URL.RawQuery = "http", "instance", r.In.URL.RawQuery
 			r.Out.Trailer = r.In.Trailer
 			r.SetXForwarded()
-			// net/http closes the body when the answer starts. If the Transport's last read comes later, it cuts the answer.
+			// net/http closes the body when the answer starts.
+			// If the Transport's last read comes later, it cuts the answer.
 			if r.Out.Body != nil {
 				body, _ := io.ReadAll(r.Out.Body) // A part would show as a difference.
 				r.Out.Body = io.NopCloser(bytes.NewReader(body))
 			}
 		},
 		Transport: &http.Transport{
-			DialContext:        func(context.Context, string, string) (net.Conn, error) { return net.Dial(to.Network, to.Address) },
+			DialContext: func(context.Context, string, string) (net.Conn, error) {
+				return net.Dial(to.Network, to.Address)
+			},
 			DisableCompression: true, MaxIdleConnsPerHost: 1000,
 		},
 		BufferPool: &bufferPool{sync.Pool{New: func() any { return new([32 << 10]byte) }}},
@@ -61,16 +64,20 @@ func randomBody(random *rand.Rand) []byte {
 
 func addRandomHeaders(random *rand.Rand, header http.Header) {
 	for range random.IntN(6) {
-		field := pick(random, [2]string{"Cookie", "a=1"}, [2]string{"Cookie", "b=2"}, [2]string{"X-Empty", ""}, [2]string{"X_under", "é"},
-			[2]string{"X-Hop", "1"}, [2]string{"Connection", "x-hop"}, [2]string{"Keep-Alive", "timeout=5"}, [2]string{"Te", "trailers"},
-			[2]string{"Proxy-Authorization", "x"}, [2]string{"Content-Encoding", "gzip"}, [2]string{"X-Long", strings.Repeat("x", 5000)})
+		field := pick(random, [2]string{"Cookie", "a=1"}, [2]string{"Cookie", "b=2"},
+			[2]string{"X-Empty", ""}, [2]string{"X_under", "é"},
+			[2]string{"X-Hop", "1"}, [2]string{"Connection", "x-hop"},
+			[2]string{"Keep-Alive", "timeout=5"}, [2]string{"Te", "trailers"},
+			[2]string{"Proxy-Authorization", "x"}, [2]string{"Content-Encoding", "gzip"},
+			[2]string{"X-Long", strings.Repeat("x", 5000)})
 		header.Add(field[0], field[1])
 	}
 }
 
 func randomRequest(seed uint64, address string) *http.Request {
 	random := rand.New(rand.NewPCG(seed, 1))
-	line := fmt.Sprintf("%s /%d%s%s", pick(random, "GET", "HEAD", "POST", "PUT"), seed, pick(random, "", "/", "//a/../b", "/a%2Fb%7e"), pick(random, "", "?", "?b=%zz;a&b"))
+	line := fmt.Sprintf("%s /%d%s%s", pick(random, "GET", "HEAD", "POST", "PUT"), seed,
+		pick(random, "", "/", "//a/../b", "/a%2Fb%7e"), pick(random, "", "?", "?b=%zz;a&b"))
 	var body io.Reader
 	chunked := false
 	if line[0] == 'P' {

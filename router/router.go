@@ -11,117 +11,36 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log"
 	"log/slog"
 	"net"
 	"net/http"
-	"net/url"
 	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"go.opentelemetry.io/otel/trace"
 
 	"gitfn.dev/gitfn/internal/drain"
 	"gitfn.dev/gitfn/internal/live"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/proxy"
-	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/router/internal/balancer"
 	"gitfn.dev/gitfn/router/internal/guard"
 )
 
-// Config is what a router needs.
-type Config struct {
-	View     live.Follower
-	Pool     protocol.Pool
-	Public   net.Listener
-	Internal wire.Endpoint
-	// Queue stores asynchronous calls, and the messages that functions publish.
-	Queue protocol.Queue
-	// Fallback, if set, gets the public requests that match no route.
-	Fallback *url.URL
-	// Proxies says whose X-Forwarded-* headers are believed on the public listener.
-	Proxies Proxies
-	// Front, if set, wraps the public listener's handler.
-	Front func(http.Handler) http.Handler
-	// Ready, if set, is called once the router has a table and poolmgr's list of
-	// instances, or has waited 5 seconds for the list.
-	Ready func()
-	// CaughtUp, if set, is called once the callers that waited for the start have
-	// instances, or have waited a second more.
-	CaughtUp func()
-	// Sole says that no other router takes over from this one, and that the instances stop
-	// with it. After ctx has ended, it goes on accepting until the work that was open has ended.
-	Sole bool
-	// Notice is how long any other router goes on accepting, so that whatever
-	// sends it traffic can learn that it is leaving.
-	Notice time.Duration
-	// Drain is how long open requests get once the router has stopped accepting. Default 5 s.
-	Drain time.Duration
-	// SpoolDir is on the disk where answers wait for slow callers. Default: the temporary folder.
-	SpoolDir string
-	// Limits that are zero have their defaults.
-	Limits  Limits
-	Metrics prometheus.Registerer
-	Log     *slog.Logger
-	// Tracer, if set, gets the spans of each request. Without it, a caller's traceparent passes as it is.
-	Tracer trace.Tracer
-	// AccessLog, if set, gets a line for each request. Lines that it is too slow for are dropped.
-	AccessLog io.Writer
-}
-
-// Limits bound what callers can ask of a router.
-type Limits struct {
-	// BodyBytes bounds a request's body.
-	BodyBytes int64
-	// HeaderBytes bounds a request's first line and headers together.
-	HeaderBytes int
-	// Waiting bounds the requests that wait for an instance of one function.
-	Waiting int
-}
-
-// DefaultLimits returns the limits that apply unless an operator sets others.
-func DefaultLimits() Limits {
-	return Limits{BodyBytes: 100 << 20, HeaderBytes: 64 << 10, Waiting: 1000}
-}
-
-// patience is how long a router waits for things.
-type patience struct {
-	// stream is for the streams that are open when a sole router is told to stop.
-	stream time.Duration
-	// drain is for open requests, once the router has stopped accepting.
-	drain time.Duration
-	// table is for a table that a request needs, and the router has yet to get.
-	table time.Duration
-	// instance is for room on an instance, unless the function's timeout is longer.
-	instance time.Duration
-	// choosy is for a pod that other routers have not filled. Then a request
-	// queues in one, or a busier router could starve it.
-	choosy time.Duration
-	// pool is for poolmgr's first word, before the router is ready without it.
-	pool time.Duration
-}
-
-var defaultPatience = patience{
-	stream: 30 * time.Second, drain: 5 * time.Second, table: 5 * time.Second,
-	instance: time.Minute, choosy: time.Second, pool: 5 * time.Second,
-}
-
 type router struct {
 	limits   Limits
-	patience patience
+	timeouts timeouts
 	log      *slog.Logger
 	metrics  *metrics
 	balancer *balancer.Balancer
 	spool    *proxy.Spool
 	proxies  Proxies
 	queue    protocol.Queue
-	unstored unstored
+	buffered bufferedBytes
 	table    atomic.Pointer[table]
 	// These three can be nil.
 	fallback  *fallback
@@ -136,18 +55,22 @@ type router struct {
 
 // Run serves both listeners until ctx ends, then stops as Config says, and returns nil.
 // Requests may need instances to the last, so poolmgr should run until then.
-func Run(ctx context.Context, cfg Config) error { return run(ctx, cfg, defaultPatience) }
+func Run(ctx context.Context, cfg Config) error { return run(ctx, cfg, defaultTimeouts) }
 
-func run(ctx context.Context, cfg Config, patience patience) error {
+func run(ctx context.Context, cfg Config, timeouts timeouts) error {
 	defaults := DefaultLimits()
-	patience.drain = cmp.Or(cfg.Drain, patience.drain)
+	timeouts.drain = cmp.Or(cfg.Drain, timeouts.drain)
 	rt := &router{
 		limits: Limits{
 			BodyBytes:   cmp.Or(cfg.Limits.BodyBytes, defaults.BodyBytes),
 			HeaderBytes: cmp.Or(cfg.Limits.HeaderBytes, defaults.HeaderBytes),
 			Waiting:     cmp.Or(cfg.Limits.Waiting, defaults.Waiting),
 		},
-		patience: patience, queue: cfg.Queue, tracer: cfg.Tracer, log: cmp.Or(cfg.Log, slog.Default()), stopping: make(chan struct{}),
+		timeouts: timeouts,
+		queue:    cfg.Queue,
+		tracer:   cfg.Tracer,
+		log:      cmp.Or(cfg.Log, slog.Default()),
+		stopping: make(chan struct{}),
 	}
 	rt.balancer = balancer.New(rt.limits.Waiting, rt.log)
 	rt.spool = proxy.NewSpool(cmp.Or(cfg.SpoolDir, os.TempDir()))
@@ -163,7 +86,7 @@ func run(ctx context.Context, cfg Config, patience patience) error {
 		defer rt.accessLog.close()
 	}
 
-	// This context outlasts ctx by the drain.
+	// This context lasts beyond ctx, until the drain is over.
 	running, cut := context.WithCancel(context.WithoutCancel(ctx))
 	defer cut()
 	empty.guards, rt.proxies = guard.NewSet(running, cfg.Pool, rt.log), cfg.Proxies
@@ -185,7 +108,7 @@ func run(ctx context.Context, cfg Config, patience patience) error {
 	if cfg.CaughtUp != nil {
 		tasks.Go(func() {
 			rt.announce(running, empty.replaced, func() {
-				time.Sleep(20 * time.Millisecond) // Their requests have yet to be read.
+				time.Sleep(20 * time.Millisecond) // Give the server time to read the queued requests.
 				drain.Until(time.Second, func() bool { return rt.balancer.Waiting() == 0 })
 				cfg.CaughtUp()
 			})
@@ -219,7 +142,7 @@ func run(ctx context.Context, cfg Config, patience patience) error {
 func (rt *router) announce(ctx context.Context, firstTable <-chan struct{}, ready func()) {
 	select {
 	case <-rt.balancer.Informed():
-	case <-time.After(rt.patience.pool):
+	case <-time.After(rt.timeouts.pool):
 		rt.log.Warn("poolmgr has not answered yet; requests will wait for it")
 	case <-ctx.Done():
 	}
@@ -235,7 +158,7 @@ func (rt *router) newServer(ctx context.Context, handler http.Handler) *http.Ser
 		Handler:     rt.open.count(handler),
 		BaseContext: func(net.Listener) context.Context { return ctx },
 		ConnContext: proxy.WithConn,
-		// The handlers hold the exact limit, since net/http's refusal does not name it.
+		// This is above the real limit, which admit enforces with an error that names it.
 		MaxHeaderBytes:    rt.limits.HeaderBytes + 1<<20,
 		ReadHeaderTimeout: 30 * time.Second,
 		// Longer than load balancers keep idle connections, so that they close first.
@@ -245,7 +168,8 @@ func (rt *router) newServer(ctx context.Context, handler http.Handler) *http.Ser
 	}
 }
 
-// serverLog takes net/http's complaints. On the Internet, strangers' handshakes fail all day.
+// serverLog takes net/http's errors. It logs failed TLS handshakes only at level Debug, since
+// scanners on the Internet cause them all day.
 type serverLog struct{ *slog.Logger }
 
 func (l serverLog) Write(line []byte) (int, error) {

@@ -25,7 +25,8 @@ import (
 func (g *rig) wantRouted(a answer, version, target string) {
 	g.Helper()
 	s := g.seen(a)
-	if got := s.Header.Get(protocol.VersionHeader); got != version || a.header.Get(protocol.VersionHeader) != version || s.Target != target {
+	got := s.Header.Get(protocol.VersionHeader)
+	if got != version || a.header.Get(protocol.VersionHeader) != version || s.Target != target {
 		g.Errorf("%s got %q, want %s to get %q", got, s.Target, version, target)
 	}
 }
@@ -36,7 +37,9 @@ func TestPublicListenerServesPublicRoutesOnly(t *testing.T) {
 	g.mirrorAll(commit)
 	g.wantRouted(g.send("POST /pay/now", nil), "pay-1", "/now")
 	g.wantRouted(g.get("/", "Host: Shop.Example:8888"), "shop-1", "/")
-	for _, path := range []string{"/", "/payroll", "/db", "/functions/default/db", "/channels/main/1", "//pay", "/x/../pay"} {
+	for _, path := range []string{
+		"/", "/payroll", "/db", "/functions/default/db", "/channels/main/1", "//pay", "/x/../pay",
+	} {
 		a := g.get(path, "X-Gitfn-Caller: default/pay")
 		if g.wantError(a, 404, "no route"); a.header.Get(protocol.UndeliveredHeader) != "" {
 			t.Errorf("%s: an internal header went to the public", path)
@@ -48,7 +51,8 @@ func TestPublicListenerServesPublicRoutesOnly(t *testing.T) {
 	if g.wantError(a, 405, "GET"); a.header.Get("Allow") != "GET, HEAD" {
 		t.Errorf("Allow is %q", a.header.Get("Allow"))
 	}
-	if a := g.send("HEAD /", nil, "Host: shop.example"); a.status != 200 || a.body != "" || a.header.Get("Content-Length") == "" {
+	if a := g.send("HEAD /", nil, "Host: shop.example"); a.status != 200 ||
+		a.body != "" || a.header.Get("Content-Length") == "" {
 		t.Errorf("HEAD got %+v", a)
 	}
 }
@@ -72,10 +76,12 @@ func TestInternalListenerServesEveryFunction(t *testing.T) {
 	g := start(t, commit)
 	g.mirrorAll(commit)
 	g.wantRouted(g.inside("PATCH /functions/default/pay-report"), "pay-report-1", "/")
-	a := g.inside("POST /functions/default/pay/a%2Fb?c", "X-Fission-Timer-Name: nightly", "X-Gitfn-Revision: 0", "X-Gitfn-Limit: 9")
+	a := g.inside("POST /functions/default/pay/a%2Fb?c",
+		"X-Fission-Timer-Name: nightly", "X-Gitfn-Revision: 0", "X-Gitfn-Limit: 9")
 	g.wantRouted(a, "pay-1", "/a%2Fb?c")
 	header := g.seen(a).Header
-	got := fmt.Sprint(header["X-Fission-Timer-Name"], header[protocol.RevisionHeader], header[protocol.LimitHeader], header[wire.TokenHeader])
+	got := fmt.Sprint(header["X-Fission-Timer-Name"], header[protocol.RevisionHeader],
+		header[protocol.LimitHeader], header[wire.TokenHeader])
 	if want := "[nightly] [1] [80] []"; got != want {
 		t.Errorf("timer name, revision, limit and token are %s, want %s", got, want)
 	}
@@ -96,7 +102,10 @@ func TestInternalListenerNeedsItsToken(t *testing.T) {
 			Public: listen(t, "tcp", "127.0.0.1:0"), Internal: wire.Endpoint{Listener: listener, Token: "right"},
 		})
 	}()
-	client := &wire.Client{URL: "http://" + listener.Addr().String(), Transport: wire.WithHeader(&http.Transport{}, wire.TokenHeader, "wrong")}
+	client := &wire.Client{
+		URL:       "http://" + listener.Addr().String(),
+		Transport: wire.WithHeader(&http.Transport{}, wire.TokenHeader, "wrong"),
+	}
 	if err := client.Call(ctx, "GET", "/functions/default/f", nil, nil); wire.StatusOf(err) != 401 {
 		t.Errorf("got %v, want 401", err)
 	}
@@ -106,7 +115,7 @@ func TestInternalListenerNeedsItsToken(t *testing.T) {
 }
 
 func TestRouterThatIsBehindWaits(t *testing.T) {
-	g := start(t, nil, func(_ *Config, p *patience) { p.table = generous })
+	g := start(t, nil, func(_ *Config, p *timeouts) { p.table = generous })
 	first, second := group("1", "f /"), group("2", "f /")
 	g.mirrorAll(first, second)
 	early := g.getLater("/")
@@ -116,6 +125,7 @@ func TestRouterThatIsBehindWaits(t *testing.T) {
 	confirmed := later(func() answer {
 		return answer{err: protocol.Router{Client: g.internal}.AwaitSequence(t.Context(), "main", 2)}
 	})
+	// None of the three may be answered yet, and a router gives no sign that they wait.
 	time.Sleep(50 * time.Millisecond)
 	g.flip(first)
 	g.wantRouted(receive(t, early), "f-1", "/")
@@ -130,7 +140,7 @@ func TestRouterThatIsBehindWaits(t *testing.T) {
 }
 
 func TestRouterThatStaysBehindRefuses(t *testing.T) {
-	g := start(t, nil, func(_ *Config, p *patience) { p.table = 10 * time.Millisecond })
+	g := start(t, nil, func(_ *Config, p *timeouts) { p.table = 10 * time.Millisecond })
 	g.wantError(g.get("/"), 503, "not caught up")
 	g.flip(catchAll())
 	a := g.inside("GET /functions/default/f", "X-Gitfn-Channel: main", "X-Gitfn-Sequence: 2")
@@ -152,7 +162,9 @@ func TestFunctionsCallOnlyTheirOwnRepository(t *testing.T) {
 		"new":   {Candidate: group("4", "first /first")},
 	}})
 	call := func(caller, path string, headers ...string) answer {
-		return g.inside("GET "+path, append([]string{"X-Gitfn-Caller: default/" + caller, "Host: 127.0.0.1:4000"}, headers...)...)
+		return g.inside("GET "+path, append([]string{
+			"X-Gitfn-Caller: default/" + caller, "Host: 127.0.0.1:4000",
+		}, headers...)...)
 	}
 	for _, caller := range []string{"web", "old", "next"} {
 		g.wantRouted(call(caller, "/db"), "db-2", "/db")
@@ -173,7 +185,8 @@ func TestFunctionsCallOnlyTheirOwnRepository(t *testing.T) {
 	if header.Get(protocol.CallerHeader) != "default/web" || header["X-Fission-Timer-Name"] != nil {
 		t.Errorf("the function got %v", header)
 	}
-	if a := g.get("/far"); a.header[protocol.RevisionHeader] != nil || g.seen(a).Header[protocol.RevisionHeader] != nil {
+	a := g.get("/far")
+	if a.header[protocol.RevisionHeader] != nil || g.seen(a).Header[protocol.RevisionHeader] != nil {
 		t.Error("a loose function has a revision")
 	}
 	if got := g.get("/alias").header.Get(protocol.RevisionHeader); got != "2" {
@@ -212,7 +225,8 @@ func TestFlipsUnderLoadFailAndMixNothing(t *testing.T) {
 				before := newest.Load()
 				a := g.get(path)
 				revision, _ := strconv.ParseInt(a.header.Get(protocol.RevisionHeader), 10, 64)
-				if a.status != 200 || revision < before || !strings.Contains(a.body, fmt.Sprintf(`"%s-%d"`, path[1:], revision)) {
+				if a.status != 200 || revision < before ||
+					!strings.Contains(a.body, fmt.Sprintf(`"%s-%d"`, path[1:], revision)) {
 					t.Errorf("after an answer from commit %d came %+v", before, a)
 					return
 				}
@@ -260,7 +274,7 @@ func TestMetricsFollowFunctions(t *testing.T) {
 
 func TestStoppingLetsOpenRequestsFinish(t *testing.T) {
 	commit := group("1", "f /f", "cold /cold", "db Internal /db")
-	g := start(t, commit, func(c *Config, _ *patience) { c.Drain = generous })
+	g := start(t, commit, func(c *Config, _ *timeouts) { c.Drain = generous })
 	gt := g.gate()
 	g.serve(gt.handler("f"))
 	running, waiting := g.getLater("/f"), g.getLater("/cold")
@@ -276,14 +290,18 @@ func TestStoppingLetsOpenRequestsFinish(t *testing.T) {
 	g.list("db-1", g.instance("db", say("db")))
 	g.wantBody(receive(t, waiting), "cold")
 	g.wantBody(g.inside("GET /db", "X-Gitfn-Caller: default/f"), "db")
-	poll.Until(t, "triggers are turned away", func() bool { return g.inside("GET /functions/default/db").status == 503 })
+	poll.Until(t, "triggers are turned away", func() bool {
+		return g.inside("GET /functions/default/db").status == 503
+	})
 	gt.open(1)
 	g.wantBody(receive(t, running), "f")
 	receive(t, g.stopped)
 }
 
 func TestStoppingCutsWhatDoesNotFinish(t *testing.T) {
-	g := start(t, catchAll(func(l *v1.Limits) { l.Timeout = time.Hour }), func(_ *Config, p *patience) { p.drain = 50 * time.Millisecond })
+	g := start(t, catchAll(func(l *v1.Limits) { l.Timeout = time.Hour }), func(_ *Config, p *timeouts) {
+		p.drain = 50 * time.Millisecond
+	})
 	gt := g.gate()
 	g.serve(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/socket" {

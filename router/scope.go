@@ -19,13 +19,13 @@ type scope struct {
 	// preview is nil unless the routes have served on a preview's host.
 	preview *route.Table[*binding]
 
-	// The rest is made on the first call, as most Releases never see one.
+	// These are built on the first call, since in most Releases no function calls another.
 	once            sync.Once
 	hosted, anyHost route.Table[*binding]
 }
 
-// scopeOf returns the routes that a function can call, or nil for a stranger.
-// The revision is what the call asks for, and the version is the caller's own.
+// scopeOf returns the routes that a function can call, or nil if the function is unknown.
+// revision is the commit that the call asks for, and version is the one that the caller runs.
 func (t *table) scopeOf(caller types.NamespacedName, revision, version string) *scope {
 	channels := t.channels
 	homes, name := t.state.Homes(caller)
@@ -41,7 +41,8 @@ func (t *table) scopeOf(caller types.NamespacedName, revision, version string) *
 	return nil
 }
 
-// channelOf prefers the Channel in which a function is live, as it may have moved.
+// channelOf returns the Channel that has a function, or nil. A function that has moved can be in
+// two, so the Channel in which it is live comes first.
 func channelOf(channels []*live.Channel, function types.NamespacedName) *live.Channel {
 	for _, channel := range channels {
 		if channel.Live != nil && channel.Live.Functions[function] != nil {
@@ -56,14 +57,15 @@ func channelOf(channels []*live.Channel, function types.NamespacedName) *live.Ch
 	return nil
 }
 
-// groupOf returns the commit that a function's call stays in: the one that it asks
-// for, else the candidate if only that runs the caller, else the live one or nil.
+// groupOf returns the commit whose routes a function's call reaches. That is the revision that
+// it asks for, else the candidate if only that has the caller's version, else the live commit,
+// which can be nil.
 func groupOf(channel *live.Channel, caller types.NamespacedName, revision, version string) *live.Group {
 	own := channel.Live
 	if own.Version(caller, version) == nil && channel.Candidate.Version(caller, version) != nil {
 		own = channel.Candidate
 	}
-	// One commit can have several Releases.
+	// One commit can have several Releases, so the caller's own is preferred.
 	if revision == "" || own != nil && own.Revision == revision {
 		return own
 	}
@@ -75,8 +77,8 @@ func groupOf(channel *live.Channel, caller types.NamespacedName, revision, versi
 	return own
 }
 
-// match finds the route for a function's call. Its Host is a loopback address,
-// unless it has named one; so failing that, all routes count whatever their host.
+// match finds the route for a function's call. The call's Host is usually a loopback address, so
+// if no route matches on that host, the routes' hosts are ignored.
 func (s *scope) match(method, host, path string) route.Match[*binding] {
 	s.once.Do(func() {
 		for _, b := range byHost(s.bindings) {
@@ -94,5 +96,7 @@ func (s *scope) match(method, host, path string) route.Match[*binding] {
 
 // byHost puts routes in the order in which they win once their hosts are ignored.
 func byHost(bindings []*binding) []*binding {
-	return slices.SortedStableFunc(slices.Values(bindings), func(a, b *binding) int { return cmp.Compare(a.trigger.Spec.Host, b.trigger.Spec.Host) })
+	return slices.SortedStableFunc(slices.Values(bindings), func(a, b *binding) int {
+		return cmp.Compare(a.trigger.Spec.Host, b.trigger.Spec.Host)
+	})
 }

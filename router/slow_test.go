@@ -43,7 +43,7 @@ func (g *rig) wantNoise(body io.Reader, slowly, size int64) {
 	g.Helper()
 	got, want := sha256.New(), sha256.New()
 	for range slowly / (16 << 10) {
-		time.Sleep(16 * time.Millisecond)
+		time.Sleep(16 * time.Millisecond)  // This makes the caller slow.
 		_, _ = io.CopyN(got, body, 16<<10) // The next read has the error too.
 	}
 	_, err := io.Copy(got, body)
@@ -53,11 +53,11 @@ func (g *rig) wantNoise(body io.Reader, slowly, size int64) {
 	}
 }
 
-func withoutSpool(c *Config, _ *patience) { c.SpoolDir = os.DevNull }
+func withoutSpool(c *Config, _ *timeouts) { c.SpoolDir = os.DevNull }
 
 func TestAnswerThatIsNotReadFreesItsInstanceAndStaysWhole(t *testing.T) {
 	dir := t.TempDir()
-	g := start(t, catchAll(oneAtATime), func(c *Config, _ *patience) { c.SpoolDir = dir })
+	g := start(t, catchAll(oneAtATime), func(c *Config, _ *timeouts) { c.SpoolDir = dir })
 	g.serve(download)
 	paused := g.openDownload(16 << 20)
 	g.wantBody(g.get("/other"), "served")
@@ -85,7 +85,7 @@ func TestSpoolHasItsRoomBackWhenCallersLeave(t *testing.T) {
 }
 
 func TestCallerThatStopsReadingIsCutOff(t *testing.T) {
-	for name, options := range map[string][]func(*Config, *patience){"with a spool": nil, "without": {withoutSpool}} {
+	for name, options := range map[string][]func(*Config, *timeouts){"with a spool": nil, "without": {withoutSpool}} {
 		t.Run(name, func(t *testing.T) {
 			g := start(t, catchAll(oneAtATime, briefTimeout), options...)
 			g.serve(download)
@@ -122,7 +122,7 @@ func TestBodyMustKeepThePaceAfterTheAnswerHasBegun(t *testing.T) {
 				if _, err := sender.Write(make([]byte, size)); err != nil {
 					return
 				}
-				time.Sleep(100 * time.Millisecond)
+				time.Sleep(100 * time.Millisecond) // This makes the caller slow.
 			}
 		}()
 		resp, err := g.client.Do(g.request("POST /", body)) //nolint:bodyclose // read closes it.

@@ -17,7 +17,8 @@ type openRequests struct {
 	signalled atomic.Pointer[time.Time]
 	// early counts the requests that came before that, and late the others.
 	early, late atomic.Int64
-	// calls counts the early requests that a stop waits for, however long that takes.
+	// calls counts the early requests whose functions have not answered yet. A stop waits for
+	// these with no deadline of its own.
 	calls atomic.Int64
 }
 
@@ -53,7 +54,8 @@ func (o *openRequests) beginCall(arrived time.Time) openCall {
 	return openCall{open: o}
 }
 
-// answered turns the call into a stream. One that begins during a stop still gets a stream's time.
+// answered notes that the response has begun, so that the call now counts as a stream. If that
+// happens during a stop, it holds up the stop for streamTime more at most.
 func (c *openCall) answered(streamTime time.Duration) {
 	if open := c.open; open != nil && open.signalled.Load() != nil {
 		c.streaming = time.AfterFunc(streamTime, func() { open.calls.Add(-1) })
@@ -72,12 +74,12 @@ func (c *openCall) end() {
 // finishOpenWork returns once the work that was open at the signal has ended or has used up
 // its time. New callers are served meanwhile. It reports whether streams have to be cut.
 func (rt *router) finishOpenWork(ctx context.Context, public *drain.Server) (cutStreams bool) {
-	streamsEnd := time.Now().Add(rt.patience.stream)
+	streamsEnd := time.Now().Add(rt.timeouts.stream)
 	for rt.open.calls.Load() > 0 || rt.open.early.Load() > 0 && time.Now().Before(streamsEnd) {
 		time.Sleep(5 * time.Millisecond)
 	}
 	rt.awaitBackground(ctx)
-	// A busy caller is about to use its connection again, and is then told to close it.
+	// Give busy keep-alive connections time for one more request, whose answer closes them.
 	drain.Until(drain.RequestTime, func() bool { return !public.Connected(time.Time{}) })
 	return rt.open.early.Load() > 0
 }
@@ -85,7 +87,7 @@ func (rt *router) finishOpenWork(ctx context.Context, public *drain.Server) (cut
 // drain stops accepting, and lets open requests finish. The internal listener stays
 // open meanwhile, because their functions may call others.
 func (rt *router) drain(ctx context.Context, public *drain.Server, internal *http.Server, cutStreams bool) {
-	deadline := time.Now().Add(rt.patience.drain)
+	deadline := time.Now().Add(rt.timeouts.drain)
 	public.StopAccepting()
 	close(rt.stopping)
 	flushing, cancel := context.WithCancel(ctx)

@@ -10,7 +10,7 @@ import (
 )
 
 // sole makes the router that of `gitfn up`, with little patience for anything but calls.
-func sole(c *Config, p *patience) {
+func sole(c *Config, p *timeouts) {
 	c.Sole, p.stream, p.drain = true, 100*time.Millisecond, 100*time.Millisecond
 }
 
@@ -33,7 +33,9 @@ func TestSoleRouterServesNewCallersUntilItsOpenCallsEnd(t *testing.T) {
 	g.wantEntered(gt, "f/f")
 	g.stopSole()
 
-	time.Sleep(2 * time.Second) // By now, a router that did not wait for the call would be gone.
+	// The router must not stop, so there is nothing to wait for. One that ignored the open
+	// call would be gone after this time.
+	time.Sleep(2 * time.Second)
 	cold := g.getLater("/cold")
 	g.awaitWaiting(1)
 	g.list("cold-1", g.instance("cold", say("cold")))
@@ -56,7 +58,7 @@ func TestSoleRouterServesNewCallersUntilItsOpenCallsEnd(t *testing.T) {
 }
 
 func TestSoleRouterCutsStreamsAfterTheirTime(t *testing.T) {
-	g := start(t, group("1", "f /*", "quick /quick"), sole, func(_ *Config, p *patience) { p.drain = time.Hour })
+	g := start(t, group("1", "f /*", "quick /quick"), sole, func(_ *Config, p *timeouts) { p.drain = time.Hour })
 	gt := g.gate()
 	g.list("quick-1", g.instance("quick", say("quick")))
 	g.serve(func(w http.ResponseWriter, r *http.Request) {

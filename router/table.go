@@ -11,19 +11,20 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// table is one State, resolved. Nothing may change it once it is published.
+// table is the routing table of one State. Nothing may change it once it is published.
 type table struct {
 	// state is nil until the first State comes.
 	state *live.State
-	// channels is production's, in order of name, so that a search among them has one answer.
+	// channels holds production's Channels, sorted by name so that searches are deterministic.
 	channels []*live.Channel
 	public   publicRoutes
 	// hosts holds, for each host that a route names in production, the namespaces that have it.
 	hosts map[string]map[string]bool
 	// canaries is in order of their Channels' names.
 	canaries []*canary
-	// previews holds the routes on each preview's host, and previewDomains the namespaces that have previews under each domain.
-	previews       map[string]*route.Table[*binding]
+	// previews holds the routes on each preview's host.
+	previews map[string]*route.Table[*binding]
+	// previewDomains holds the namespaces that have previews under each domain.
 	previewDomains map[string][]string
 	// scopes holds the routes of each Channel's Groups, and loose the loose routes of each namespace.
 	scopes map[*live.Group]*scope
@@ -34,7 +35,7 @@ type table struct {
 	replaced chan struct{}
 }
 
-// binding is a route of one commit, or a loose one.
+// binding is a route together with the functions that it leads to.
 type binding struct {
 	route   *route.Route
 	trigger *v1.HTTPTrigger
@@ -49,7 +50,7 @@ func (b *binding) isPublic() bool { return b.trigger.Spec.Visibility != v1.Inter
 
 // publicRoutes is what the public listener searches.
 type publicRoutes struct {
-	// hosted is those of all that have a host.
+	// all has every public route, and hosted only those that name a host.
 	all, hosted route.Table[*binding]
 }
 
@@ -64,7 +65,8 @@ func (p *publicRoutes) add(bindings []*binding) {
 	}
 }
 
-// on returns the routes that answer on a host. One that is reserved for a tenant has only its own.
+// on returns the routes that can answer on a host. On a host that is reserved for a tenant,
+// routes without a host do not answer.
 func (p *publicRoutes) on(reserved bool) *route.Table[*binding] {
 	if reserved {
 		return &p.hosted
@@ -77,9 +79,11 @@ func newTable(state *live.State, previous *table, log *slog.Logger) *table {
 		state: state, guards: previous.guards, hosts: map[string]map[string]bool{},
 		scopes: map[*live.Group]*scope{}, loose: map[string]*scope{}, replaced: make(chan struct{}),
 	}
-	for _, channel := range slices.AppendSeq(slices.Collect(maps.Values(state.Channels)), maps.Values(state.Previews)) {
+	channels := slices.AppendSeq(slices.Collect(maps.Values(state.Channels)), maps.Values(state.Previews))
+	for _, channel := range channels {
 		for _, group := range channel.Groups() {
-			// A Release's triggers cannot reach beyond it, so they resolve alike in every State.
+			// A Release's routes resolve the same in every State, so the previous result is
+			// reused.
 			if t.scopes[group] = previous.scopes[group]; t.scopes[group] == nil {
 				t.scopes[group] = &scope{bindings: bind(state, group, t.guards, log)}
 			}
@@ -109,6 +113,7 @@ func newTable(state *live.State, previous *table, log *slog.Logger) *table {
 	return t
 }
 
+// bind resolves a Group's routes to their functions and guards.
 func bind(state *live.State, group *live.Group, guards *guard.Set, log *slog.Logger) []*binding {
 	preview := ""
 	if state.Previews[group.Channel] != nil {
@@ -119,10 +124,12 @@ func bind(state *live.State, group *live.Group, guards *guard.Set, log *slog.Log
 		parsed, err := route.Parse(trigger.Spec)
 		targets := state.Targets(group, trigger.Namespace, trigger.Spec.FunctionRef)
 		if err != nil || len(targets) == 0 {
-			log.Debug("leaving out a route that is invalid or has no function", "namespace", trigger.Namespace, "name", trigger.Name, "error", err)
+			log.Debug("leaving out a route that is invalid or has no function",
+				"namespace", trigger.Namespace, "name", trigger.Name, "error", err)
 			continue
 		}
-		bindings = append(bindings, &binding{parsed, trigger, group, targets, guards.Guard(trigger, preview, state.Grants)})
+		g := guards.Guard(trigger, preview, state.Grants)
+		bindings = append(bindings, &binding{parsed, trigger, group, targets, g})
 	}
 	return bindings
 }
@@ -151,7 +158,7 @@ func (t *table) addProduction(bindings []*binding) {
 func (t *table) match(method, host, path string) route.Match[*binding] {
 	reserved := t.state.Reserved(host)
 	match := t.public.on(reserved).Match(method, host, path)
-	// A canary has a say only in its own Repository's requests, and in those that nobody takes.
+	// A canary can take only the requests of its own Repository, and those that match no route.
 	for _, c := range t.canaries {
 		if match.Found && !c.has(match.Value.group) {
 			continue

@@ -17,11 +17,12 @@ import (
 // publishTime is how long a function has to send a message's body.
 const publishTime = time.Minute
 
-// serveTopic answers a function's request to $GITFN_TOPICS_URL. The path's rest is the topic.
+// serveTopic answers a function's request to $GITFN_TOPICS_URL. rest is the escaped topic.
 func (rt *router) serveTopic(req *request, caller types.NamespacedName, rest string) {
 	req.function, req.instanceAt = caller, req.start
 	err := rt.publishFor(req, caller, rest)
-	req.function = types.NamespacedName{} // It is no request to that function, so its metrics must not count it.
+	// Publishing is not a request to the function, so the function's metrics must not count it.
+	req.function = types.NamespacedName{}
 	if err != nil {
 		req.fail(err)
 		return
@@ -44,11 +45,11 @@ func (rt *router) publishFor(req *request, caller types.NamespacedName, rest str
 	header := proxy.RequestHeader(req.Request)
 	maps.DeleteFunc(header, func(name string, _ []string) bool { return describesClient(name) })
 
-	// The caller's name has been vouched for, and says where it runs.
+	// The caller's name is authenticated, so its suffix can be trusted to name its preview.
 	_, channel, _ := strings.Cut(caller.Name, "@")
-	to := protocol.Topics{Namespace: caller.Namespace, Channel: channel}
+	topics := protocol.Topics{Namespace: caller.Namespace, Channel: channel}
 	message := protocol.Message{Topic: topic, Header: header, Body: body}
-	err = askQueue(req.Context(), func() error { return rt.queue.Publish(req.Context(), to, message) })
+	err = askQueue(req.Context(), func() error { return rt.queue.Publish(req.Context(), topics, message) })
 	if err == nil || wire.StatusOf(err) < http.StatusInternalServerError {
 		return err
 	}
@@ -56,7 +57,9 @@ func (rt *router) publishFor(req *request, caller types.NamespacedName, rest str
 	return wire.Errorf(http.StatusServiceUnavailable, "%v", err)
 }
 
-// describesClient reports whether a header is one that HTTP clients add by themselves, and so no part of a message.
+// describesClient reports whether HTTP clients add a header by themselves. Such a header is not
+// stored with a message.
 func describesClient(name string) bool {
-	return name == "Accept" || name == "User-Agent" || strings.HasPrefix(name, "Accept-") || strings.HasPrefix(name, "Sec-Fetch-")
+	return name == "Accept" || name == "User-Agent" ||
+		strings.HasPrefix(name, "Accept-") || strings.HasPrefix(name, "Sec-Fetch-")
 }

@@ -19,8 +19,8 @@ import (
 
 // requestTrace is the spans of one request. It is nil while tracing is off.
 //
-// The router makes them all, those of a cold start from the times that poolmgr
-// reports. So each request that waited shows the start, not only the first.
+// The router makes all the spans, including those of a cold start, for which poolmgr reports the
+// times. That way every request that waited for the start shows it, not only the first.
 type requestTrace struct {
 	tracer trace.Tracer
 	// within has the server span, which is the parent of the wait and the call.
@@ -30,7 +30,7 @@ type requestTrace struct {
 	// The wait is from began until acquired, if waited is set.
 	began, acquired time.Time
 	waited          bool
-	// slot is the last that the request got. It is nil if the wait was in vain.
+	// slot is the last that the request got. It is nil if the request got none.
 	slot *balancer.Slot
 }
 
@@ -40,30 +40,32 @@ func (rt *router) beginTrace(req *request) *requestTrace {
 		return nil
 	}
 	parent := propagation.TraceContext{}.Extract(context.Background(), propagation.HeaderCarrier(req.Header))
-	// The function gets the router's span in its place.
+	// The function gets the router's span as its parent instead.
 	delete(req.Header, "Traceparent")
 	if !trace.SpanContextFromContext(parent).IsValid() {
 		delete(req.Header, "Tracestate")
 	}
 	t := &requestTrace{tracer: rt.tracer, began: time.Now()}
-	t.within, t.server = rt.tracer.Start(parent, req.spanName(), trace.WithSpanKind(trace.SpanKindServer), trace.WithTimestamp(req.start))
+	t.within, t.server = rt.tracer.Start(parent, req.spanName(),
+		trace.WithSpanKind(trace.SpanKindServer), trace.WithTimestamp(req.start))
 	return t
 }
 
-// spanName has nothing that an outsider chooses freely, since backends index by it.
+// spanName uses no text that a caller can choose freely, since tracing backends index by name.
 func (req *request) spanName() string {
 	if source, name := req.source(); req.origin == fromPart {
 		return strings.TrimSpace(source + " " + name)
 	}
 	switch req.Method {
-	case http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodOptions:
+	case http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut,
+		http.MethodPatch, http.MethodDelete, http.MethodOptions:
 		return strings.TrimSpace(req.Method + " " + req.route())
 	}
 	return strings.TrimSpace("HTTP " + req.route())
 }
 
-// attempt notes the end of a wait for room, and starts the span of the call if there is a slot.
-// That of an earlier attempt, which no instance took, is never ended and so never exported.
+// attempt notes the end of a wait for a slot, and starts the span of the call if there is one.
+// The span of an earlier attempt, which no instance took, is never ended and so never exported.
 func (t *requestTrace) attempt(req *request, call *proxy.Call, slot *balancer.Slot) {
 	t.waited = t.slot != nil || slot == nil || slot.Waited()
 	if t.acquired, t.slot, t.call = time.Now(), slot, nil; slot == nil {
@@ -97,7 +99,8 @@ func (rt *router) endTrace(req *request) trace.SpanContext {
 	return t.server.SpanContext()
 }
 
-// endSpan marks a span as failed from a status on. OpenTelemetry counts 4xx against a client, but not against a server.
+// endSpan ends a span, as failed if the status is failedFrom or above. OpenTelemetry counts 4xx
+// as a failure of a client span, but not of a server span.
 func endSpan(span trace.Span, status, failedFrom int) {
 	span.SetAttributes(attribute.Int("http.response.status_code", status))
 	if status >= failedFrom && status != statusLeft {
@@ -111,17 +114,19 @@ func (t *requestTrace) recordWait() {
 	within, wait := t.tracer.Start(t.within, "wait for an instance", trace.WithTimestamp(t.began))
 	defer wait.End(trace.WithTimestamp(t.acquired))
 	if t.slot == nil {
-		wait.SetStatus(codes.Error, "the request got no instance") // The cause can be a function's own text.
+		// The real cause is left out, since it can be a function's own output.
+		wait.SetStatus(codes.Error, "the request got no instance")
 		return
 	}
-	// Durations, laid back from when the router heard of the instance, need no clocks to agree.
+	// The steps are laid out backwards from when the router learnt of the instance. That uses
+	// only durations, so poolmgr's clock need not agree with the router's.
 	end, startup := t.slot.Listed(), t.slot.Startup()
 	for _, step := range []struct {
 		name string
 		took time.Duration
 	}{{"load", startup.Load}, {"fetch", startup.Fetch}, {"claim", startup.Claim}} {
 		start := end.Add(-step.took)
-		if start.Before(t.began) { // The request came in the middle of it.
+		if start.Before(t.began) { // The request arrived during this step.
 			start = t.began
 		}
 		if start.Before(end) {
@@ -137,11 +142,19 @@ func (req *request) attributes() []attribute.KeyValue {
 	source, name := req.source()
 	var all []attribute.KeyValue
 	for _, pair := range [][2]string{
-		{"http.request.method", recorded(req.Method)}, {"http.route", req.route()}, {"url.path", recorded(req.path)},
-		{"server.address", recorded(req.Host)}, {"client.address", req.clientAddress()}, {"user_agent.original", recorded(req.UserAgent())},
-		{"k8s.namespace.name", req.function.Namespace}, {"faas.name", req.function.Name}, {"faas.invocation_id", req.id},
-		{"faas.version", req.w.Header().Get(protocol.VersionHeader)}, {"vcs.ref.head.revision", req.w.Header().Get(protocol.RevisionHeader)},
-		{"gitfn.source", source}, {"gitfn.source.name", name},
+		{"http.request.method", recorded(req.Method)},
+		{"http.route", req.route()},
+		{"url.path", recorded(req.path)},
+		{"server.address", recorded(req.Host)},
+		{"client.address", req.clientAddress()},
+		{"user_agent.original", recorded(req.UserAgent())},
+		{"k8s.namespace.name", req.function.Namespace},
+		{"faas.name", req.function.Name},
+		{"faas.invocation_id", req.id},
+		{"faas.version", req.w.Header().Get(protocol.VersionHeader)},
+		{"vcs.ref.head.revision", req.w.Header().Get(protocol.RevisionHeader)},
+		{"gitfn.source", source},
+		{"gitfn.source.name", name},
 	} {
 		if pair[1] != "" {
 			all = append(all, attribute.String(pair[0], pair[1]))

@@ -12,9 +12,9 @@ import (
 	"gitfn.dev/gitfn/internal/protocol"
 )
 
-// taken is what the metrics said when the traffic was last taken. Reading the
-// dashboard's plots off them spares each request a second count.
-type taken struct {
+// trafficBaseline holds the metrics' values at the last takeTraffic. The dashboard's plots are
+// the differences from it, so a request need not be counted a second time for them.
+type trafficBaseline struct {
 	mu        sync.Mutex
 	at        time.Time
 	requests  map[prometheus.Counter]uint32
@@ -23,7 +23,7 @@ type taken struct {
 
 // takeTraffic answers POST /traffic.
 func (m *metrics) takeTraffic() []protocol.Traffic {
-	last := &m.taken
+	last := &m.baseline
 	last.mu.Lock()
 	defer last.mu.Unlock()
 	type read struct {
@@ -37,12 +37,13 @@ func (m *metrics) takeTraffic() []protocol.Traffic {
 	}
 	m.mu.RUnlock()
 
-	// New maps forget the series that were pruned.
-	requests, durations := make(map[prometheus.Counter]uint32, len(all)), make(map[prometheus.Observer][len(protocol.DurationBounds)]uint32, len(last.durations))
+	// The maps are made anew, which drops the series that have been pruned.
+	requests := make(map[prometheus.Counter]uint32, len(all))
+	durations := make(map[prometheus.Observer][len(protocol.DurationBounds)]uint32, len(last.durations))
 	changed := map[types.NamespacedName]protocol.Traffic{}
 	for _, s := range all {
 		var counter, histogram dto.Metric
-		_ = s.requests.Write(&counter) // Neither kind fails.
+		_ = s.requests.Write(&counter) // Writing a counter or a histogram never fails.
 		requests[s.requests] = uint32(uint64(counter.GetCounter().GetValue()))
 		if _, seen := durations[s.duration]; !seen {
 			durations[s.duration] = last.durations[s.duration]
@@ -64,7 +65,7 @@ func (m *metrics) takeTraffic() []protocol.Traffic {
 		}
 		changed[s.function], durations[s.duration] = traffic, now
 	}
-	stale := time.Since(last.at) > protocol.TrafficPatience
+	stale := time.Since(last.at) > protocol.TrafficMaxAge
 	last.at, last.requests, last.durations = time.Now(), requests, durations
 	traffic := []protocol.Traffic{}
 	for _, each := range changed {

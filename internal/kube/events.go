@@ -13,26 +13,30 @@ import (
 )
 
 const (
-	// An object gets eventBurst Events of one reason at once, and then one each eventInterval.
+	// An object can get eventBurst Events with the same reason at once, and after that one in
+	// each eventInterval.
 	eventBurst    = 50
 	eventInterval = 30 * time.Second
-	// maxEvent bounds an Event's message.
+	// maxEvent is the most bytes in an Event's message.
 	maxEvent = 1 << 10
-	// eventTimeout bounds one write, behind which the others wait.
+	// eventTimeout bounds one write. Events are written in turn, so a slow one delays the rest.
 	eventTimeout = 10 * time.Second
 )
 
-// Record writes a Kubernetes Event in the background, and never blocks. Repeats are folded
-// into one Event. What is over an object's rate, or over 1,000 that wait, is dropped.
+// Record writes a Kubernetes Event in the background, and never blocks. Repeats are folded into
+// one Event. An Event is dropped if its object is over its rate limit, or if 1,000 others are
+// waiting to be written.
 func (c *Cluster) Record(part string, about client.Object, eventType, reason, message string) {
-	c.events().NewRecorder(c.Scheme(), corev1.EventSource{Component: "gitfn-" + part}).Event(about, eventType, reason, oneLine(message))
+	recorder := c.events().NewRecorder(c.Scheme(), corev1.EventSource{Component: "gitfn-" + part})
+	recorder.Event(about, eventType, reason, oneLine(message))
 }
 
 // writeEvents starts the writer of Events, which lasts until ctx ends.
 func writeEvents(ctx context.Context, to client.Client) record.EventBroadcaster {
 	events := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{
 		BurstSize: eventBurst, QPS: float32(1 / eventInterval.Seconds()),
-		// By reason, so that a storm of pushes cannot hide the rollback that ends it.
+		// Each reason has its own rate limit, so that the Events of many pushes cannot crowd out
+		// the Event of a rollback.
 		SpamKeyFunc: func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.Reason },
 	}))
 	events.StartRecordingToSink(eventSink{to})
@@ -41,8 +45,8 @@ func writeEvents(ctx context.Context, to client.Client) record.EventBroadcaster 
 
 // oneLine makes a tool's output fit a row of kubectl's table.
 func oneLine(text string) string {
-	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }), " ")
-	return shorten(text, maxEvent, " [...] ")
+	isBlank := func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }
+	return shorten(strings.Join(strings.FieldsFunc(text, isBlank), " "), maxEvent, " [...] ")
 }
 
 type eventSink struct{ client client.Client }

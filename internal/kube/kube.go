@@ -45,11 +45,14 @@ type Cluster struct {
 // Connect returns a Cluster whose watches last until ctx ends.
 func Connect(ctx context.Context, config *rest.Config, namespace string) (*Cluster, error) {
 	scheme := runtime.NewScheme()
-	if err := errors.Join(v1.AddToScheme(scheme), corev1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme)); err != nil {
+	err := errors.Join(v1.AddToScheme(scheme), corev1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme))
+	if err != nil {
 		return nil, err
 	}
 	config = rest.CopyConfig(config)
-	config.QPS = -1 // Each part bounds its own workers, and the server has the last word.
+	// The client needs no rate limit: each part bounds its workers, and the server has its own
+	// limits.
+	config.QPS = -1
 	direct, err := client.New(config, client.Options{Scheme: scheme, FieldOwner: "gitfn"})
 	if err != nil {
 		return nil, fmt.Errorf("connect to the API server: %w", err)
@@ -60,7 +63,8 @@ func Connect(ctx context.Context, config *rest.Config, namespace string) (*Clust
 		Mapper:                       direct.RESTMapper(),
 		DefaultTransform:             cache.TransformStripManagedFields(),
 		DefaultUnsafeDisableDeepCopy: new(true),
-		// Anywhere else, a tenant could have written them.
+		// These kinds count only in gitfn's own namespace. In any other, a tenant could forge
+		// them.
 		ByObject: map[client.Object]cache.ByObject{&v1.Channel{}: own, &v1.Release{}: own, &v1.FunctionVersion{}: own},
 	})
 	if err != nil {
@@ -78,10 +82,12 @@ func Connect(ctx context.Context, config *rest.Config, namespace string) (*Clust
 // for each change until ctx ends. Before is nil for a new object and after is
 // nil for a deleted one. It returns once the cache holds the kind.
 func (c *Cluster) OnChange(ctx context.Context, kind client.Object, handle func(before, after client.Object)) error {
-	// The cache's own wait looks only every 100 ms, which adds up over all kinds at a start.
+	// The cache's own wait polls only every 100 ms, which would add up over all kinds at a
+	// start.
 	informer, err := c.Cache.GetInformer(ctx, kind, cache.BlockUntilSynced(false))
 	if err == nil {
-		err = wait.PollUntilContextCancel(ctx, 2*time.Millisecond, true, func(context.Context) (bool, error) { return informer.HasSynced(), nil })
+		synced := func(context.Context) (bool, error) { return informer.HasSynced(), nil }
+		err = wait.PollUntilContextCancel(ctx, 2*time.Millisecond, true, synced)
 	}
 	if err != nil {
 		return fmt.Errorf("watch %T: %w", kind, err)
@@ -140,7 +146,8 @@ func (c *Cluster) Key(name string) client.ObjectKey {
 	return client.ObjectKey{Namespace: c.Namespace, Name: name}
 }
 
-// SecretMetadata returns an empty Secret for the cache, which must hold no values.
+// SecretMetadata returns the type to ask the cache for Secrets with. It has only metadata, so
+// that the values of Secrets are never cached.
 func SecretMetadata() *metav1.PartialObjectMetadata {
 	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}}
 }

@@ -9,7 +9,8 @@ import (
 	"gitfn.dev/gitfn/internal/wire"
 )
 
-// Outage marks the error of a call to the API server as a wire.Outage, unless the answer was a clear no.
+// Outage marks the error of a call to the API server as a wire.Outage, which is worth a retry.
+// It leaves a refusal as it is: that is any status below 500, except for 429.
 func Outage(err error) error {
 	if answer, ok := errors.AsType[*apierrors.StatusError](err); ok {
 		if code := answer.Status().Code; code < http.StatusInternalServerError && code != http.StatusTooManyRequests {

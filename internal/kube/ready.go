@@ -28,7 +28,7 @@ func shorten(text string, limit int, gap string) string {
 	if len(text) > limit {
 		text = text[:limit/4] + gap + text[len(text)-limit/2:]
 	}
-	// JSON would replace these bytes, and the status would then never compare equal.
+	// JSON replaces invalid UTF-8, so the stored status would never equal the wanted one.
 	return strings.ToValidUTF8(text, "?")
 }
 

@@ -1,5 +1,5 @@
-// Package mask keeps the values of Secrets out of what gitfn repeats of users' code: it
-// masks them in a build's output and in problems, and finds them in a build's files.
+// Package mask keeps the values of Secrets from leaking through the output of users' code. It
+// masks them in a build's log and in error messages, and finds them in a build's files.
 package mask
 
 import (
@@ -15,10 +15,13 @@ import (
 	"sync"
 )
 
-// Shorter values would match ordinary text, and in a file that rejects a commit.
+// Very short values are ignored, because they would match ordinary text.
 const (
-	shortestMasked = 4
-	shortestSought = 8
+	// minMaskedBytes is the shortest value that is masked in output.
+	minMaskedBytes = 4
+	// minSearchedBytes is the shortest value that files are searched for. It is higher, because a
+	// false match in a file rejects the commit.
+	minSearchedBytes = 8
 )
 
 // Secrets holds secret values, in each form that tools commonly write them.
@@ -27,13 +30,15 @@ type Secrets struct {
 	longest int
 }
 
+// form is one spelling of a secret value, such as the value itself or its base64.
 type form struct {
 	variable string
 	text     []byte
-	sought   bool
+	// searched says that In looks for it. Every form is masked.
+	searched bool
 }
 
-// NewSecrets returns the values of those variables that secret names.
+// NewSecrets returns the values of the variables that are marked true in secret.
 func NewSecrets(variables map[string]string, secret map[string]bool) Secrets {
 	var s Secrets
 	for _, name := range slices.Sorted(maps.Keys(secret)) {
@@ -46,22 +51,23 @@ func NewSecrets(variables map[string]string, secret map[string]bool) Secrets {
 
 // Add adds one value.
 func (s *Secrets) Add(name, value string) {
-	if value = strings.TrimSpace(value); len(value) < shortestMasked {
+	if value = strings.TrimSpace(value); len(value) < minMaskedBytes {
 		return
 	}
 	whole := []string{value, url.QueryEscape(value), base64.RawStdEncoding.EncodeToString([]byte(value))}
 	for _, text := range slices.Compact(whole) {
-		s.add(form{name, []byte(text), len(value) >= shortestSought})
+		s.add(form{name, []byte(text), len(value) >= minSearchedBytes})
 	}
-	// Tools indent or prefix the lines of a key. One alone, such as a PEM header, proves no leak.
+	// Tools indent or prefix the lines of a key, so each line is masked by itself. Files are not
+	// searched for single lines, since one such as a PEM header is no leak.
 	for line := range strings.Lines(value) {
-		if line = strings.TrimSpace(line); line != value && len(line) >= shortestMasked {
+		if line = strings.TrimSpace(line); line != value && len(line) >= minMaskedBytes {
 			s.add(form{name, []byte(line), false})
 		}
 	}
 }
 
-// Hide returns text as a Log would.
+// Hide returns text with its secrets masked, in the same way as Log.String.
 func (s Secrets) Hide(text string) string {
 	return (&Log{secrets: s, limit: len(text), raw: []byte(text)}).String()
 }
@@ -84,7 +90,7 @@ func (s Secrets) In(open func() (io.ReadCloser, error)) (variables []string, err
 	for {
 		_, err := io.CopyN(&window, content, 256<<10)
 		for _, f := range s.forms {
-			if f.sought && !slices.Contains(variables, f.variable) && bytes.Contains(window.Bytes(), f.text) {
+			if f.searched && !slices.Contains(variables, f.variable) && bytes.Contains(window.Bytes(), f.text) {
 				variables = append(variables, f.variable)
 			}
 		}
@@ -103,7 +109,8 @@ type Log struct {
 	limit   int
 
 	mu sync.Mutex
-	// raw reaches back past the limit, so that a value which the cut splits is still known.
+	// raw holds more than limit bytes, so that a secret which starts before the part that is
+	// shown is still recognised and masked.
 	raw []byte
 }
 

@@ -13,7 +13,9 @@ import (
 const token = "XYZ/XYZ+XYZ="
 
 var secrets = mask.NewSecrets(
-	map[string]string{"TOKEN": token + "\n", "KEY": "BEGIN KEY\nKKKKKKKK\n", "USER": "deploy", "DEBUG": "1", "MODE": "production"},
+	map[string]string{
+		"TOKEN": token + "\n", "KEY": "BEGIN KEY\nKKKKKKKK\n", "USER": "deploy", "DEBUG": "1", "MODE": "production",
+	},
 	map[string]bool{"TOKEN": true, "KEY": true, "USER": true, "DEBUG": true},
 )
 
@@ -45,7 +47,8 @@ func TestCutNeverShowsPartOfASecret(t *testing.T) {
 	for limit := 4; limit < 40; limit++ {
 		for padding := range 30 {
 			got := logOf(strings.Repeat(".", padding)+strings.Repeat(token+"...", 10)+"end", limit)
-			if strings.ContainsAny(got, "XYZ=") || !strings.HasSuffix(got, "end") || !strings.HasPrefix(got, "[earlier") || len(got) > limit+40 {
+			if strings.ContainsAny(got, "XYZ=") || !strings.HasSuffix(got, "end") ||
+				!strings.HasPrefix(got, "[earlier") || len(got) > limit+40 {
 				t.Fatalf("the last %d bytes are %q", limit, got)
 			}
 		}

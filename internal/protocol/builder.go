@@ -18,9 +18,9 @@ type BuildResult struct {
 	Log string `json:"log,omitempty"`
 }
 
-// Build turns a version's code into an artifact: it downloads a URL, builds
-// source, and passes through what needs neither. If the code is at fault, the
-// error is a rejection that ends with the tool's own output.
+// Build turns a version's code into an artifact: it downloads a URL, builds source, and passes
+// through code that needs neither. If the code is at fault, the error is a wire.Reject that ends
+// with the build tool's own output.
 func (b Builder) Build(ctx context.Context, version v1.FunctionVersionSpec) (result BuildResult, err error) {
 	err = b.Call(ctx, http.MethodPost, "/build", version, &result)
 	return result, err

@@ -16,18 +16,20 @@ const (
 )
 
 // Parts lists them all.
-var Parts = []string{BuilderPart, NATSPart, PoolmgrPart, QueuePart, ReconcilerPart, RouterPart, StoragePart, TimerPart, WatcherPart}
+var Parts = []string{
+	BuilderPart, NATSPart, PoolmgrPart, QueuePart, ReconcilerPart, RouterPart, StoragePart, TimerPart, WatcherPart,
+}
 
-// Calls says, for each part that is called, which parts may ask what of it. Every other
-// call gets 403, under `gitfn up` as on a cluster. Each part already has a token for
-// each other one, so a new call needs only its entry here.
+// Calls says, for each part that is called, which parts may call it and at which paths. Every
+// other call gets 403, under `gitfn up` as on a cluster. Each part already has a token for each
+// other one, so a new call needs only its entry here.
 //
 // The reconciler may ask everything, since it makes all the tokens.
 var Calls = map[string]wire.Calls{
 	BuilderPart: {
 		ReconcilerPart: {"/"},
 	},
-	// It speaks NATS, not HTTP, and runs only on a cluster. The queue's token is its one login.
+	// This part speaks NATS, not HTTP, and runs only on a cluster. Only the queue can log in.
 	NATSPart: {
 		QueuePart: {"/"},
 	},

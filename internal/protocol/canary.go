@@ -17,25 +17,27 @@ type Counts struct {
 	Canary map[string]Count `json:"canary,omitempty"`
 }
 
-// Count sums up one function's answers. It leaves out requests whose caller left first.
+// Count sums up one function's answers. It leaves out requests whose caller hung up early.
 type Count struct {
 	Requests int64 `json:"requests"`
 	// Errors counts the statuses from 500 up, the router's own too.
 	Errors int64 `json:"errors"`
-	// Latency counts the times to the response's headers, less any wait for a new
-	// instance. Entry i has those up to LatencyBound(i), and the last has the rest too.
+	// Latency is a histogram of the time until the response's headers, without any wait for a
+	// new instance. Entry i counts the times above the bound before it and up to
+	// LatencyBound(i). The last entry also counts all longer times.
 	Latency [LatencyBuckets]int64 `json:"latency"`
 }
 
 // LatencyBuckets reach from a millisecond to over three minutes.
 const LatencyBuckets = 72
 
-// LatencyBound doubles every four buckets.
+// LatencyBound returns a bucket's upper bound, which doubles every four buckets.
 func LatencyBound(bucket int) time.Duration {
 	return time.Duration(float64(time.Millisecond) * math.Exp2(float64(bucket)/4))
 }
 
-// Counts returns the Counts of each router, and this client knows only one.
+// Counts returns a list with this router's Counts. It is a list so that a client of several
+// routers can have the same method.
 func (r Router) Counts(ctx context.Context, channel string) ([]Counts, error) {
 	var counts Counts
 	err := r.Call(ctx, http.MethodGet, "/counts/"+url.PathEscape(channel), nil, &counts)

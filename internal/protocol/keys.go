@@ -8,7 +8,7 @@ import (
 	"gitfn.dev/gitfn/internal/wire"
 )
 
-// Headers that tell a function whom a route's auth has let in.
+// Headers that tell a function who the authenticated caller is.
 const (
 	// SubjectHeader is the name of an API key's entry, or a token's sub.
 	SubjectHeader = "X-Gitfn-Subject"
@@ -23,8 +23,8 @@ type RouteSecret struct {
 	Problem string `json:"problem,omitempty"`
 }
 
-// RouteSecrets is keyed by NAMESPACE/NAME. poolmgr chooses them, so a router needs
-// no right to read Secrets, and can ask for no other.
+// RouteSecrets is keyed by NAMESPACE/NAME. poolmgr decides which Secrets to send, so a router
+// needs no right to read Secrets, and cannot ask for one that no route names.
 type RouteSecrets map[string]RouteSecret
 
 // WatchKeys calls apply with all RouteSecrets, and again after each change,
@@ -39,8 +39,8 @@ type BrokerLogin struct {
 	Missing bool              `json:"missing,omitempty"`
 }
 
-// BrokerLogin returns a Secret, if a live queue trigger names it. So the queue
-// consumer, which talks to tenants' servers, needs no right to read Secrets.
+// BrokerLogin returns a Secret, provided that a live queue trigger names it. The queue consumer
+// talks to tenants' servers, so it has no right to read Secrets itself.
 func (p Pool) BrokerLogin(ctx context.Context, namespace, name string) (login BrokerLogin, err error) {
 	err = p.Call(ctx, http.MethodGet, "/logins/"+url.PathEscape(namespace)+"/"+url.PathEscape(name), nil, &login)
 	return login, err

@@ -8,14 +8,16 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// LogFolderSuffix turns a log's key into the folder of its segments. No function's name has a "_".
+// LogFolderSuffix turns a log's key into the folder of its segments. That cannot clash with
+// another log's key, because no function's name has a "_".
 const LogFolderSuffix = "_segments/"
 
-// LogKey names a function's log. What is stored at this key itself, by gitfn before it had
-// segments, is the oldest part of the log.
+// LogKey names a function's log. Earlier releases stored the whole log at this key, so whatever
+// is there is read as the log's oldest part.
 func LogKey(function types.NamespacedName) string { return LogPrefix + function.String() }
 
-// LogSegmentKey names the segment whose first line has a time. Keys sort as their times do.
+// LogSegmentKey names the segment whose first line was written at start. The keys of a log's
+// segments sort by time.
 func LogSegmentKey(function types.NamespacedName, start time.Time) string {
 	return fmt.Sprintf("%s%s%015d", LogKey(function), LogFolderSuffix, start.UnixMilli())
 }

@@ -17,7 +17,7 @@ type Pool struct{ *wire.Client }
 
 // Instance is a loaded instance that takes requests.
 type Instance struct {
-	// ID is never used again, though an address can be.
+	// ID is unique for all time, whereas an address can be reused.
 	ID string `json:"id"`
 	// Network is "unix" or "tcp".
 	Network string `json:"network"`
@@ -36,12 +36,12 @@ type Startup struct {
 	Load  time.Duration `json:"load"`
 }
 
-// Instances is all that serves one version now.
+// Instances lists the instances that serve one version now.
 type Instances struct {
 	Version string     `json:"version"`
 	Ready   []Instance `json:"ready,omitempty"`
-	// Failure is set, in one update, when a load has failed and no instance is
-	// ready or loading. Requests that wait for the version then get 503.
+	// Failure is set when a load has failed and no instance is ready or loading. It is sent only
+	// once. Requests that wait for the version then get 503.
 	Failure string `json:"failure,omitempty"`
 }
 
@@ -57,9 +57,9 @@ func (p Pool) Watch(ctx context.Context, apply func(PoolUpdate)) error {
 	return wire.Stream(ctx, p.Client, "/instances", apply)
 }
 
-// Tap is a router's report of use and demand. While a router has any, it sends
-// one every 250 ms, and one at once when a request has to wait or an instance
-// is lost. poolmgr forgets a report after 3 s.
+// Tap is a router's report to poolmgr of which instances it uses, and how many requests it has.
+// While it has any, it sends a Tap every 250 ms, and one at once when a request has to wait or
+// an instance is lost. poolmgr forgets a report after 3 s.
 type Tap struct {
 	// Router tells the routers apart.
 	Router string `json:"router"`
@@ -71,13 +71,13 @@ type Tap struct {
 	Overdue []string `json:"overdue,omitempty"`
 }
 
-// Use is what one router asks of one version.
+// Use is one router's load on one version.
 type Use struct {
 	Version string `json:"version"`
 	// Demand counts the requests that are in flight or waiting now.
 	Demand int `json:"demand"`
-	// Waiting counts those of them that have no instance yet. It tells a request
-	// that needs a replaced version from a long call that is draining there.
+	// Waiting counts those of them that have no instance yet. With it, poolmgr can tell whether
+	// a replaced version still needs new instances, or is only finishing long calls.
 	Waiting int `json:"waiting,omitempty"`
 	// Used holds the IDs of the instances that have had a request in flight since the last tap.
 	Used []string `json:"used,omitempty"`
@@ -97,7 +97,7 @@ type Preparation struct {
 	Environment *v1.EnvironmentSpec `json:"environment,omitempty"`
 	// Replaces names the version that serves the function now, if there is one.
 	Replaces string `json:"replaces,omitempty"`
-	// Try asks for a trial even if no instance is to be kept.
+	// Try asks to load the version once, as a test, even if no instance is to be kept.
 	Try bool `json:"try,omitempty"`
 }
 
@@ -109,9 +109,9 @@ type Prepared struct {
 	Warnings []string `json:"warnings,omitempty"`
 }
 
-// Prepare loads the version's minimum of instances, warms it ahead if the one
-// it replaces is warm, and otherwise tries it if asked to. If the code does not
-// load, the error is a rejection with the runtime's own text.
+// Prepare loads the version's minimum of instances, and warms it up if the version that it
+// replaces is warm. Otherwise it loads the version once if Try is set. If the code does not
+// load, the error is a wire.Reject with the language runtime's own text.
 func (p Pool) Prepare(ctx context.Context, preparation Preparation) (prepared Prepared, err error) {
 	err = p.Call(ctx, http.MethodPost, "/prepare", preparation, &prepared)
 	return prepared, err
@@ -129,7 +129,8 @@ type LoadFailure struct {
 	Message  string               `json:"message"`
 }
 
-// Failures returns the functions whose last load failed, as after a bad rotation.
+// Failures returns the functions whose last load failed, for example after a Secret was changed
+// to a wrong value.
 func (p Pool) Failures(ctx context.Context) (failures []LoadFailure, err error) {
 	err = p.Call(ctx, http.MethodGet, "/failures", nil, &failures)
 	return failures, err

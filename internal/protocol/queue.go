@@ -13,10 +13,12 @@ import (
 // MaxMessage bounds the body of a message that is published, and of an answer for a response topic.
 const MaxMessage = 1 << 20
 
-// ErrMessageTooLarge is the refusal of a larger one.
-var ErrMessageTooLarge = wire.Errorf(http.StatusRequestEntityTooLarge, "the message is larger than the limit of %d MiB; store the data elsewhere, and send its address", MaxMessage>>20)
+// ErrMessageTooLarge refuses a body that exceeds MaxMessage.
+var ErrMessageTooLarge = wire.Errorf(http.StatusRequestEntityTooLarge,
+	"the message is larger than the limit of %d MiB; store the data elsewhere, and send its address",
+	MaxMessage>>20)
 
-// Message is one of a topic of gitfn's own broker, which sets Position and Time.
+// Message is a message in a topic of gitfn's own broker. The broker sets Position and Time.
 type Message struct {
 	Topic    string              `json:"topic"`
 	Position string              `json:"position,omitempty"`
@@ -25,11 +27,11 @@ type Message struct {
 	Body     []byte              `json:"body"`
 }
 
-// Topics says whose topics are meant.
+// Topics selects a set of topics. Previews, and on a cluster namespaces, each have their own.
 type Topics struct {
-	// Namespace counts only on a cluster. Under `gitfn up`, all share their topics.
+	// Namespace matters only on a cluster. Under `gitfn up`, all namespaces share their topics.
 	Namespace string
-	// Channel is a preview's, and empty in production.
+	// Channel names a preview's Channel. It is empty in production.
 	Channel string
 }
 
@@ -37,14 +39,15 @@ func (t Topics) path() string {
 	return "/messages?" + url.Values{"namespace": {t.Namespace}, "channel": {t.Channel}}.Encode()
 }
 
-// Queue is the client of the queue, which stands before gitfn's own broker.
+// Queue is the client of the queue, through which the other parts reach gitfn's own broker.
 type Queue struct{ *wire.Client }
 
-// ErrNoBroker is every answer where the operator has turned gitfn's own broker off.
+// ErrNoBroker is the error of every call if the operator has turned gitfn's own broker off.
 var ErrNoBroker = wire.Errorf(http.StatusNotImplemented,
 	"this installation has no broker of its own; set the chart's queue.replicas and nats.replicas to 1, or name yours in nats.external.servers")
 
-// NoQueue gives that answer itself, since such an installation need not run the queue at all.
+// NoQueue is a client that always fails with ErrNoBroker. It makes no request, since an
+// installation without a broker need not run the queue at all.
 var NoQueue = Queue{&wire.Client{Transport: noBroker{}}}
 
 type noBroker struct{}

@@ -22,14 +22,16 @@ const (
 	// LimitHeader carries requestsPerInstance, which can change while an instance
 	// lives. The instance makes requests beyond it wait.
 	LimitHeader = "X-Gitfn-Limit"
-	// NoWaitHeader asks a pod that is at that limit to refuse the request instead,
-	// with 429, UndeliveredHeader and no body. It may be full of other routers' requests.
+	// NoWaitHeader asks a pod that is at that limit to refuse the request instead, with 429,
+	// UndeliveredHeader and no body. A router needs this because it cannot see the requests that
+	// other routers have sent to the pod.
 	NoWaitHeader = "X-Gitfn-No-Wait"
 )
 
 // Headers of calls to the router's internal listener.
 const (
-	// ChannelHeader and SequenceHeader make a router that is behind wait briefly.
+	// ChannelHeader and SequenceHeader name the state that the caller expects. A router that has
+	// not seen it yet waits briefly.
 	ChannelHeader  = "X-Gitfn-Channel"
 	SequenceHeader = "X-Gitfn-Sequence"
 	// ReferenceHeader is a trigger's v1.FunctionReference, as JSON. The router resolves
@@ -42,9 +44,9 @@ const (
 	// $GITFN_URL. It is matched against the routes of the caller's Repository,
 	// and can reach nothing else.
 	CallerHeader = "X-Gitfn-Caller"
-	// UndeliveredHeader is on an error of the router's own if the function never
-	// got the request, so that sending it again is safe. It is also on the 401 with
-	// which a pod refuses another's token, and never on a function's own answer.
+	// UndeliveredHeader marks an error as one after which the function never got the request, so
+	// that sending it again is safe. The router sets it on its own errors, and a pod on the 401
+	// with which it refuses a wrong token. It is never on a function's own answer.
 	UndeliveredHeader = "X-Gitfn-Undelivered"
 )
 
@@ -55,8 +57,9 @@ const FunctionsPrefix = "/functions/"
 // What follows it is the path that the function sees.
 func FunctionPath(function types.NamespacedName) string { return FunctionsPrefix + function.String() }
 
-// RoutesPrefix goes before a path to have the routes of the Release in ReleaseHeader
-// match it: Internal ones too, and whatever their host, unless the request names one.
+// RoutesPrefix, put before a path, matches that path against the routes of the Release in
+// ReleaseHeader. Internal routes count too. A route's host is ignored, unless the request names
+// a host that has routes.
 const RoutesPrefix = "/routes"
 
 // TopicsPath follows $GITFN_URL to give $GITFN_TOPICS_URL.
@@ -65,7 +68,7 @@ const TopicsPath = "/.gitfn/topics"
 // Router is the client of a router's internal listener.
 type Router struct{ *wire.Client }
 
-// Any returns the client itself, as the only router that it knows.
+// Any returns the client itself. A client of several routers returns one of them here.
 func (r Router) Any() Router { return r }
 
 // AwaitSequence returns once the router serves a Channel at that sequence or a later one.
@@ -74,5 +77,6 @@ func (r Router) AwaitSequence(ctx context.Context, channel string, sequence int6
 	return r.Call(ctx, http.MethodGet, path, nil, nil)
 }
 
-// EscapePath escapes what would end a path and query that a user wrote, and leaves the rest as it is.
+// EscapePath makes a path and query that a user wrote fit for a request line. It escapes only
+// spaces and "#", which would cut the path short.
 func EscapePath(path string) string { return strings.NewReplacer(" ", "%20", "#", "%23").Replace(path) }

@@ -27,9 +27,9 @@ const (
 	JournalPrefix = "journals/"
 )
 
-// SentinelKey is written by the reconciler only when storage holds all that serves. So one read
-// tells whether anything is lost, and a crash during a repair loses no track. Storage deletes
-// it when a reader finds an archive missing or damaged.
+// SentinelKey marks storage as complete. The reconciler writes it only when storage holds every
+// archive that serves, and storage deletes it when a reader finds an archive missing or damaged.
+// So one read tells whether a repair is needed, even after a crash during one.
 const SentinelKey = BuildPrefix + "sentinel"
 
 // ArchiveKey returns the key of the content with a checksum.
@@ -39,8 +39,9 @@ func ArchiveKey(c v1.Checksum) string { return ArchivePrefix + c.Sum }
 // can read and write. All other records are out of their reach.
 func SharedRecordKey(namespace, digest string) string { return BuildPrefix + namespace + "." + digest }
 
-// ReceiptKey returns the key of the empty record which proves that a namespace has
-// an archive's content: one of its builds stored that, or it was downloaded or uploaded for it.
+// ReceiptKey returns the key of an empty record which proves that a namespace may use an
+// archive. It is written when one of the namespace's builds stores the archive, or when the
+// archive is downloaded or uploaded for the namespace.
 func ReceiptKey(namespace, sum string) string { return BuildPrefix + namespace + ".stored." + sum }
 
 // UploadURL returns the url by which a Package names an uploaded archive. No such
@@ -122,7 +123,8 @@ func (s Storage) GetRange(ctx context.Context, key string, offset int64, part []
 	return size, err
 }
 
-// Renew counts the keys as stored just now, and returns those that hold nothing.
+// Renew resets the age of the objects at keys, which protects them from being collected. It
+// returns the keys that hold nothing.
 func (s Storage) Renew(ctx context.Context, keys ...string) (missing []string, err error) {
 	err = s.Call(ctx, http.MethodPost, "/renew", keys, &missing)
 	return missing, err
@@ -146,6 +148,6 @@ func (s Storage) Delete(ctx context.Context, key string, cutoff time.Time) error
 	return s.Call(ctx, http.MethodDelete, "/objects/"+key+"?"+query.Encode(), nil, nil)
 }
 
-// PreviewRecordSuffix ends the key of each record that a preview's build makes. Production reads
-// none of those, since whoever can push a branch can have its build write what they like.
+// PreviewRecordSuffix ends the key of each record that a preview's build makes. Production never
+// reads those, because anyone who can push a branch controls what its build writes.
 const PreviewRecordSuffix = "-preview"

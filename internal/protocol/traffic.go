@@ -11,10 +11,11 @@ import (
 // DurationBounds are the upper bounds, in seconds, by which requests' durations are counted.
 var DurationBounds = [...]float64{.001, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10, 60}
 
-// TrafficPatience is how long a router keeps Traffic that nobody takes. Later, it would look like a burst.
-const TrafficPatience = 30 * time.Second
+// TrafficMaxAge is how long a router keeps Traffic that nobody has taken. Older Traffic is
+// dropped, since a plot would show all of it as one burst.
+const TrafficMaxAge = 30 * time.Second
 
-// Traffic sums up the requests to one function that have ended since the last were taken.
+// Traffic sums up the requests to one function that have ended since the last TakeTraffic.
 type Traffic struct {
 	Function types.NamespacedName `json:"function"`
 	Requests uint32               `json:"requests"`
@@ -48,7 +49,7 @@ type InstanceState struct {
 	LastUsed time.Time `json:"lastUsed,omitzero"`
 }
 
-// Activity returns that of each function which has an instance, or has had a cold start.
+// Activity lists the functions that have an instance, or have had a cold start.
 func (p Pool) Activity(ctx context.Context) (activity []Activity, err error) {
 	err = p.Call(ctx, http.MethodGet, "/activity", nil, &activity)
 	return activity, err

@@ -8,7 +8,6 @@ import (
 	"math"
 	"net/http"
 	"net/url"
-	"time"
 
 	"github.com/fxamacker/cbor/v2"
 	"k8s.io/apimachinery/pkg/types"
@@ -21,11 +20,11 @@ import (
 const (
 	// AttemptHeader counts from 1.
 	AttemptHeader = "X-Gitfn-Attempt"
-	// DiedHeader is on the router's 502 for an instance that ended while it had the request.
-	// Only gitfn's parts get it.
+	// DiedHeader is on the router's 502 when an instance ended while it handled the request.
+	// Only gitfn's parts get this header.
 	DiedHeader = "X-Gitfn-Died"
-	// StoredPrefix starts the names of those headers of an asynchronous call that the router would
-	// otherwise write anew, such as X-Forwarded-For. The router takes the prefix off again.
+	// StoredPrefix protects the headers of an asynchronous call, such as X-Forwarded-For, that
+	// the router would otherwise overwrite on delivery. The router takes the prefix off again.
 	StoredPrefix = "X-Gitfn-Stored-"
 )
 
@@ -37,7 +36,8 @@ const (
 	WatchKind = "KubernetesWatchTrigger"
 )
 
-// Owner is a function, as the owner of asynchronous calls and failed work. Each has its own room.
+// Owner is the function that asynchronous calls and failed work belong to. Each Owner has its
+// own storage quota.
 type Owner struct {
 	Namespace string `json:"namespace"`
 	Function  string `json:"function"`
@@ -48,7 +48,7 @@ type Owner struct {
 	Channel string `json:"channel,omitempty"`
 }
 
-// Key names the function as it runs.
+// Key returns the same name for the function as live.Function.Key.
 func (o Owner) Key() types.NamespacedName {
 	key := types.NamespacedName{Namespace: o.Namespace, Name: o.Function}
 	if o.Channel != "" {
@@ -75,7 +75,7 @@ type Work struct {
 	// Kind and Trigger name the trigger, in the Owner's namespace.
 	Kind    string `json:"kind"`
 	Trigger string `json:"trigger"`
-	// Retries applies once that trigger is gone.
+	// Retries is used if the trigger has been removed. Until then, the trigger's setting counts.
 	Retries int     `json:"retries"`
 	Request Request `json:"request"`
 	// AuthHeader is the header in which the route takes credentials, if it has chosen one.
@@ -86,7 +86,8 @@ type Work struct {
 type AsyncCall struct {
 	Owner Owner
 	Work  Work
-	// IdempotencyKey, if set, is a digest of all that makes two requests the same but for their bodies.
+	// IdempotencyKey, if set, is a digest of the caller's key, identity, method and URL. It does
+	// not cover the body.
 	IdempotencyKey string
 }
 
@@ -118,49 +119,6 @@ type CallStatus struct {
 	Error string `json:"error,omitempty"`
 }
 
-// FailedWork is an entry of the list of failed work.
-type FailedWork struct {
-	ID string `json:"id"`
-	Owner
-	Kind     string `json:"kind"`
-	Trigger  string `json:"trigger"`
-	Attempts int    `json:"attempts"`
-	// Status is that of the last answer, or 0.
-	Status int       `json:"status"`
-	Error  string    `json:"error"`
-	Time   time.Time `json:"time"`
-}
-
-// FailedDetail is an entry with its request, in which credentials are masked.
-type FailedDetail struct {
-	FailedWork
-	Method  string      `json:"method"`
-	Host    string      `json:"host,omitempty"`
-	Path    string      `json:"path"`
-	Headers http.Header `json:"headers"`
-	// Body is empty unless it is text. BodyBase64 has any other.
-	Body       string `json:"body"`
-	BodyBase64 []byte `json:"bodyBase64,omitempty"`
-}
-
-// FailedFilter picks failed work. Each field that is set must match.
-type FailedFilter struct {
-	ID         string `json:"id,omitempty"`
-	Namespace  string `json:"namespace,omitempty"`
-	Function   string `json:"function,omitempty"`
-	Repository string `json:"repository,omitempty"`
-	Preview    string `json:"preview,omitempty"`
-	// Limit, unless it is 0, bounds how many entries of each function are listed.
-	Limit int `json:"limit,omitempty"`
-}
-
-// Matches reports whether the filter can pick work of an Owner.
-func (f FailedFilter) Matches(o Owner) bool {
-	fits := func(want, got string) bool { return want == "" || want == got }
-	return fits(f.Namespace, o.Namespace) && fits(f.Function, o.Function) &&
-		fits(f.Repository, o.Repository) && fits(f.Preview, o.Preview)
-}
-
 // Backlog is what is stored for one Owner.
 type Backlog struct {
 	Owner
@@ -170,7 +128,8 @@ type Backlog struct {
 	Full bool `json:"full,omitempty"`
 }
 
-// Work is stored and sent as CBOR. JSON would change headers that are not UTF-8, and inflate bodies.
+// Work is stored and sent as CBOR, because JSON would change headers that are not UTF-8, and
+// would make bodies larger.
 var (
 	encoder, _ = cbor.EncOptions{String: cbor.StringToByteString, Time: cbor.TimeUnixMicro}.EncMode()
 	decoder, _ = cbor.DecOptions{
@@ -218,32 +177,8 @@ func (q Queue) CallStatus(ctx context.Context, id string) (status CallStatus, er
 	return status, err
 }
 
-// Backlogs returns those of all Owners that have failed work or no room.
+// Backlogs lists the Owners that have failed work, or whose quota is used up.
 func (q Queue) Backlogs(ctx context.Context) (backlogs []Backlog, err error) {
 	err = q.Call(ctx, http.MethodGet, "/backlogs", nil, &backlogs)
 	return backlogs, err
-}
-
-// ListFailed returns failed work, oldest first.
-func (q Queue) ListFailed(ctx context.Context, filter FailedFilter) (failed []FailedWork, err error) {
-	err = q.Call(ctx, http.MethodPost, "/failed/list", filter, &failed)
-	return failed, err
-}
-
-// ShowFailed returns the entry that has the filter's ID.
-func (q Queue) ShowFailed(ctx context.Context, filter FailedFilter) (detail FailedDetail, err error) {
-	err = q.Call(ctx, http.MethodPost, "/failed/show", filter, &detail)
-	return detail, err
-}
-
-// RetryFailed moves failed work back to its function's backlog, and counts it.
-func (q Queue) RetryFailed(ctx context.Context, filter FailedFilter) (n int, err error) {
-	err = q.Call(ctx, http.MethodPost, "/failed/retry", filter, &n)
-	return n, err
-}
-
-// DropFailed deletes failed work, and counts it.
-func (q Queue) DropFailed(ctx context.Context, filter FailedFilter) (n int, err error) {
-	err = q.Call(ctx, http.MethodPost, "/failed/drop", filter, &n)
-	return n, err
 }

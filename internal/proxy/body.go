@@ -12,12 +12,12 @@ import (
 )
 
 const (
-	// A body of up to smallBody bytes is read before an instance is chosen, and
-	// goes out with the head. Having read it, net/http also notices a caller
-	// that gives up while it waits.
+	// A body of up to smallBody bytes is read before an instance is chosen, and is sent in one
+	// write with the headers. Once a body has been read, net/http also notices when the caller
+	// hangs up while it waits.
 	smallBody = 16 << 10
-	// Linger is how long the rest of a body is read after the answer. A caller
-	// that is cut off while it writes may never see the answer.
+	// Linger is how long the rest of a body is still read after the answer. If the connection
+	// were closed while the caller is writing, the caller might never see the answer.
 	Linger = 2 * time.Second
 )
 
@@ -26,20 +26,21 @@ type upload struct {
 	limit int64
 	// done is nil until the upload starts.
 	done chan struct{}
-	// received says that the caller has sent all, and delivered that the instance has been sent all.
+	// received is set once the whole body has come from the caller, and delivered once all of it
+	// has gone to the instance.
 	received, delivered atomic.Bool
-	// stuck says that the upload waits for the instance.
-	stuck   atomic.Bool
+	// blocked is set while the upload waits for the instance to read.
+	blocked atomic.Bool
 	failure atomic.Pointer[error]
 }
 
-// started is false for a call with no upload too.
+// started can be called on a nil upload, and is then false.
 func (u *upload) started() bool { return u != nil && u.done != nil }
 
-// starved reports whether the upload waits for the caller.
-func (u *upload) starved() bool { return u.started() && !u.received.Load() && !u.stuck.Load() }
+// waitsForCaller reports whether the upload is held up by the caller, and not by the instance.
+func (u *upload) waitsForCaller() bool { return u.started() && !u.received.Load() && !u.blocked.Load() }
 
-// Seal ends the request's headers, and holds its body to a limit.
+// Seal ends the request's headers, and limits its body to a number of bytes.
 func (c *Call) Seal(limit int64) error {
 	length := c.r.ContentLength
 	switch {
@@ -82,7 +83,7 @@ func (c *Call) readSmallBody() error {
 
 func (c *Call) startUpload() {
 	_ = http.NewResponseController(c.w).EnableFullDuplex()
-	// net/http would say this at the first read, but not if the function's headers came sooner.
+	// net/http sends 100 Continue at the first read, but not if the response has begun by then.
 	if c.r.Header.Get("Expect") != "" && c.r.ProtoAtLeast(1, 1) {
 		c.writeInterim(http.StatusContinue)
 	}
@@ -96,15 +97,15 @@ func (c *Call) startUpload() {
 	body := &callerReader{from: r.Body, timeout: c.timeout, tooSlow: func() { fail(ErrSlowBody) }}
 	go func() {
 		defer close(u.done)
-		// A caller that has left is dealt with in Send.
+		// If the caller has left, Send reports that.
 		if err := u.run(r, body, conn); err != nil && r.Context().Err() == nil {
 			fail(err)
 		}
 	}()
 }
 
-// run copies the body. Its errors are the caller's: if the instance stops
-// reading, it may still answer, so the rest is read and dropped.
+// run copies the body to the instance. It fails only through the caller's fault. An instance
+// that stops reading may still answer, so the rest of the body is then read and dropped.
 func (u *upload) run(r *http.Request, body io.Reader, conn io.Writer) error {
 	buf := buffers.Get().(*buffer)
 	defer buffers.Put(buf)
@@ -123,9 +124,9 @@ func (u *upload) run(r *http.Request, body io.Reader, conn io.Writer) error {
 		}
 		u.received.Store(err == io.EOF)
 		if n > 0 && writeErr == nil {
-			u.stuck.Store(true)
+			u.blocked.Store(true)
 			_, writeErr = to.Write(buf[:n])
-			u.stuck.Store(writeErr != nil)
+			u.blocked.Store(writeErr != nil)
 		}
 	}
 	if r.ContentLength < 0 && writeErr == nil {
@@ -156,7 +157,7 @@ func (c *Call) finishUpload() {
 	if !c.upload.received.Load() {
 		control := http.NewResponseController(c.w)
 		_ = control.SetReadDeadline(time.Now().Add(Linger))
-		// With no caller, nothing was written, and a flush would say 200.
+		// If the caller has left, no status was written, and a flush would send 200.
 		if c.r.Context().Err() == nil {
 			_ = control.Flush()
 		}

@@ -34,7 +34,7 @@ var (
 	ErrUnsent  = errors.New("the request could not be sent")
 )
 
-// These errors are the caller's doing.
+// These errors are the caller's fault.
 var (
 	ErrLeft       = errors.New("the caller left")
 	ErrTooLarge   = errors.New("the request's body is too large")
@@ -58,21 +58,24 @@ type Call struct {
 	NoWait bool
 	// Traceparent, if set, is that header for the next Send. The caller's request must have none.
 	Traceparent string
-	// Spool, if set, takes what a slow caller has yet to read of a large answer.
+	// Spool, if set, buffers a large answer for a slow caller, so that the instance is free
+	// sooner.
 	Spool *Spool
 
 	w       http.ResponseWriter
 	r       *http.Request
 	timeout time.Duration
 
-	// message is the head and then, unless there is an upload, the body.
+	// message is the request line and headers (the head), followed by the body unless that is
+	// streamed by an upload.
 	message   []byte
 	headBytes int
-	// ownBytes counts the head's last fields, which are for one instance alone.
-	ownBytes  int
-	buffer    *buffer
-	upload    *upload
-	webSocket bool
+	// instanceBytes is the length of the last headers in the head, such as the token. They are
+	// replaced when the request goes to another instance.
+	instanceBytes int
+	buffer        *buffer
+	upload        *upload
+	webSocket     bool
 
 	upstream  *Upstream
 	conn      *conn
@@ -82,7 +85,7 @@ type Call struct {
 	answered atomic.Bool
 	response *http.Response
 	relayed  int64
-	// caller is set at the first write that could make the instance wait.
+	// caller enforces timeouts on writes. It is nil until a write could hold up the instance.
 	caller *callerWriter
 }
 
@@ -143,8 +146,9 @@ func (c *Call) Send(u *Upstream) (status int, err error) {
 		return 0, c.refusal()
 	}
 	c.answered.Store(true)
+	// The rest of the body may never be read. On a reused connection, it would be taken for the
+	// next request.
 	if c.upload != nil && !c.upload.received.Load() {
-		// The rest of the body may never be read, and must not be taken for a request.
 		c.w.Header().Set("Connection", "close")
 	}
 	if err = c.explain(err); err != nil {
@@ -154,7 +158,8 @@ func (c *Call) Send(u *Upstream) (status int, err error) {
 	return c.response.StatusCode, nil
 }
 
-// refusal is nil unless a pod has turned the request away, and all of it is still here.
+// refusal returns an error if a pod has refused the request before any of a streamed body was
+// sent, so that the request can go to another instance.
 func (c *Call) refusal() error {
 	switch {
 	case c.upstream.token == "" || c.response.Header[protocol.UndeliveredHeader] == nil || c.upload.started():
@@ -166,8 +171,9 @@ func (c *Call) refusal() error {
 	return nil
 }
 
-// address puts an instance's own fields in the head, in place of the last one's.
-func (c *Call) address(u *Upstream) {
+// setInstanceHeaders puts the headers for one instance at the end of the head. They replace
+// those for the instance that was tried before.
+func (c *Call) setInstanceHeaders(u *Upstream) {
 	var own []byte
 	if u.token != "" {
 		own = appendField(make([]byte, 0, 128), wire.TokenHeader, u.token)
@@ -183,16 +189,16 @@ func (c *Call) address(u *Upstream) {
 		own = appendField(own, "Traceparent", c.Traceparent)
 	}
 	end := c.headBytes - len("\r\n")
-	c.message = slices.Replace(c.message, end-c.ownBytes, end, own...)
-	c.headBytes, c.ownBytes = c.headBytes-c.ownBytes+len(own), len(own)
+	c.message = slices.Replace(c.message, end-c.instanceBytes, end, own...)
+	c.headBytes, c.instanceBytes = c.headBytes-c.instanceBytes+len(own), len(own)
 }
 
-// write finds a connection that takes the request's head.
+// write sends the message, on an idle connection if one still works, or else on a new one.
 func (c *Call) write(u *Upstream) (err error) {
 	if c.r.Context().Err() != nil {
 		return ErrLeft
 	}
-	c.address(u)
+	c.setInstanceHeaders(u)
 	for {
 		conn := u.take()
 		fresh := conn == nil
@@ -203,7 +209,7 @@ func (c *Call) write(u *Upstream) (err error) {
 		}
 		_ = conn.SetDeadline(time.Now().Add(c.timeout))
 		n, err := conn.Write(c.message)
-		// With the whole head, the function may run and even answer, whatever became of the body.
+		// Once the whole head is written, the function may run, even if writing the body failed.
 		if n >= c.headBytes || errors.Is(err, os.ErrDeadlineExceeded) {
 			c.upstream, c.conn, c.sent = u, conn, true
 			return nil
@@ -215,15 +221,15 @@ func (c *Call) write(u *Upstream) (err error) {
 	}
 }
 
-// readHead reads up to the final response's body, and passes on those before it.
+// readHead reads the headers of the final response, and relays any 1xx responses before it.
 func (c *Call) readHead() (err error) {
-	c.conn.budget = maxResponseHead
+	c.conn.readLimit = maxResponseHead
 	for {
 		//nolint:bodyclose // Closing would read a stream to its end; release closes the connection instead.
 		if c.response, err = http.ReadResponse(c.conn.reader, c.r); err != nil {
 			return err
 		}
-		// Any answer but a refusal asks for the body.
+		// Unless the pod has refused the request, any response means that it wants the body.
 		if c.upload != nil && !c.upload.started() && c.refusal() == nil {
 			c.startUpload()
 		}
@@ -233,7 +239,7 @@ func (c *Call) readHead() (err error) {
 		case status == http.StatusSwitchingProtocols && (!c.webSocket || !isWebSocket(c.response.Header)):
 			return errors.New("the response switches to a protocol that was not asked for")
 		case status == http.StatusSwitchingProtocols || status >= http.StatusOK:
-			c.conn.budget = math.MaxInt
+			c.conn.readLimit = math.MaxInt
 			return c.conn.SetDeadline(time.Time{})
 		case status != http.StatusContinue && c.r.ProtoAtLeast(1, 1):
 			c.relayInterim()
@@ -241,11 +247,11 @@ func (c *Call) readHead() (err error) {
 	}
 }
 
-// explain says whose doing it is that readHead failed, if it did.
+// explain turns a failed read from the instance into an error that says who is at fault.
 func (c *Call) explain(err error) error {
 	timedOut := errors.Is(err, os.ErrDeadlineExceeded)
 	switch {
-	case timedOut && c.upload != nil && c.upload.starved():
+	case timedOut && c.upload != nil && c.upload.waitsForCaller():
 		return ErrSlowBody
 	case timedOut:
 		return ErrTimeout
@@ -262,7 +268,8 @@ func (c *Call) release(complete bool) {
 	if c.conn == nil {
 		return
 	}
-	// A runtime stops reading HTTP on a connection that has asked for an upgrade.
+	// A connection that asked for an upgrade is never reused, since runtimes stop reading HTTP
+	// on it.
 	reusable := c.stopWatch() && complete && !c.response.Close && !c.webSocket &&
 		c.conn.reader.Buffered() == 0 && (c.upload == nil || c.upload.delivered.Load())
 	c.conn.beforeRead = nil
@@ -270,7 +277,7 @@ func (c *Call) release(complete bool) {
 	c.conn = nil
 }
 
-// Close frees what the call holds. It comes after the answer or the error is written.
+// Close frees what the call holds. Call it after the answer or the error has been written.
 func (c *Call) Close() {
 	c.release(false)
 	c.finishUpload()

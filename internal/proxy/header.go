@@ -12,21 +12,25 @@ func Reserved(name string) bool {
 	return foldedPrefix(name, "x-fission-") || foldedPrefix(name, "x-gitfn-")
 }
 
-// passes reports whether a header goes on to the other side, given the
-// Connection header of its message.
+// passes reports whether a header is forwarded. Hop-by-hop headers and gitfn's own are not.
+// connection is the message's Connection header, which can name more hop-by-hop headers.
 func passes(name string, connection []string) bool {
 	switch name {
-	case "Connection", "Keep-Alive", "Proxy-Connection", "Proxy-Authenticate", "Proxy-Authorization", "Te", "Trailer", "Upgrade":
+	case "Connection", "Keep-Alive", "Te", "Trailer", "Upgrade",
+		"Proxy-Connection", "Proxy-Authenticate", "Proxy-Authorization":
 		return false
 	}
 	return !Reserved(name) && !folded(name, "x-request-id") && !folded(name, "transfer-encoding") &&
 		!httpguts.HeaderValuesContainsToken(connection, name)
 }
 
-// passesIn is passes for a request, of which the router writes more itself.
+// passesIn is passes for a request. It also drops the headers that the router writes itself.
 func passesIn(name string, connection []string) bool {
-	// A CGI program would get Proxy as $HTTP_PROXY, and send its own calls there.
-	for _, own := range [...]string{"content-length", "expect", "forwarded", "proxy", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto"} {
+	for _, own := range [...]string{
+		"content-length", "expect", "forwarded",
+		"x-forwarded-for", "x-forwarded-host", "x-forwarded-proto",
+		"proxy", // A CGI program would get it as $HTTP_PROXY, and send its own calls there.
+	} {
 		if folded(name, own) {
 			return false
 		}
@@ -52,7 +56,8 @@ func validTrailer(name string) bool {
 
 func folded(name, lower string) bool { return len(name) == len(lower) && foldedPrefix(name, lower) }
 
-// foldedPrefix compares as WSGI and CGI do, for which X_Gitfn_Version is X-Gitfn-Version.
+// foldedPrefix ignores case, and treats all punctuation as "-". WSGI and CGI do the same, so to
+// a function X_Gitfn_Version would be X-Gitfn-Version.
 func foldedPrefix(name, lower string) bool {
 	if len(name) < len(lower) {
 		return false
@@ -82,10 +87,11 @@ func copyOut(to, from http.Header) {
 	}
 }
 
-// isWebSocket reports whether a message switches to WebSocket. No other upgrade
-// passes: inside h2c, a caller could send any header that it liked.
+// isWebSocket reports whether a message switches to WebSocket. No other upgrade is forwarded,
+// because inside h2c a caller could forge gitfn's own headers.
 func isWebSocket(h http.Header) bool {
-	return httpguts.HeaderValuesContainsToken(h["Connection"], "upgrade") && strings.EqualFold(h.Get("Upgrade"), "websocket")
+	return httpguts.HeaderValuesContainsToken(h["Connection"], "upgrade") &&
+		strings.EqualFold(h.Get("Upgrade"), "websocket")
 }
 
 func appendField(head []byte, name, value string) []byte {

@@ -16,16 +16,18 @@ import (
 )
 
 const (
-	// paceBytes is what a caller has to read or send in each timeout that it is waited for.
+	// paceBytes is the minimum rate of a caller: it must read or send this much for each timeout
+	// that is spent waiting for it.
 	paceBytes = 32 << 10
-	// detachedTimeout is the least such timeout once no instance waits for the caller.
+	// detachedTimeout is the shortest such timeout once the instance has been freed. A slow
+	// caller then holds up nobody else, and so can be given more time.
 	detachedTimeout = time.Minute
-	// unsentBytes bounds what the kernel holds for a caller beyond what is on its way.
+	// unsentBytes bounds the bytes that the kernel has accepted for a caller but not yet sent.
 	unsentBytes = 128 << 10
 )
 
-// callerWriter writes to the caller, and fails if that does not keep the pace.
-// Only waiting for the caller counts, so a quiet stream can last for ever.
+// callerWriter writes to the caller, and fails if the caller reads below the minimum rate. Only
+// the time spent waiting for the caller counts, so an idle stream can last for ever.
 type callerWriter struct {
 	to      io.Writer
 	control writeControl
@@ -105,13 +107,13 @@ func limitUnsent(r *http.Request) {
 	}
 }
 
-// callerReader reads a request's body, and calls tooSlow if the caller does not keep the pace.
+// callerReader reads a request's body, and calls tooSlow if it comes below the minimum rate.
 type callerReader struct {
 	from    io.Reader
 	timeout time.Duration
 	tooSlow func()
 	timer   *time.Timer
-	// got and waited count from when the caller last made up paceBytes.
+	// got and waited start again from zero each time that the caller has sent paceBytes.
 	got    int
 	waited time.Duration
 }

@@ -2,8 +2,6 @@ package proxy
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"io"
 	"maps"
 	"math"
@@ -42,7 +40,8 @@ func (c *Call) Relay(free func()) error {
 	return err
 }
 
-// directBytes is how much of an answer a connection's buffers usually take without a wait for the caller.
+// directBytes is how much of an answer usually fits in a connection's buffers, and so can be
+// written without waiting for the caller.
 const directBytes = 64 << 10
 
 func (c *Call) relayBody(free func()) error {
@@ -57,7 +56,8 @@ func (c *Call) relayBody(free func()) error {
 			free()
 		}
 		if c.conn == nil && c.caller == nil {
-			// The whole answer came at once. Most do, and no instance waits for their callers.
+			// The whole answer came in one read, as most do. The instance is already free, so
+			// this write needs no deadline.
 			if _, err = c.w.Write(c.buffer[:n]); err != nil {
 				err = ErrLeft
 			}
@@ -82,7 +82,7 @@ func (c *Call) relayLargeBody(free func()) error {
 	limitUnsent(c.r)
 	caller, body := c.toCaller(), c.response.Body
 	c.flush()
-	c.conn.beforeRead = nil // Whoever reads must not wait for the caller.
+	c.conn.beforeRead = nil // A flush before each read would make the reading wait for the caller.
 	detach := func(complete bool) {
 		c.release(complete)
 		free()
@@ -108,7 +108,8 @@ func (c *Call) relayLargeBody(free func()) error {
 			if err == nil {
 				err = backlog.sendTo(caller)
 			}
-			// A write that fails also ends the request's context, and so the reading.
+			// close cannot hang: a failed write ends the request's context, which stops the
+			// reading.
 			readErr = cmp.Or(backlog.close(), io.EOF)
 			c.relayed += backlog.sent
 		}
@@ -131,14 +132,14 @@ func (c *Call) toCaller() *callerWriter {
 // Relayed returns how many bytes of the response's body have been passed on.
 func (c *Call) Relayed() int64 { return c.relayed }
 
-// flush leaves a failure to the next read or write, which then fails too.
+// flush ignores errors, because the next read or write then fails too.
 func (c *Call) flush() { _ = c.toCaller().flush() }
 
 func (c *Call) relayTrailers() {
 	if len(c.response.Trailer) == 0 {
 		return
 	}
-	// Unflushed, a short response would get a length, and so could have no trailers.
+	// Without a flush, net/http would give a short response a length, which rules out trailers.
 	c.flush()
 	header := c.w.Header()
 	for name, values := range c.response.Trailer {
@@ -159,51 +160,11 @@ func (c *Call) relayInterim() {
 	maps.Copy(header, own)
 }
 
-// writeInterim leaves no deadline behind, since the final answer can be long in coming.
+// writeInterim writes a 1xx status. It clears the write deadline afterwards, since the final
+// answer can take much longer.
 func (c *Call) writeInterim(status int) {
 	caller := c.toCaller()
 	caller.renew()
 	c.w.WriteHeader(status)
 	_ = caller.control.SetWriteDeadline(time.Time{})
-}
-
-// tunnel joins the caller to the instance until either closes.
-func (c *Call) tunnel() error {
-	header, conn := c.w.Header(), c.conn
-	header.Set("Connection", "Upgrade")
-	header.Set("Upgrade", "websocket")
-	caller, buffered, err := http.NewResponseController(c.w).Hijack()
-	if err != nil {
-		return err
-	}
-	defer caller.Close()
-	// The server no longer knows this connection, so it cannot close it when it stops.
-	defer context.AfterFunc(c.r.Context(), func() { _ = caller.Close() })()
-	limitUnsent(c.r)
-	toCaller := newCallerWriter(caller, socketControl{caller}, c.timeout)
-	toCaller.renew()
-	_, _ = buffered.WriteString("HTTP/1.1 101 Switching Protocols\r\n")
-	_ = header.Write(buffered)
-	_, _ = buffered.WriteString("\r\n")
-	if buffered.Flush() != nil {
-		return ErrLeft
-	}
-
-	inbound := make(chan struct{})
-	go func() {
-		defer close(inbound)
-		early := io.LimitReader(buffered, int64(buffered.Reader.Buffered()))
-		_, _ = io.Copy(conn, io.MultiReader(early, caller))
-		// The instance gets a moment for its last words.
-		_ = conn.CloseWrite()
-		_ = conn.SetReadDeadline(time.Now().Add(Linger))
-	}()
-	_, err = io.Copy(toCaller, conn.reader)
-	_ = caller.Close()
-	c.release(false)
-	<-inbound
-	if errors.Is(err, ErrSlowReader) {
-		return err
-	}
-	return nil
 }

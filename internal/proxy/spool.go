@@ -7,12 +7,14 @@ import (
 	"time"
 
 	"gitfn.dev/gitfn/internal/disk"
+	"gitfn.dev/gitfn/internal/loop"
 )
 
 const (
 	// memoryBytes is how much of an answer waits in memory for its caller.
 	memoryBytes = 128 << 10
-	// spillAfter is how long an instance waits for a caller, before its answer is taken from it.
+	// spillAfter is how long a slow caller can hold up an instance before the answer is
+	// buffered.
 	spillAfter = 25 * time.Millisecond
 	// On disk, an answer can have 64 MiB waiting, and all answers together 512 MiB.
 	fileBytes      = 4 << 20
@@ -20,11 +22,12 @@ const (
 	filesInAll     = 128
 )
 
-// Spool is the room on disk for answers whose callers read more slowly than their functions
-// write. An answer that fits there frees its instance at once. It is safe for concurrent use.
+// Spool is a bounded buffer on disk for answers whose callers read more slowly than their
+// functions write. An answer that fits there frees its instance at once. A Spool is safe for
+// concurrent use.
 type Spool struct {
 	dir string
-	// files has an element for each open file.
+	// files is a semaphore, with an element for each open file.
 	files chan struct{}
 }
 
@@ -38,17 +41,17 @@ type spoolFile struct {
 	size int64
 }
 
-// open returns nil if there is no room. The instance then has to wait for its caller.
+// open returns nil if the Spool or the disk is full. The instance then waits for its caller.
 func (s *Spool) open() *spoolFile {
 	select {
 	case s.files <- struct{}{}:
 	default:
 		return nil
 	}
-	// A slow caller must not take the last of the disk from the database.
+	// Slow callers must not use up the disk space that the database needs.
 	if disk.CheckAfter(s.dir, filesPerAnswer*fileBytes) == nil {
 		if file, err := os.CreateTemp(s.dir, ".answer-"); err == nil {
-			_ = os.Remove(file.Name()) // It was just made.
+			_ = os.Remove(file.Name()) // The open file lives on without a name, so a crash leaves nothing.
 			return &spoolFile{File: file}
 		}
 	}
@@ -62,11 +65,11 @@ func (s *Spool) close(file *spoolFile) {
 }
 
 // backlog is the part of one answer that the instance has written and the caller has yet to get.
-// One goroutine fills it, and the handler's sends it and then closes it.
+// One goroutine fills it. The handler's goroutine sends it, and then closes it.
 type backlog struct {
 	spool *Spool
 	// added and taken wake the other goroutine.
-	added, taken chan struct{}
+	added, taken loop.Signal
 	// abandoned is closed once nothing more is sent.
 	abandoned chan struct{}
 	sent      int64
@@ -83,12 +86,12 @@ type backlog struct {
 
 func newBacklog(spool *Spool) *backlog {
 	return &backlog{
-		spool: spool, added: make(chan struct{}, 1), taken: make(chan struct{}, 1),
+		spool: spool, added: loop.NewSignal(), taken: loop.NewSignal(),
 		abandoned: make(chan struct{}), filled: make(chan struct{}),
 	}
 }
 
-// fill reads a body as fast as there is room, and calls done when it will read no more.
+// fill reads a body as fast as the backlog takes it, and calls done when it will read no more.
 func (b *backlog) fill(body io.Reader, done func(complete bool)) {
 	defer close(b.filled)
 	_, b.readErr = io.Copy(b, body)
@@ -96,17 +99,10 @@ func (b *backlog) fill(body io.Reader, done func(complete bool)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.ended = true
-	wake(b.added)
+	b.added.Raise()
 }
 
-func wake(waiter chan struct{}) {
-	select {
-	case waiter <- struct{}{}:
-	default:
-	}
-}
-
-// Write waits for room. It fails once the caller has left or has been too slow.
+// Write waits while the backlog is full. It fails once the caller has left or was too slow.
 func (b *backlog) Write(p []byte) (int, error) {
 	for waited := false; !b.add(p, waited); {
 		var spill <-chan time.Time
@@ -121,11 +117,12 @@ func (b *backlog) Write(p []byte) (int, error) {
 			return 0, ErrLeft
 		}
 	}
-	wake(b.added)
+	b.added.Raise()
 	return len(p), nil
 }
 
-// add reports whether there was room for p. A caller that keeps up never causes a write to disk.
+// add reports whether p fitted. It writes to disk only once the caller has fallen behind, so a
+// caller that keeps up never costs a file.
 func (b *backlog) add(p []byte, waited bool) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -141,7 +138,7 @@ func (b *backlog) add(p []byte, waited bool) bool {
 // spill reports whether it could move the bytes in memory to the disk.
 func (b *backlog) spill() bool {
 	if len(b.files) == 0 || b.files[len(b.files)-1].size+int64(len(b.memory)) > fileBytes {
-		// One more file is being sent.
+		// The file that is being sent is not in b.files, but counts towards the limit too.
 		if len(b.files) == filesPerAnswer-1 {
 			return false
 		}
@@ -160,11 +157,12 @@ func (b *backlog) spill() bool {
 	return true
 }
 
-// take removes the oldest part: a file, or else the bytes in memory, for which it leaves spare.
+// take removes the oldest part of the backlog: a file, or else the bytes in memory. In that
+// case, spare becomes the new buffer, which saves an allocation.
 func (b *backlog) take(spare []byte) (file *spoolFile, memory []byte, ended bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	defer wake(b.taken)
+	defer b.taken.Raise()
 	if len(b.files) > 0 {
 		file, b.files = b.files[0], b.files[1:]
 		return file, spare[:0], false
@@ -173,7 +171,7 @@ func (b *backlog) take(spare []byte) (file *spoolFile, memory []byte, ended bool
 	return nil, memory, b.ended
 }
 
-// sendTo returns once the caller has been sent all, or never will be.
+// sendTo returns once the whole backlog has been sent, or a write has failed.
 func (b *backlog) sendTo(caller *callerWriter) (err error) {
 	var memory []byte
 	for ended := false; !ended && err == nil; {
@@ -187,7 +185,7 @@ func (b *backlog) sendTo(caller *callerWriter) (err error) {
 			_, err = caller.Write(memory)
 			b.sent += int64(len(memory))
 		case !ended:
-			// Flushing before each wait delays no event of a stream.
+			// Flush before waiting, so that the events of a stream are not delayed.
 			if err = caller.flush(); err == nil {
 				<-b.added
 			}

@@ -15,14 +15,14 @@ import (
 )
 
 const (
-	// maxIdle is well below the 2 s after which some runtimes close a quiet
-	// connection, so that a request never crosses such a close.
+	// maxIdle is well below the 2 s after which some runtimes close an idle connection, so that
+	// a request is never written to a connection that is just being closed.
 	maxIdle = time.Second
 	// dialTimeout allows for a lost packet. After it, the address counts as dead.
 	dialTimeout = 3 * time.Second
 )
 
-// dialer's probes end the calls to a pod whose node has gone.
+// dialer sends keep-alive probes, which end the calls to a pod whose node has gone.
 var dialer = net.Dialer{
 	Timeout:         dialTimeout,
 	KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 2 * time.Second, Count: 3},
@@ -36,10 +36,10 @@ type Upstream struct {
 
 	mu   sync.Mutex
 	open map[*conn]struct{}
-	// idle has the longest idle first.
+	// idle is in order of use, with the most recently used connection last.
 	idle     []*conn
 	sweeping bool
-	// retired keeps no idle connection, and closed none at all.
+	// Once retired is set, no idle connection is kept. Once closed is set, none is opened.
 	retired, closed bool
 }
 
@@ -92,13 +92,14 @@ func (u *Upstream) dial(ctx context.Context) (*conn, error) {
 	case err == nil:
 	case ctx.Err() != nil:
 		return nil, ErrLeft
-	case nobodyThere(err):
+	case isUnreachable(err):
 		return nil, fmt.Errorf("%w: %w", ErrRefused, err)
 	default:
-		// A full backlog, or a lack of descriptors here, says nothing against the instance.
+		// A full listen queue, or a lack of file descriptors here, does not mean that the
+		// instance is dead.
 		return nil, fmt.Errorf("%w: %w", ErrUnsent, err)
 	}
-	c := &conn{socket: dialed.(socket), budget: math.MaxInt}
+	c := &conn{socket: dialed.(socket), readLimit: math.MaxInt}
 	c.reader = bufio.NewReader(c)
 	u.mu.Lock()
 	defer u.mu.Unlock()
@@ -113,8 +114,11 @@ func (u *Upstream) dial(ctx context.Context) (*conn, error) {
 	return c, nil
 }
 
-func nobodyThere(err error) bool {
-	signs := []error{syscall.ECONNREFUSED, syscall.ENOENT, syscall.EHOSTUNREACH, os.ErrDeadlineExceeded, context.DeadlineExceeded}
+// isUnreachable reports whether a dial's error means that no instance is at the address.
+func isUnreachable(err error) bool {
+	signs := []error{
+		syscall.ECONNREFUSED, syscall.ENOENT, syscall.EHOSTUNREACH, os.ErrDeadlineExceeded, context.DeadlineExceeded,
+	}
 	return slices.ContainsFunc(signs, func(sign error) bool { return errors.Is(err, sign) })
 }
 
@@ -173,21 +177,21 @@ type conn struct {
 	raw       syscall.RawConn
 	reader    *bufio.Reader
 	idleSince time.Time
-	// budget is how many more bytes may be read.
-	budget int
+	// readLimit is how many more bytes may be read. It bounds a response's headers.
+	readLimit int
 	// beforeRead, if set, runs whenever reader has to go to the socket.
 	beforeRead func()
 }
 
 func (c *conn) Read(p []byte) (int, error) {
-	if c.budget <= 0 {
+	if c.readLimit <= 0 {
 		return 0, fmt.Errorf("the response's headers exceed %d bytes", maxResponseHead)
 	}
 	if c.beforeRead != nil {
 		c.beforeRead()
 	}
 	n, err := c.socket.Read(p)
-	c.budget -= n
+	c.readLimit -= n
 	return n, err
 }
 

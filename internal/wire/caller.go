@@ -8,11 +8,10 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 )
 
-// Calls lists, for each caller, what it may ask of one Endpoint. An entry is the
-// start of a path, such as "/functions/", or a method and that, such as "GET /keys".
+// Calls lists, for each caller, what it may ask of one Endpoint. An entry is a path prefix, such
+// as "/functions/", or a method and a path prefix, such as "GET /keys".
 type Calls map[string][]string
 
 func (c Calls) allow(caller string, r *http.Request) bool {
@@ -21,10 +20,10 @@ func (c Calls) allow(caller string, r *http.Request) bool {
 	})
 }
 
-// CallerToken returns the token with which caller proves its name to the Endpoint whose Token is key.
+// CallerToken returns the token that identifies a caller to the Endpoint whose Token is key.
 func CallerToken(key, caller string) string { return caller + ":" + Derive(key, "caller "+caller) }
 
-// Derive returns a secret for one purpose, from which token cannot be told.
+// Derive returns a secret for one purpose. The token cannot be recovered from it.
 func Derive(token, purpose string) string {
 	mac := hmac.New(sha256.New, []byte(token))
 	mac.Write([]byte(purpose))
@@ -39,43 +38,8 @@ func TokenMatches(got, want string) bool {
 	return want != "" && subtle.ConstantTimeCompare([]byte(got), []byte(want)) == 1
 }
 
-// SharedKey is the one key that all parts had before each got its own. While an
-// upgrade replaces them, old and new parts call each other, and only this key is
-// known to both. The zero value is that of an installation that never had one.
-type SharedKey struct {
-	Key string
-	// Until is when Endpoints stop accepting it.
-	Until time.Time
-}
-
-// clockSkew is how much earlier callers stop sending a SharedKey.
-const clockSkew = 10 * time.Minute
-
-// validIn returns the key if it is still accepted after a delay, and "" if not.
-func (s SharedKey) validIn(delay time.Duration) string {
-	if time.Until(s.Until) > delay {
-		return s.Key
-	}
-	return ""
-}
-
-// Dial is the package's Dial, but sends the shared key in place of token while that is accepted.
-func (s SharedKey) Dial(url, token string) *Client {
-	tcp := TCP()
-	own, shared := WithHeader(tcp, TokenHeader, token), WithHeader(tcp, TokenHeader, s.Key)
-	return &Client{URL: url, Transport: roundTripFunc(func(r *http.Request) (*http.Response, error) {
-		if s.validIn(clockSkew) != "" {
-			return shared.RoundTrip(r)
-		}
-		return own.RoundTrip(r)
-	})}
-}
-
-type roundTripFunc func(*http.Request) (*http.Response, error)
-
-func (f roundTripFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
-
-// Authenticate refuses a request unless its token is good for it, and hides the token from next.
+// Authenticate refuses a request unless its token allows the call. It removes the token before
+// it passes the request to next.
 func (e Endpoint) Authenticate(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if err := e.authorize(r); err != nil {
@@ -97,7 +61,8 @@ func (e Endpoint) authorize(r *http.Request) error {
 		return Errorf(http.StatusUnauthorized, "missing or wrong token")
 	}
 	if !e.Calls.allow(caller, r) {
-		return Errorf(http.StatusForbidden, "the token of %s is not good for %s %.200q; protocol.Calls lists what each part may call",
+		return Errorf(http.StatusForbidden,
+			"the token of %s is not good for %s %.200q; protocol.Calls lists what each part may call",
 			caller, r.Method, r.URL.Path)
 	}
 	return nil

@@ -24,17 +24,6 @@ const TokenHeader = "X-Gitfn-Token"
 // maxMessage bounds a JSON request, and the text of an error.
 const maxMessage = 16 << 20
 
-// Endpoint is where a part listens, and who may call it.
-type Endpoint struct {
-	Listener net.Listener
-	// Token is the part's own key, and is good for everything. Other parts get only a CallerToken.
-	Token string
-	Calls Calls
-	// Pods is nil for a part that no pod calls.
-	Pods   *PodTokens
-	Shared SharedKey
-}
-
 // Client calls one part.
 type Client struct {
 	// URL has no trailing slash.
@@ -43,14 +32,14 @@ type Client struct {
 	Transport http.RoundTripper
 }
 
-// InMemory returns an Endpoint that no other process can reach, and a Client that may ask it everything.
+// InMemory returns an Endpoint that no other process can reach, and a Client with full rights.
 func InMemory() (Endpoint, *Client) {
 	listener := newPipeListener()
 	endpoint := Endpoint{Listener: listener, Token: rand.Text()}
 	return endpoint, listener.client(endpoint.Token)
 }
 
-// As returns a caller's Client of an Endpoint that InMemory has made.
+// As returns a Client with the rights of one caller. The Endpoint must come from InMemory.
 func (e Endpoint) As(caller string) *Client {
 	return e.Listener.(*pipeListener).client(CallerToken(e.Token, caller))
 }
@@ -63,7 +52,7 @@ func Pipe() (net.Listener, *http.Transport) {
 
 // TCP returns a transport to parts in other pods.
 func TCP() *http.Transport {
-	// Keep-alive probes notice a peer whose node has gone, which a stream otherwise never would.
+	// Without keep-alive probes, a stream would never notice that its peer's node has gone.
 	return newTransport((&net.Dialer{
 		Timeout:         3 * time.Second,
 		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 2 * time.Second, Count: 3},
@@ -71,7 +60,9 @@ func TCP() *http.Transport {
 }
 
 func newTransport(dial func(ctx context.Context, network, address string) (net.Conn, error)) *http.Transport {
-	return &http.Transport{DialContext: dial, DisableCompression: true, MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute}
+	return &http.Transport{
+		DialContext: dial, DisableCompression: true, MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute,
+	}
 }
 
 // WithHeader returns a transport that sets one header on every request.

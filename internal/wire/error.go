@@ -29,8 +29,8 @@ func Reject(format string, args ...any) error {
 // IsRejection reports whether err wraps an error from Reject.
 func IsRejection(err error) bool { return StatusOf(err) == http.StatusUnprocessableEntity }
 
-// Outage marks err as a failure of storage, a disk or the API server, which is expected
-// to pass with nobody's help. It keeps err's text. A rejection, or nil, stays as it is.
+// Outage marks err as a failure of storage, a disk or the API server, which is expected to end
+// by itself. The error's text stays the same. A rejection, or nil, is returned unchanged.
 func Outage(err error) error {
 	if err == nil || IsRejection(err) {
 		return err

@@ -1,26 +1,32 @@
 package wire
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"io"
 	"net/http"
 	"sync"
 	"time"
+
+	"gitfn.dev/gitfn/internal/loop"
 )
 
 const (
 	// PodTokensPath is where poolmgr streams its PodTokens, and where storage takes a Vouch.
 	PodTokensPath = "/pod-tokens"
-	// newsPatience is how long a request with an unknown token waits. A new pod can
-	// be quicker than the news of it, and a part that has restarted has heard none yet.
-	newsPatience = 3 * time.Second
-	// reconnectPause is well below newsPatience.
+	// unknownTokenWait is how long a request with an unknown token waits for it to become known.
+	// A new pod can call before its token has been announced, and a part that has just restarted
+	// knows no tokens yet.
+	unknownTokenWait = 3 * time.Second
+	// reconnectPause is well below unknownTokenWait, so that such a request outlasts a
+	// reconnect.
 	reconnectPause = 200 * time.Millisecond
 )
 
-// PodTokens holds the Fingerprints of the tokens of the pods that run now. The part
-// that makes the pods keeps one, and the parts that pods call keep copies. Nothing is
-// stored, so no token can outlive its pod by being forgotten.
+// PodTokens holds the Fingerprints of the tokens of the pods that run now. The part that makes
+// the pods has the original, and the parts that pods call keep copies. It lives only in memory,
+// so a crash cannot leave a token valid after its pod has gone.
 //
 // Its zero value is empty. It is safe for concurrent use.
 type PodTokens struct {
@@ -31,7 +37,7 @@ type PodTokens struct {
 	changed chan struct{}
 }
 
-// Hold makes the token with this fingerprint good, until release is called.
+// Hold makes the token with this fingerprint valid, until release is called.
 func (p *PodTokens) Hold(fingerprint string) (release func()) {
 	p.count(fingerprint, +1)
 	return sync.OnceFunc(func() { p.count(fingerprint, -1) })
@@ -63,11 +69,11 @@ func (p *PodTokens) read(look func()) <-chan struct{} {
 	return p.changed
 }
 
-// await reports whether a token is good now, or becomes so within newsPatience.
-func (p *PodTokens) await(ctx context.Context, fingerprint string) (good bool) {
-	for deadline := time.Now().Add(newsPatience); ; {
-		changed := p.read(func() { good = p.holders[fingerprint] > 0 })
-		if good {
+// await reports whether a token is valid now, or becomes so within unknownTokenWait.
+func (p *PodTokens) await(ctx context.Context, fingerprint string) (valid bool) {
+	for deadline := time.Now().Add(unknownTokenWait); ; {
+		changed := p.read(func() { valid = p.holders[fingerprint] > 0 })
+		if valid {
 			return true
 		}
 		select {
@@ -80,31 +86,31 @@ func (p *PodTokens) await(ctx context.Context, fingerprint string) (good bool) {
 	}
 }
 
-// podNews is one message of the stream. The first lists all fingerprints as Begun.
-type podNews struct {
+// tokenUpdate is one message of the stream. The first lists all fingerprints as Begun.
+type tokenUpdate struct {
 	Begun []string `json:"begun,omitempty"`
 	Ended []string `json:"ended,omitempty"`
 }
 
-// ServeStream serves Follow.
+// ServeStream is the handler that Follow calls. It sends all fingerprints, and then each change.
 func (p *PodTokens) ServeStream(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/jsonl")
 	for sent := map[string]bool{}; ; {
-		var news podNews
+		var update tokenUpdate
 		changed := p.read(func() {
 			for fingerprint := range p.holders {
 				if !sent[fingerprint] {
-					sent[fingerprint], news.Begun = true, append(news.Begun, fingerprint)
+					sent[fingerprint], update.Begun = true, append(update.Begun, fingerprint)
 				}
 			}
 			for fingerprint := range sent {
 				if p.holders[fingerprint] == 0 {
 					delete(sent, fingerprint)
-					news.Ended = append(news.Ended, fingerprint)
+					update.Ended = append(update.Ended, fingerprint)
 				}
 			}
 		})
-		if json.NewEncoder(w).Encode(news) != nil || http.NewResponseController(w).Flush() != nil {
+		if json.NewEncoder(w).Encode(update) != nil || http.NewResponseController(w).Flush() != nil {
 			return
 		}
 		select {
@@ -115,25 +121,25 @@ func (p *PodTokens) ServeStream(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// Follow holds the tokens that another part lists, until ctx ends. While that part
-// is away, its last list stands, because its pods go on running.
+// Follow keeps p a copy of another part's PodTokens, until ctx ends. While that part cannot be
+// reached, its last list stays valid, because its pods go on running.
 func (p *PodTokens) Follow(ctx context.Context, from *Client) {
 	releases := map[string]func(){}
-	keepConnected(ctx, func() {
+	loop.Repeat(ctx, reconnectPause, func() error {
 		// The first message replaces what the last connection left.
 		earlier := releases
-		_ = Stream(ctx, from, PodTokensPath, func(news podNews) { // Whatever ends it, it is opened again.
+		return Stream(ctx, from, PodTokensPath, func(update tokenUpdate) {
 			if earlier != nil {
 				releases = map[string]func(){}
 			}
-			for _, fingerprint := range news.Begun {
+			for _, fingerprint := range update.Begun {
 				releases[fingerprint] = p.Hold(fingerprint)
 			}
 			for _, release := range earlier {
 				release()
 			}
 			earlier = nil
-			for _, fingerprint := range news.Ended {
+			for _, fingerprint := range update.Ended {
 				if release := releases[fingerprint]; release != nil {
 					release()
 					delete(releases, fingerprint)
@@ -143,27 +149,18 @@ func (p *PodTokens) Follow(ctx context.Context, from *Client) {
 	})
 }
 
-// Vouch makes a token good at another part until ctx ends, by keeping a request open
-// there. So the token also ends if this process dies, and outlasts a restart of the other.
+// Vouch makes a token valid at another part until ctx ends, by keeping a request open there.
+// That way the token ends if this process dies, and is announced again if the other restarts.
 func Vouch(ctx context.Context, to *Client, token string) {
-	keepConnected(ctx, func() {
-		_ = to.Call(ctx, http.MethodPut, PodTokensPath+"/"+Fingerprint(token), nil, nil) // It ends only by failing.
+	path := PodTokensPath + "/" + Fingerprint(token)
+	loop.Repeat(ctx, reconnectPause, func() error {
+		// An answer also ends the token there, so it counts as a failure too.
+		return cmp.Or(to.Call(ctx, http.MethodPut, path, nil, nil), io.EOF)
 	})
 }
 
-// ServeVouch serves Vouch, at a pattern that ends in {fingerprint}.
+// ServeVouch is the handler that Vouch calls. Its pattern must end in {fingerprint}.
 func (p *PodTokens) ServeVouch(_ http.ResponseWriter, r *http.Request) {
 	defer p.Hold(r.PathValue("fingerprint"))()
 	<-r.Context().Done()
-}
-
-func keepConnected(ctx context.Context, connect func()) {
-	for {
-		connect()
-		select {
-		case <-time.After(reconnectPause):
-		case <-ctx.Done():
-			return
-		}
-	}
 }

@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// Relay has a proxy serve a request, with both bodies streaming at once and no
-// guess at a Content-Type. Without an answer, it reads no more of the body than the proxy did.
+// Relay serves a request through a reverse proxy. Both bodies stream at the same time, and no
+// Content-Type is guessed. If the upstream gives no answer, the rest of the body is left unread.
 func Relay(w http.ResponseWriter, r *http.Request, proxy *httputil.ReverseProxy) {
 	streaming, answered := *proxy, false
 	streaming.FlushInterval = -1

@@ -8,19 +8,19 @@ import (
 	"strings"
 )
 
-// Scope is the little that a pod may ask of gitfn's parts. A pod runs users'
-// code, so it never gets a part's token.
+// Scope is what a pod may ask of gitfn's parts. A pod runs users' code, so it gets a token for a
+// Scope, and never a part's token.
 type Scope struct {
-	// Caller, NAMESPACE/NAME, lets it call the routes that this function can.
+	// Caller is a function's NAMESPACE/NAME. The pod can call the routes that this function can.
 	Caller string `json:"caller,omitempty"`
-	// Archives holds the sums of the archives that it can read.
+	// Archives holds the checksums of the archives that the pod can read.
 	Archives []string `json:"archives,omitempty"`
-	// Build names the namespace of a build, which can also store its results.
+	// Build is set for a build's pod, to its namespace. Such a pod can also store its results.
 	Build string `json:"build,omitempty"`
 	// Preview says that the build is a preview's, which can write only previews' records.
 	Preview bool `json:"preview,omitempty"`
-	// Pod is a secret that differs for each pod. A token that has one is good only
-	// while it is among an Endpoint's Pods, whichever key has signed it.
+	// Pod is a secret that differs for each pod. If it is set, the token's signature is ignored,
+	// and the token is valid only while the Endpoint's Pods hold it.
 	Pod string `json:"pod,omitempty"`
 }
 
@@ -50,7 +50,7 @@ func (e Endpoint) AuthenticateScoped(next http.Handler, allow func(*http.Request
 	})
 }
 
-// scopeOf reports false unless token is a delegated one that is still good.
+// scopeOf returns the Scope of a delegated token. ok is false for any other or an invalid token.
 func (e Endpoint) scopeOf(ctx context.Context, token string) (scope Scope, ok bool) {
 	claims, signature, delegated := strings.Cut(token, ".")
 	if !delegated {

@@ -47,7 +47,8 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler) err
 func Handle[In, Out any](f func(r *http.Request, in In) (Out, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var in In
-		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxMessage)).Decode(&in); err != nil && !errors.Is(err, io.EOF) {
+		err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxMessage)).Decode(&in)
+		if err != nil && !errors.Is(err, io.EOF) {
 			Fail(w, Errorf(http.StatusBadRequest, "read request: %v", err))
 			return
 		}
@@ -71,4 +72,15 @@ func WriteJSON(w http.ResponseWriter, status int, value any) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(value) // It fails only if the caller has left.
+}
+
+// Endpoint is where a part listens, and who may call it.
+type Endpoint struct {
+	Listener net.Listener
+	// Token is the part's own key, and allows every call. Other parts get only a CallerToken.
+	Token string
+	Calls Calls
+	// Pods is nil for a part that no pod calls.
+	Pods   *PodTokens
+	Shared SharedKey
 }

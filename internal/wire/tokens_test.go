@@ -13,7 +13,8 @@ import (
 func accepts(e Endpoint, token string) bool {
 	request, answer := httptest.NewRequest(http.MethodGet, "/", nil), httptest.NewRecorder()
 	request.Header.Set(TokenHeader, token)
-	e.AuthenticateScoped(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}), func(*http.Request, Scope) bool { return true }).ServeHTTP(answer, request)
+	e.AuthenticateScoped(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}),
+		func(*http.Request, Scope) bool { return true }).ServeHTTP(answer, request)
 	return answer.Code == http.StatusOK
 }
 
@@ -41,11 +42,14 @@ func TestSharedKeyEndsAndNeverStandsForAPod(t *testing.T) {
 
 func TestFollowerKeepsTokensWhileTheirIssuerIsAway(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		lasting, brief, late := Delegate("k", Scope{Pod: "1"}), Delegate("k", Scope{Pod: "2"}), Delegate("k", Scope{Pod: "3"})
+		lasting := Delegate("k", Scope{Pod: "1"})
+		brief := Delegate("k", Scope{Pod: "2"})
+		late := Delegate("k", Scope{Pod: "3"})
 		issuers, router := make(chan *PodTokens), Endpoint{Token: "own", Pods: &PodTokens{}}
 		term, resign := context.WithCancel(t.Context())
 		endpoint, client := InMemory()
-		go endpoint.Serve(t.Context(), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { //nolint:errcheck // It ends with the test.
+		//nolint:errcheck // It ends with the test.
+		go endpoint.Serve(t.Context(), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			issuer := <-issuers
 			if term.Err() == nil {
 				r = r.WithContext(term)
@@ -74,17 +78,20 @@ func TestFollowerKeepsTokensWhileTheirIssuerIsAway(t *testing.T) {
 		issuers <- second
 		want("with the next issuer", true, false, false)
 		release()
-		time.AfterFunc(2*newsPatience+time.Second, func() { second.Hold(Fingerprint(late)) })
+		time.AfterFunc(2*unknownTokenWait+time.Second, func() { second.Hold(Fingerprint(late)) })
 		want("when news comes after the request", false, false, true)
 	})
 }
 
 func TestCallersStopSendingTheSharedKeyBeforeItEnds(t *testing.T) {
-	server := httptest.NewServer(Handle(func(r *http.Request, _ None) (string, error) { return r.Header.Get(TokenHeader), nil }))
+	server := httptest.NewServer(Handle(func(r *http.Request, _ None) (string, error) {
+		return r.Header.Get(TokenHeader), nil
+	}))
 	defer server.Close()
 	for left, want := range map[time.Duration]string{time.Hour: "shared", clockSkew / 2: "own"} {
 		var got string
-		err := SharedKey{"shared", time.Now().Add(left)}.Dial(server.URL, "own").Call(t.Context(), http.MethodGet, "/", nil, &got)
+		err := SharedKey{"shared", time.Now().Add(left)}.Dial(server.URL, "own").Call(t.Context(),
+			http.MethodGet, "/", nil, &got)
 		if err != nil || got != want {
 			t.Errorf("with %v left, it sends %q (%v)", left, got, err)
 		}

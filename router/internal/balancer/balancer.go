@@ -1,8 +1,9 @@
 // Package balancer chooses an instance for each request, and makes requests
 // wait while there is none.
 //
-// It follows poolmgr's list of instances, and keeps the last one while poolmgr is
-// away. Choosing makes no call: use and demand are reported later, in the tap.
+// It follows poolmgr's list of instances, and keeps the last list while poolmgr cannot be
+// reached. Choosing an instance makes no call. Use and demand are reported to poolmgr in the
+// background, in a protocol.Tap.
 // A Balancer is safe for concurrent use.
 package balancer
 
@@ -15,7 +16,7 @@ import (
 	"sync"
 	"time"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/proxy"
 )
@@ -27,8 +28,8 @@ var (
 	ErrNoInstance = errors.New("no instance started in time")
 )
 
-// StartError is poolmgr's word that a version could not be loaded. Its text can
-// be a runtime's own.
+// StartError is poolmgr's report that a version could not be loaded. Its text can come from the
+// function's language runtime.
 type StartError struct{ Cause string }
 
 func (e *StartError) Error() string { return e.Cause }
@@ -38,7 +39,7 @@ type Balancer struct {
 	maxWaiting int
 	log        *slog.Logger
 	// urgent asks for a tap now.
-	urgent kube.Signal
+	urgent loop.Signal
 	// informed is closed after poolmgr's first message.
 	informed chan struct{}
 
@@ -55,7 +56,8 @@ type version struct {
 	instances []*instance
 	queue     list.List // of *waiter
 	active    bool
-	// reported is how many waited at the last tap, if the instances are still the same.
+	// reported is how many requests waited at the last tap. It is reset when the instances
+	// change.
 	reported int
 }
 
@@ -66,8 +68,11 @@ type instance struct {
 	startup  protocol.Startup
 	inFlight int
 	// used says that a request has been in flight since the last tap.
-	used                     bool
-	withdrawn, dead, overdue bool
+	used bool
+	// withdrawn says that poolmgr no longer lists it.
+	withdrawn bool
+	// dead says that it refused a connection, and overdue that a request timed out on it.
+	dead, overdue bool
 	// full says that other routers' requests filled it a moment ago.
 	full bool
 }
@@ -85,24 +90,24 @@ type waiter struct {
 // New returns a Balancer that lets maxWaiting requests wait for each version.
 func New(maxWaiting int, log *slog.Logger) *Balancer {
 	return &Balancer{
-		maxWaiting: maxWaiting, log: log, urgent: kube.NewSignal(), informed: make(chan struct{}),
+		maxWaiting: maxWaiting, log: log, urgent: loop.NewSignal(), informed: make(chan struct{}),
 		versions: map[string]*version{}, active: map[*version]struct{}{},
 	}
 }
 
-// Request asks for room on an instance.
+// Request asks for a Slot on an instance.
 type Request struct {
 	Version string
 	// Limit is how many requests an instance handles at once.
 	Limit int
 	// Deadline ends the wait.
 	Deadline time.Time
-	// Again says that the request has had its turn but could not be sent, so it goes first.
+	// Again puts the request first in the queue, because it had a Slot but could not be sent.
 	Again bool
 }
 
-// Acquire returns room on the least busy instance. If all are full it waits,
-// first come first served, for a free one or a new one.
+// Acquire returns a Slot on the least busy instance. If all are full it waits, first come first
+// served, until one is free or a new one starts.
 func (b *Balancer) Acquire(ctx context.Context, req Request) (*Slot, error) {
 	b.mu.Lock()
 	v := b.version(req.Version)
@@ -124,7 +129,8 @@ func (b *Balancer) Acquire(ctx context.Context, req Request) (*Slot, error) {
 		b.mu.Unlock()
 		return nil, ErrQueueFull
 	}
-	// At a function's ceiling every request waits, and a tap for each would say nothing new.
+	// Report at once only if the queue has grown. A function at its most instances always has
+	// requests waiting, and a tap for each would tell poolmgr nothing new.
 	if v.queue.Len() > v.reported {
 		b.urgent.Raise()
 	}
@@ -193,7 +199,7 @@ func (b *Balancer) tidy(v *version) {
 	}
 }
 
-// take counts a request on the least busy instance with room, if there is one.
+// take counts a request on the least busy instance that is below limit, or returns nil.
 // A tie goes to the oldest, so that surplus instances fall idle and are removed.
 func (v *version) take(limit int) (best *instance) {
 	for _, i := range v.instances {
@@ -208,7 +214,7 @@ func (v *version) take(limit int) (best *instance) {
 	return best
 }
 
-// dispatch gives whatever room there is to the requests that wait.
+// dispatch hands free slots to the waiting requests, in order.
 func (v *version) dispatch() {
 	for first := v.queue.Front(); first != nil; first = v.queue.Front() {
 		w := first.Value.(*waiter)
@@ -220,53 +226,18 @@ func (v *version) dispatch() {
 	}
 }
 
-// apply takes in one message from poolmgr.
-func (b *Balancer) apply(update protocol.PoolUpdate) {
+// Run talks to poolmgr until ctx ends, and then cuts all connections to instances.
+func (b *Balancer) Run(ctx context.Context, pool protocol.Pool) {
+	var watching sync.WaitGroup
+	watching.Go(func() { b.watch(ctx, pool) })
+	b.tap(ctx, pool)
+	watching.Wait()
+
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if update.Full {
-		listed := make(map[string]bool, len(update.Versions))
-		for _, instances := range update.Versions {
-			listed[instances.Version] = true
-		}
-		for name, v := range b.versions {
-			// The cause may have been a break in the network, which has now healed.
-			for _, i := range v.instances {
-				i.dead = false
-			}
-			if !listed[name] {
-				b.setInstances(v, protocol.Instances{})
-			}
-		}
-		// This poolmgr may have heard nothing of the requests that wait.
-		b.urgent.Raise()
-	}
-	for _, instances := range update.Versions {
-		b.setInstances(b.version(instances.Version), instances)
-	}
-}
-
-func (b *Balancer) setInstances(v *version, now protocol.Instances) {
-	for _, i := range v.instances {
-		if !slices.ContainsFunc(now.Ready, func(ready protocol.Instance) bool { return ready.ID == i.id }) {
-			i.withdrawn = true
-			i.upstream.Retire()
+	for _, v := range b.versions {
+		for _, i := range v.instances {
+			i.upstream.Close()
 		}
 	}
-	for _, ready := range now.Ready {
-		if !slices.ContainsFunc(v.instances, func(i *instance) bool { return i.id == ready.ID && !i.withdrawn }) {
-			v.instances = append(v.instances, &instance{id: ready.ID, listed: time.Now(), startup: ready.Startup, upstream: proxy.NewUpstream(ready.Network, ready.Address, ready.Token)})
-		}
-	}
-	v.reported = 0
-	v.dispatch()
-	if now.Failure != "" && v.queue.Len() > 0 {
-		b.log.Warn("requests failed because their function could not start", "version", v.name, "requests", v.queue.Len(), "cause", now.Failure)
-		for v.queue.Len() > 0 {
-			w := v.queue.Remove(v.queue.Front()).(*waiter)
-			w.err = &StartError{Cause: now.Failure}
-			close(w.done)
-		}
-	}
-	b.tidy(v)
 }

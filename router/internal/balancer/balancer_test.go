@@ -115,7 +115,9 @@ func TestChurnKeepsTheLimitAndLeavesNothingBehind(t *testing.T) {
 				upTo := func(ms int) time.Duration { return time.Duration(1+random.IntN(ms)) * time.Millisecond }
 				for range 50 {
 					ctx, cancel := context.WithTimeout(t.Context(), upTo(300))
-					slot, err := b.Acquire(ctx, Request{Version: fmt.Sprint(random.IntN(3)), Limit: limit, Deadline: time.Now().Add(upTo(300))})
+					slot, err := b.Acquire(ctx, Request{
+						Version: fmt.Sprint(random.IntN(3)), Limit: limit, Deadline: time.Now().Add(upTo(300)),
+					})
 					if cancel(); err != nil {
 						continue
 					}
@@ -138,7 +140,8 @@ func TestChurnKeepsTheLimitAndLeavesNothingBehind(t *testing.T) {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		if len(b.versions)+len(b.active) > 0 || served < 300 {
-			t.Errorf("after serving %d requests, %d versions are left, %d of them active", served, len(b.versions), len(b.active))
+			t.Errorf("after serving %d requests, %d versions are left, %d of them active",
+				served, len(b.versions), len(b.active))
 		}
 	})
 }
@@ -149,13 +152,16 @@ type absent struct{}
 func (absent) RoundTrip(*http.Request) (*http.Response, error) { return nil, io.ErrClosedPipe }
 
 func TestLostInstanceGetsAnotherChanceWhilePoolmgrIsAway(t *testing.T) {
-	for _, lose := range []func(*instance){func(i *instance) { i.dead = true }, func(i *instance) { i.overdue = true }} {
+	for _, lose := range []func(*instance){
+		func(i *instance) { i.dead = true }, func(i *instance) { i.overdue = true },
+	} {
 		synctest.Test(t, func(t *testing.T) {
 			b := New(1, slog.New(slog.DiscardHandler))
 			b.apply(listing("v", "only"))
 			lose(b.versions["v"].instances[0])
 			go b.Run(t.Context(), protocol.Pool{Client: &wire.Client{URL: "http://pool", Transport: absent{}}})
-			if _, err := b.Acquire(t.Context(), Request{Version: "v", Limit: 1, Deadline: time.Now().Add(time.Minute)}); err != nil {
+			_, err := b.Acquire(t.Context(), Request{Version: "v", Limit: 1, Deadline: time.Now().Add(time.Minute)})
+			if err != nil {
 				t.Error(err)
 			}
 		})

@@ -10,7 +10,7 @@ import (
 // fullPause is how long an instance that other routers have filled is left alone.
 const fullPause = 5 * time.Millisecond
 
-// Slot is one request's room on an instance. It is for one goroutine.
+// Slot is one request's share of an instance's concurrency. It is for one goroutine.
 type Slot struct {
 	balancer *Balancer
 	version  *version
@@ -28,10 +28,10 @@ func (s *Slot) Listed() time.Time { return s.instance.listed }
 // Startup returns how the instance spent the time until it was Listed.
 func (s *Slot) Startup() protocol.Startup { return s.instance.startup }
 
-// Waited reports whether there was no room when the request asked.
+// Waited reports whether the request had to wait for the Slot.
 func (s *Slot) Waited() bool { return s.waited }
 
-// Release gives the room back. Only the first call counts.
+// Release gives the Slot back. Only the first call counts.
 func (s *Slot) Release() {
 	if s.released {
 		return
@@ -46,7 +46,7 @@ func (s *Slot) Release() {
 	}
 }
 
-// Full passes over an instance for a moment. It comes before Release.
+// Full keeps new requests off the instance for a moment. Call it before Release.
 func (s *Slot) Full() {
 	b, v, i := s.balancer, s.version, s.instance
 	b.mu.Lock()
@@ -60,11 +60,11 @@ func (s *Slot) Full() {
 	})
 }
 
-// Dead drops an instance that refused a connection. It comes before Release.
+// Dead drops an instance that refused a connection. Call it before Release.
 func (s *Slot) Dead() { s.lose(&s.instance.dead) }
 
 // Overdue drops an instance that let a request time out, as it may be stuck.
-// Its other requests go on. It comes before Release.
+// Its other requests go on. Call it before Release.
 func (s *Slot) Overdue() { s.lose(&s.instance.overdue) }
 
 func (s *Slot) lose(mark *bool) {

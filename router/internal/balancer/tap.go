@@ -3,8 +3,6 @@ package balancer
 import (
 	"context"
 	"crypto/rand"
-	"slices"
-	"sync"
 	"time"
 
 	"gitfn.dev/gitfn/internal/protocol"
@@ -13,63 +11,12 @@ import (
 const (
 	tapInterval = 250 * time.Millisecond
 	tapTimeout  = 2 * time.Second
-	// The pause before watching again doubles from minPause to maxPause.
-	minPause, maxPause = 20 * time.Millisecond, time.Second
+	// maxReconnectPause bounds the back-off while poolmgr cannot be reached.
+	maxReconnectPause = time.Second
 )
 
-// Run talks to poolmgr until ctx ends, and then cuts all connections to instances.
-func (b *Balancer) Run(ctx context.Context, pool protocol.Pool) {
-	var watching sync.WaitGroup
-	watching.Go(func() { b.watch(ctx, pool) })
-	b.tap(ctx, pool)
-	watching.Wait()
-
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, v := range b.versions {
-		for _, i := range v.instances {
-			i.upstream.Close()
-		}
-	}
-}
-
-// Informed is closed once the Balancer has had a list from poolmgr.
-func (b *Balancer) Informed() <-chan struct{} { return b.informed }
-
-func (b *Balancer) watch(ctx context.Context, pool protocol.Pool) {
-	inform := sync.OnceFunc(func() { close(b.informed) })
-	for pause := minPause; ; pause = min(2*pause, maxPause) {
-		err := pool.Watch(ctx, func(update protocol.PoolUpdate) {
-			pause = minPause
-			b.apply(update)
-			inform()
-		})
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(pause):
-			b.log.Debug("poolmgr is away; keeping its last list of instances", "error", err)
-			b.forgive()
-		}
-	}
-}
-
-// forgive gives another chance to the lost instances of a version that has no
-// others. While poolmgr is away nothing can replace them, and one slow request
-// or a break in the network must not stop a function for all that time.
-func (b *Balancer) forgive() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for v := range b.active {
-		if !slices.ContainsFunc(v.instances, (*instance).serves) {
-			for _, i := range v.instances {
-				i.dead, i.overdue = false, false
-			}
-			v.dispatch()
-		}
-	}
-}
-
+// tap reports to poolmgr at each interval, and at once when that is urgent. It sends nothing
+// while the router is idle.
 func (b *Balancer) tap(ctx context.Context, pool protocol.Pool) {
 	ticker := time.NewTicker(tapInterval)
 	defer ticker.Stop()
@@ -94,8 +41,8 @@ func (b *Balancer) tap(ctx context.Context, pool protocol.Pool) {
 	}
 }
 
-// report describes the present. A lost instance is in every report until poolmgr
-// withdraws it, so a report that goes astray needs no retry.
+// report describes the current use. A lost instance is in every report until poolmgr withdraws
+// it, so a report that fails needs no retry.
 func (b *Balancer) report() (report protocol.Tap) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

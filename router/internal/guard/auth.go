@@ -12,13 +12,14 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// errNoKeys names no Secret and no URL, as anybody can read it.
-var errNoKeys = wire.Errorf(http.StatusServiceUnavailable, "the route's keys are not available; gitfn's log has the cause")
+// errNoKeys goes to the caller, so it names no Secret and no URL.
+var errNoKeys = wire.Errorf(http.StatusServiceUnavailable,
+	"the route's keys are not available; gitfn's log has the cause")
 
 type auth struct {
 	// headers is where to look for the credential, in order.
 	headers []string
-	// secret says that the function is not to see the credential.
+	// secret says that the credential is removed before the function gets the request.
 	secret  bool
 	missing error
 	verify  func(ctx context.Context, credential string) (Identity, error)
@@ -42,7 +43,8 @@ func (s *Set) newAuth(namespace string, spec *v1.Auth, granted grants.Grants) *a
 	if spec.Header != "" {
 		a.headers = []string{http.CanonicalHeaderKey(spec.Header)}
 	}
-	a.missing = refuse("the route needs %s; send it in %s", what, strings.Replace(strings.Join(a.headers, " or "), "Authorization", "Authorization: Bearer", 1))
+	where := strings.Replace(strings.Join(a.headers, " or "), "Authorization", "Authorization: Bearer", 1)
+	a.missing = refuse("the route needs %s; send it in %s", what, where)
 	return a
 }
 
@@ -57,7 +59,8 @@ func (a *auth) identify(r *http.Request, answer http.Header) (Identity, error) {
 			credential = strings.TrimSpace(rest)
 		}
 		who, err := Identity{}, errRepeated
-		if len(values) == 1 { // Or the function might read the one that was not verified.
+		// With several values, the function might read one that was not verified.
+		if len(values) == 1 {
 			who, err = a.verify(r.Context(), credential)
 		}
 		if err != nil && !errors.Is(err, errNoKeys) {
@@ -83,7 +86,7 @@ func verifyAPIKey(source func(context.Context) *secret) func(context.Context, st
 		if len(names) == 0 {
 			return Identity{}, errNoKeys
 		}
-		// How long it takes to look up a digest says nothing about any key.
+		// Keys are looked up by digest, so the time that this takes reveals nothing about them.
 		name, ok := names[sha256.Sum256([]byte(key))]
 		if !ok {
 			return Identity{}, errWrongKey

@@ -7,7 +7,7 @@ import (
 	"k8s.io/utils/lru"
 )
 
-// maxBudgets bounds a router's memory of callers.
+// maxBudgets is the most token buckets that a router keeps.
 const maxBudgets = 100_000
 
 // budgets holds a token bucket for each caller of each route.
@@ -19,7 +19,7 @@ type budgets struct {
 
 func newBudgets() *budgets { return &budgets{byNamespace: map[string]*lru.Cache{}} }
 
-// bucket returns a caller's bucket, and makes it if there is none. The caller holds the lock.
+// bucket returns the bucket for a key, and makes it if there is none. b.mu must be held.
 func (b *budgets) bucket(namespace string, key [2]uint64, refill rate.Limit, burst int) *rate.Limiter {
 	if own := b.byNamespace[namespace]; own != nil {
 		if found, ok := own.Get(key); ok {
@@ -27,7 +27,7 @@ func (b *budgets) bucket(namespace string, key [2]uint64, refill rate.Limit, bur
 		}
 	}
 	if b.total == maxBudgets {
-		b.forgetOne()
+		b.evict()
 	}
 	if b.byNamespace[namespace] == nil {
 		b.byNamespace[namespace] = lru.New(maxBudgets)
@@ -38,9 +38,9 @@ func (b *budgets) bucket(namespace string, key [2]uint64, refill rate.Limit, bur
 	return bucket
 }
 
-// forgetOne takes from the namespace that has the most. A forgotten budget is full
-// again, so otherwise a flood at one tenant would lift the limits of the others.
-func (b *budgets) forgetOne() {
+// evict drops the least recently used bucket of the namespace that has the most. A dropped
+// bucket comes back full, so a flood of callers at one tenant must not evict those of others.
+func (b *budgets) evict() {
 	largest, most := "", 0
 	for namespace, buckets := range b.byNamespace {
 		if size := buckets.Len(); size > most {

@@ -33,10 +33,15 @@ func newCORS(spec *v1.HTTPTriggerSpec, a *auth) *CORS {
 		headers = append(headers, a.headers...)
 	}
 	c := &CORS{
-		anyOrigin: slices.Contains(cors.AllowOrigins, "*"), anyHeader: slices.Contains(cors.AllowHeaders, "*"), credentials: cors.AllowCredentials,
-		methods: strings.Join(methods, ", "), headers: strings.Join(headers, ", "),
-		exposed: strings.Join(append([]string{"Retry-After", protocol.RequestIDHeader}, cors.ExposeHeaders...), ", "),
-		maxAge:  strconv.Itoa(int(cors.MaxAge.Or(10 * time.Minute).Seconds())),
+		anyOrigin:   slices.Contains(cors.AllowOrigins, "*"),
+		anyHeader:   slices.Contains(cors.AllowHeaders, "*"),
+		credentials: cors.AllowCredentials,
+		methods:     strings.Join(methods, ", "),
+		headers:     strings.Join(headers, ", "),
+		exposed: strings.Join(append([]string{
+			"Retry-After", protocol.RequestIDHeader,
+		}, cors.ExposeHeaders...), ", "),
+		maxAge: strconv.Itoa(int(cors.MaxAge.Or(10 * time.Minute).Seconds())),
 	}
 	for _, text := range cors.AllowOrigins {
 		if origin, ok := route.Origin(text); ok {
@@ -65,7 +70,7 @@ func (c *CORS) allows(origin string) bool {
 	})
 }
 
-// AnswerPreflight does that, on a writer from Wrap, or returns why it is refused.
+// AnswerPreflight answers a preflight, or returns why it is refused. w must come from Wrap.
 func (c *CORS) AnswerPreflight(w http.ResponseWriter, r *http.Request) error {
 	if !c.allows(r.Header.Get("Origin")) {
 		return wire.Errorf(http.StatusForbidden, "the route's cors.allowOrigins lacks this origin")
@@ -87,7 +92,7 @@ type corsWriter struct {
 
 func (w *corsWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
-// WriteHeader is enough, as the router never leaves the status to Write.
+// WriteHeader sets the CORS headers. Write need not, as the router always calls WriteHeader.
 func (w *corsWriter) WriteHeader(status int) {
 	if status >= http.StatusOK {
 		w.cors.set(w.Header(), w.r)
@@ -99,7 +104,8 @@ func (c *CORS) set(answer http.Header, r *http.Request) {
 	maps.DeleteFunc(answer, func(name string, _ []string) bool { return strings.HasPrefix(name, "Access-Control-") })
 	origin := "*"
 	if !c.anyOrigin {
-		// Also without an Origin, or a cache would give that answer to pages.
+		// Set this even for a request without an Origin, or a cache would serve its answer to
+		// pages.
 		answer.Add("Vary", "Origin")
 		if origin = r.Header.Get("Origin"); !c.allows(origin) {
 			return
@@ -116,7 +122,8 @@ func (c *CORS) set(answer http.Header, r *http.Request) {
 	answer.Set("Access-Control-Allow-Methods", c.methods)
 	answer.Set("Access-Control-Allow-Headers", c.headers)
 	answer.Set("Access-Control-Max-Age", c.maxAge)
-	// To a browser, * covers neither Authorization nor a request with cookies.
+	// Repeat the headers asked for, because to a browser * covers neither Authorization nor a
+	// request with cookies.
 	if asked := r.Header["Access-Control-Request-Headers"]; c.anyHeader && asked != nil {
 		answer["Access-Control-Allow-Headers"] = asked
 		answer.Add("Vary", "Access-Control-Request-Headers")

@@ -1,7 +1,7 @@
-// Package guard holds requests to their route's CORS, rate limit and auth.
+// Package guard applies a route's CORS rules, rate limit and authentication to requests.
 //
-// A Guard is immutable. What must outlast a commit, which is budgets and keys,
-// is in the one Set of a router. Both are safe for concurrent use.
+// A Guard is immutable. Rate-limit budgets and keys must outlast a commit, so they are in the
+// router's one Set. Both types are safe for concurrent use.
 package guard
 
 import (
@@ -29,15 +29,16 @@ func NewSet(ctx context.Context, pool protocol.Pool, log *slog.Logger) *Set {
 	return &Set{newBudgets(), newSecrets(ctx, pool.WatchKeys, log), newIssuers(ctx, log)}
 }
 
-// Guard is one route's.
+// Guard checks the requests of one route.
 type Guard struct {
-	// CORS can be nil, as can the others.
+	// Each of these is nil if the route does not have it.
 	CORS  *CORS
 	limit *limit
 	auth  *auth
 }
 
-// Guard returns nil for a route that has none. preview names its Channel, if that is a preview's.
+// Guard returns a route's Guard, or nil if it needs none. preview names the route's Channel if
+// that is a preview, and is empty in production.
 func (s *Set) Guard(trigger *v1.HTTPTrigger, preview string, granted grants.Grants) *Guard {
 	spec := &trigger.Spec
 	if spec.Guards == (v1.Guards{}) {
@@ -51,13 +52,15 @@ func (s *Set) Guard(trigger *v1.HTTPTrigger, preview string, granted grants.Gran
 		g.CORS = newCORS(spec, g.auth)
 	}
 	if spec.RateLimit != nil {
-		// No commit is in the name, so a push refills no budget, and a canary's two sides share one.
-		g.limit = newLimit(s.budgets, trigger.Namespace, maphash.String(seed, fmt.Sprint(preview, "/", trigger.Namespace, "/", trigger.Name)), spec.RateLimit)
+		// The ID has no commit in it, so that a push does not refill a budget, and both sides of
+		// a canary share one.
+		routeID := maphash.String(seed, fmt.Sprint(preview, "/", trigger.Namespace, "/", trigger.Name))
+		g.limit = newLimit(s.budgets, trigger.Namespace, routeID, spec.RateLimit)
 	}
 	return g
 }
 
-// Identity is whom auth has let in. It is empty on a route without auth.
+// Identity is the authenticated caller. It is empty on a route without auth.
 type Identity struct {
 	// Subject and Claims are safe in a header.
 	Subject, Claims string
@@ -66,8 +69,8 @@ type Identity struct {
 // Admit returns a *wire.Error if a request may not pass, and then adds to answer
 // the headers that go with that. It removes an API key from the request.
 func (g *Guard) Admit(r *http.Request, client netip.Addr, answer http.Header) (who Identity, err error) {
-	// By address, refused requests count too, which slows guessing. The other
-	// budgets must not be there for strangers to spend.
+	// A limit by address comes before authentication, so that it slows the guessing of keys. Any
+	// other comes after, so that strangers cannot use up the budget of real callers.
 	early := g.limit != nil && g.limit.by == v1.ByClient
 	if early {
 		if err := g.limit.take(client, "", answer); err != nil {

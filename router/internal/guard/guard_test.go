@@ -98,7 +98,9 @@ func sign(algorithm jose.SignatureAlgorithm, key any, claims string) string {
 }
 
 func publicPEM(key crypto.Signer) string {
-	return string(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: must(x509.MarshalPKIXPublicKey(key.Public()))}))
+	return string(pem.EncodeToMemory(&pem.Block{
+		Type: "PUBLIC KEY", Bytes: must(x509.MarshalPKIXPublicKey(key.Public())),
+	}))
 }
 
 func newKey(id string) jose.JSONWebKey {
@@ -121,33 +123,39 @@ func TestClaims(t *testing.T) {
 	g, now := s.guard("auth: {jwt: {hmacSecretRef: {name: k}, issuer: i, audiences: [a, b]}}"), time.Now().Unix()
 	const known = `"iss":"i","aud":"b",`
 	for claims, text := range map[string]string{
-		known + `"exp":9999999999,"sub":"ada",` + "\n" + `"name":"Zoë 😀"`: `ok ada {"iss":"i","aud":"b","exp":9999999999,"sub":"ada","name":"Zo\u00eb \ud83d\ude00"}`,
-		`"iss":"i","aud":["x","a"],"exp":9999999999.5`:                    "ok",
-		known + fmt.Sprint(`"exp":`, now-60):                              "401 the token has expired",
-		known + `"sub":"ada"`:                                             "no expiry",
-		known + `"EXP":9999999999`:                                        "no expiry",
-		known + `"exp":9999999999,"nbf":9999999998`:                       "not valid yet",
-		`"iss":"x","aud":"a","exp":9999999999`:                            "another issuer",
-		`"iss":"i","exp":9999999999`:                                      "another audience",
-		known + `"exp":9999999999,"sub":"a\r\nX-Gitfn-Caller: b"`:         "malformed",
-		known + `"exp":9999999999,"sub":"a","sub":"b"`:                    "malformed",
-		known + `"pad":"` + strings.Repeat("x", maxToken) + `"`:           "limit of 8 KiB",
+		known + `"exp":9999999999,"sub":"ada",` + "\n" +
+			`"name":"Zoë 😀"`: `ok ada {"iss":"i","aud":"b","exp":9999999999,"sub":"ada","name":"Zo\u00eb \ud83d\ude00"}`,
+		`"iss":"i","aud":["x","a"],"exp":9999999999.5`:            "ok",
+		known + fmt.Sprint(`"exp":`, now-60):                      "401 the token has expired",
+		known + `"sub":"ada"`:                                     "no expiry",
+		known + `"EXP":9999999999`:                                "no expiry",
+		known + `"exp":9999999999,"nbf":9999999998`:               "not valid yet",
+		`"iss":"x","aud":"a","exp":9999999999`:                    "another issuer",
+		`"iss":"i","exp":9999999999`:                              "another audience",
+		known + `"exp":9999999999,"sub":"a\r\nX-Gitfn-Caller: b"`: "malformed",
+		known + `"exp":9999999999,"sub":"a","sub":"b"`:            "malformed",
+		known + `"pad":"` + strings.Repeat("x", maxToken) + `"`:   "limit of 8 KiB",
 	} {
 		want(t, g, sign(jose.HS256, []byte(shared), "{"+claims+"}"), text)
 	}
 	want(t, g, "", "401 the route needs a token; send it in Authorization: Bearer")
 	want(t, g, sign(jose.HS256, []byte(strings.Repeat("y", 32)), forever), "signature is not valid")
 	encode := base64.RawURLEncoding.EncodeToString
-	want(t, g, encode([]byte(`{"alg":"none"}`))+"."+encode([]byte(forever))+".", "401 the token is not a JWT signed with")
+	want(t, g, encode([]byte(`{"alg":"none"}`))+"."+encode([]byte(forever))+".",
+		"401 the token is not a JWT signed with")
 }
 
 func TestKindsOfKeys(t *testing.T) {
 	s := newSet(t)
-	public, hmac := s.guard("auth: {jwt: {publicKeySecretRef: {name: k}}}"), s.guard("auth: {jwt: {hmacSecretRef: {name: k}}}")
+	public := s.guard("auth: {jwt: {publicKeySecretRef: {name: k}}}")
+	hmac := s.guard("auth: {jwt: {hmacSecretRef: {name: k}}}")
 	_, edwards, _ := ed25519.GenerateKey(rand.Reader)
 	long, curve := must(rsa.GenerateKey(rand.Reader, 2048)), newKey("c")
-	s.send("pem", publicPEM(long)+strings.ReplaceAll(publicPEM(edwards), "\n", "\r\n"), "set", string(jwks(curve)), "junk", "x")
-	for algorithm, key := range map[jose.SignatureAlgorithm]any{jose.RS256: long, jose.PS512: long, jose.EdDSA: edwards, jose.ES256: curve} {
+	s.send("pem", publicPEM(long)+strings.ReplaceAll(publicPEM(edwards), "\n", "\r\n"),
+		"set", string(jwks(curve)), "junk", "x")
+	for algorithm, key := range map[jose.SignatureAlgorithm]any{
+		jose.RS256: long, jose.PS512: long, jose.EdDSA: edwards, jose.ES256: curve,
+	} {
 		want(t, public, sign(algorithm, key, forever), "ok ada")
 	}
 	want(t, public, sign(jose.ES256, newKey("c"), forever), "signature is not valid")
@@ -210,17 +218,17 @@ func TestAnIssuersKeysAreCachedAndRotated(t *testing.T) {
 		step(0, first, "ok", 1)
 		published.Store(jwks(first, second))
 		step(0, second, "401", 1) // Unknown keys cannot cause a flood of fetches.
-		step(pause, second, "ok", 2)
+		step(minFetchInterval, second, "ok", 2)
 		step(time.Minute, first, "ok", 2)
 		published.Store(jwks(second))
-		step(fresh, second, "ok", 3)
+		step(refreshAge, second, "ok", 3)
 		step(0, first, "401", 3)
 		published.Store(jwks(first))
 		step(time.Hour, second, "401", 4) // It was revoked while no request came.
 		published.Store([]byte(nil))
 		step(time.Hour, first, "ok", 5)
 		step(0, first, "ok", 5)
-		step(stale, first, "503", 6)
+		step(maxAge, first, "503", 6)
 	})
 }
 
@@ -255,7 +263,7 @@ func TestAWithdrawnKeyEndsAtTheNextFetch(t *testing.T) {
 				g := s.guard("auth: {jwt: {jwksURL: 'https://issuer.example'}}")
 				publish := func(body []byte, err error) {
 					s.issuers.fetch = func(string, bool) ([]byte, error) { return body, err }
-					time.Sleep(fresh + time.Second)
+					time.Sleep(refreshAge + time.Second)
 					try(g, "192.0.2.1", sign(jose.ES256, key, forever))
 					synctest.Wait()
 				}
@@ -283,10 +291,15 @@ func TestKeysComeFromAnInnerAddressOnlyWithAGrant(t *testing.T) {
 	server.Config.ConnState = func(net.Conn, http.ConnState) { connections.Add(1) }
 	server.Start()
 	defer server.Close()
-	s, token, grant := newSet(t), sign(jose.ES256, key, forever), grants.Grant{Namespace: "default", JWKSHosts: []string{"127.0.0.1"}}
+	s := newSet(t)
+	token := sign(jose.ES256, key, forever)
+	grant := grants.Grant{Namespace: "default", JWKSHosts: []string{"127.0.0.1"}}
 	at := func(url string) string { return "auth: {jwt: {jwksURL: '" + url + "'}}" }
 
-	for _, url := range []string{server.URL, strings.Replace(server.URL, "http", "https", 1), strings.Replace(server.URL, "http://127.0.0.1", "https://localhost", 1)} {
+	for _, url := range []string{
+		server.URL, strings.Replace(server.URL, "http", "https", 1),
+		strings.Replace(server.URL, "http://127.0.0.1", "https://localhost", 1),
+	} {
 		want(t, s.guard(at(url)), token, "503")
 	}
 	if connections.Load() > 0 {
@@ -318,7 +331,9 @@ func TestBudgets(t *testing.T) {
 			return s.guard("auth: {apiKey: {secretRef: {name: k}}}, rateLimit: {requests: 1, by: " + key + "}")
 		}
 		for key, answers := range map[string][4]string{
-			"Client": {"401", "429", "429", "429"}, "Subject": {"401", "ok", "ok", "429"}, "Route": {"401", "ok", "429", "429"},
+			"Client":  {"401", "429", "429", "429"},
+			"Subject": {"401", "ok", "ok", "429"},
+			"Route":   {"401", "ok", "429", "429"},
 		} {
 			g := by(key)
 			for i, credential := range []string{"wrong", "one", "two", "one"} {

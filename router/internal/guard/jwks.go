@@ -24,66 +24,71 @@ import (
 )
 
 const (
-	// Keys are fetched again in the background once they are no longer fresh. Doubtful ones, as after
-	// a quiet time, may have been revoked: they serve only while their issuer is away, until they are stale.
-	fresh    = 5 * time.Minute
-	doubtful = 10 * time.Minute
-	stale    = 24 * time.Hour
-	// pause is the least time between fetches, which any forged token can ask for.
-	pause        = 10 * time.Second
-	fetchTimeout = 5 * time.Second
-	maxJWKSBytes = 256 << 10
-	maxIssuers   = 1000
+	// refreshAge is the age at which keys are fetched again in the background.
+	refreshAge = 5 * time.Minute
+	// Keys that are older than trustedAge, as after an idle time, may have been revoked. They
+	// are used only while their issuer cannot be reached, and never beyond maxAge.
+	trustedAge = 10 * time.Minute
+	maxAge     = 24 * time.Hour
+	// minFetchInterval limits the fetches, since any forged token can cause one.
+	minFetchInterval = 10 * time.Second
+	fetchTimeout     = 5 * time.Second
+	maxJWKSBytes     = 256 << 10
+	maxIssuers       = 1000
 )
 
 // issuers holds the keys from each JWKS URL.
 type issuers struct {
-	// fetch gets a URL. Unless inner is set, it does so only over HTTPS, from a public address.
-	fetch func(address string, inner bool) ([]byte, error)
+	// fetch gets a URL. Unless allowPrivate is set, it does so only over HTTPS, and only from a
+	// public address.
+	fetch func(address string, allowPrivate bool) ([]byte, error)
 	log   *slog.Logger
 
 	mu    sync.Mutex
 	known *lru.Cache
 }
 
-// issuerKey keeps what one namespace was granted from reaching another.
+// issuerKey includes allowPrivate, so that keys which one namespace was granted to fetch from a
+// private address are not served to another from the cache.
 type issuerKey struct {
-	url   string
-	inner bool
+	url          string
+	allowPrivate bool
 }
 
 type issuer struct {
 	// keys is nil while they are not known, and empty if the issuer has none.
 	keys           []jose.JSONWebKey
 	fetched, tried time.Time
-	// away says that the last fetch failed.
-	away bool
+	// unreachable says that the last fetch failed.
+	unreachable bool
 	// done is not nil during a fetch, and is closed after it.
 	done chan struct{}
 }
 
 func newIssuers(ctx context.Context, log *slog.Logger) *issuers {
-	// The address is checked as it is dialled, so no answer of DNS gets round it. A proxy would.
-	public := &http.Transport{DialContext: (&net.Dialer{Control: refuseInner}).DialContext, DisableKeepAlives: true}
+	// The address is checked as it is dialled, so that DNS cannot point the name elsewhere after
+	// the check. This transport uses no proxy, which would hide the real address.
+	public := &http.Transport{DialContext: (&net.Dialer{Control: refusePrivate}).DialContext, DisableKeepAlives: true}
 	anywhere := &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}
-	return &issuers{log: log, known: lru.New(maxIssuers), fetch: func(address string, inner bool) ([]byte, error) {
-		if inner {
+	fetch := func(address string, allowPrivate bool) ([]byte, error) {
+		if allowPrivate {
 			return download(ctx, anywhere, address)
 		} else if !strings.HasPrefix(address, "https://") {
 			return nil, errors.New("plain HTTP needs a grant of jwksHosts; use HTTPS, or ask the operator")
 		}
 		return download(ctx, public, address)
-	}}
+	}
+	return &issuers{log: log, known: lru.New(maxIssuers), fetch: fetch}
 }
 
-func refuseInner(_, address string, _ syscall.RawConn) error {
+func refusePrivate(_, address string, _ syscall.RawConn) error {
 	if parsed, err := netip.ParseAddrPort(address); err != nil || !grants.IsPublic(parsed.Addr()) {
 		return errors.New("the address is not public; ask the operator for a grant of jwksHosts")
 	}
 	return nil
 }
 
-// errGone is how a server answers for a realm or a pool of users that was deleted, keys and all.
+// errGone stands for a 404 or 410, which an issuer gives once a realm or user pool is deleted.
 var errGone = errors.New("the URL has no keys")
 
 // download follows no redirect, which could leave the host that was granted.
@@ -138,14 +143,14 @@ func (s *issuers) look(key issuerKey, again bool) (keys []jose.JSONWebKey, done 
 	}
 	i := found.(*issuer)
 	age := time.Since(i.fetched)
-	if age > stale {
+	if age > maxAge {
 		i.keys = nil
 	}
-	if i.done == nil && (again || age > fresh) && time.Since(i.tried) >= pause {
+	if i.done == nil && (again || age > refreshAge) && time.Since(i.tried) >= minFetchInterval {
 		i.done, i.tried = make(chan struct{}), time.Now()
 		go s.refresh(key, i)
 	}
-	if age > doubtful && !i.away {
+	if age > trustedAge && !i.unreachable {
 		return nil, i.done
 	}
 	return i.keys, i.done
@@ -155,15 +160,16 @@ func (s *issuers) refresh(key issuerKey, i *issuer) {
 	listed, err := s.list(key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch i.away = err != nil; {
-	case i.away:
+	switch i.unreachable = err != nil; {
+	case i.unreachable:
 		s.log.Warn("cannot fetch a route's keys", "url", key.url, "error", err)
 	case len(listed) > maxKeys:
 		s.log.Warn("cannot take a route's new keys", "url", key.url, "error", "the answer "+errTooManyKeys.Error())
 		i.keys, i.fetched = stillListed(i.keys, listed), time.Now()
 	default:
 		if len(listed) == 0 {
-			s.log.Warn("a route's issuer lists no key that can be used, so every token is refused; check jwksURL", "url", key.url)
+			s.log.Warn("a route's issuer lists no key that can be used, so every token is refused; check jwksURL",
+				"url", key.url)
 		}
 		i.keys, i.fetched = listed, time.Now()
 	}
@@ -171,9 +177,9 @@ func (s *issuers) refresh(key issuerKey, i *issuer) {
 	i.done = nil
 }
 
-// list returns the keys that an issuer has now. An error means that it has not said.
+// list returns the keys that an issuer has now. After an error, those are unknown.
 func (s *issuers) list(key issuerKey) ([]jose.JSONWebKey, error) {
-	body, err := s.fetch(key.url, key.inner)
+	body, err := s.fetch(key.url, key.allowPrivate)
 	if errors.Is(err, errGone) {
 		return []jose.JSONWebKey{}, nil
 	} else if err != nil {
@@ -186,6 +192,7 @@ func (s *issuers) list(key issuerKey) ([]jose.JSONWebKey, error) {
 	return keys, nil
 }
 
+// stillListed returns those of the known keys that the issuer has not revoked.
 func stillListed(known, listed []jose.JSONWebKey) []jose.JSONWebKey {
 	return slices.DeleteFunc(slices.Clone(known), func(key jose.JSONWebKey) bool {
 		return !slices.ContainsFunc(listed, func(other jose.JSONWebKey) bool { return reflect.DeepEqual(key, other) })

@@ -29,8 +29,9 @@ func parseShared(text []byte) ([]jose.JSONWebKey, error) {
 	case len(key) < minSharedBytes:
 		return nil, fmt.Errorf("is shorter than %d bytes; make one with `openssl rand -hex 32`", minSharedBytes)
 	case bytes.Contains(key, []byte("-----BEGIN")) || key[0] == '{' && json.Valid(key):
-		return nil, errors.New("looks like a public key, with which anybody could sign; name the Secret in publicKeySecretRef")
-	case !utf8.Valid(text): // Every byte of a binary key counts.
+		return nil, errors.New(
+			"looks like a public key, with which anybody could sign; name the Secret in publicKeySecretRef")
+	case !utf8.Valid(text): // A binary key is not trimmed, since any byte can be part of it.
 		return []jose.JSONWebKey{{Key: text}}, nil
 	default:
 		return []jose.JSONWebKey{{Key: key}}, nil
@@ -59,12 +60,14 @@ func parsePublic(text []byte) (keys []jose.JSONWebKey, err error) {
 		}
 	}
 	if keys == nil {
-		return nil, errors.New("has no public key; write an RSA key of 2048 to 8192 bits, or an EC or Ed25519 one, as `openssl pkey -pubout` prints it")
+		return nil, errors.New(
+			"has no public key; write an RSA key of 2048 to 8192 bits, or an EC or Ed25519 one, as `openssl pkey -pubout` prints it")
 	}
 	return keys, nil
 }
 
-var errNotJWKS = errors.New(`is not a JWKS with a public key for signatures; it should look like {"keys": [{"kty": …}]}`)
+var errNotJWKS = errors.New(
+	`is not a JWKS with a public key for signatures; it should look like {"keys": [{"kty": …}]}`)
 
 func parseJWKS(text []byte) ([]jose.JSONWebKey, error) {
 	keys, _ := listedKeys(text)
@@ -84,18 +87,23 @@ func listedKeys(text []byte) (keys []jose.JSONWebKey, isJWKS bool) {
 	var set map[string]json.RawMessage
 	var listed []json.RawMessage
 	// The decoder's errors are not passed on, as they could quote what some server has answered.
-	if json.Unmarshal(tidy(text), &set) != nil || set == nil || len(set) > 0 && json.Unmarshal(set["keys"], &listed) != nil {
+	if json.Unmarshal(tidy(text), &set) != nil || set == nil {
+		return nil, false
+	}
+	if len(set) > 0 && json.Unmarshal(set["keys"], &listed) != nil {
 		return nil, false
 	}
 	keys = []jose.JSONWebKey{}
 	for _, raw := range listed {
-		if key := (jose.JSONWebKey{}); key.UnmarshalJSON(raw) == nil && (key.Use == "" || key.Use == "sig") && verifies(key) {
+		var key jose.JSONWebKey
+		if key.UnmarshalJSON(raw) == nil && (key.Use == "" || key.Use == "sig") && verifies(key) {
 			keys = append(keys, key)
 		}
 	}
 	return keys, true
 }
 
+// verifies reports whether a key is a public one that is fit to verify signatures.
 func verifies(key jose.JSONWebKey) bool {
 	if key, ok := key.Key.(*rsa.PublicKey); ok {
 		return key.N.BitLen() >= minRSABits && key.N.BitLen() <= maxRSABits

@@ -21,7 +21,8 @@ var seed = maphash.MakeSeed()
 type limit struct {
 	budgets   *budgets
 	namespace string
-	// id changes with the limit's numbers, so that new ones count at once.
+	// id is a hash of the route and the limit's numbers, so that a changed limit gets new
+	// buckets.
 	id       uint64
 	by       v1.RateKey
 	rate     rate.Limit
@@ -31,9 +32,13 @@ type limit struct {
 
 func newLimit(b *budgets, namespace string, route uint64, spec *v1.RateLimit) *limit {
 	l := &limit{
-		budgets: b, namespace: namespace, by: cmp.Or(spec.By, v1.ByClient), burst: int(*cmp.Or(spec.Burst, &spec.Requests)),
-		rate:     rate.Limit(float64(spec.Requests) / spec.Per.Or(time.Second).Seconds()),
-		exceeded: wire.Errorf(http.StatusTooManyRequests, "the route's rate limit of %d per %s is reached; try again later", spec.Requests, cmp.Or(spec.Per, "1s")),
+		budgets:   b,
+		namespace: namespace,
+		by:        cmp.Or(spec.By, v1.ByClient),
+		burst:     int(*cmp.Or(spec.Burst, &spec.Requests)),
+		rate:      rate.Limit(float64(spec.Requests) / spec.Per.Or(time.Second).Seconds()),
+		exceeded: wire.Errorf(http.StatusTooManyRequests,
+			"the route's rate limit of %d per %s is reached; try again later", spec.Requests, cmp.Or(spec.Per, "1s")),
 	}
 	l.id = maphash.Comparable(seed, [3]uint64{route, uint64(l.burst), math.Float64bits(float64(l.rate))})
 	return l
@@ -46,7 +51,7 @@ func (l *limit) take(client netip.Addr, subject string, answer http.Header) erro
 	case l.by == v1.ByRoute:
 	case subject != "":
 		key[1] = maphash.String(seed, subject)
-	case client.Is6(): // One host has a whole /64.
+	case client.Is6(): // One IPv6 host usually has a whole /64.
 		key[1] = maphash.Comparable(seed, netip.PrefixFrom(client, 64).Masked())
 	default:
 		key[1] = maphash.Comparable(seed, client)

@@ -15,17 +15,19 @@ import (
 
 	"github.com/go-jose/go-jose/v4"
 
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 )
 
 const (
-	// skew is how far poolmgr's view of the routes can be from a router's. A request waits
-	// that long for a Secret, and one that poolmgr no longer names lasts as long.
-	skew      = 5 * time.Second
-	reconnect = 250 * time.Millisecond
+	// skew is how far poolmgr's view of the routes can be ahead of a router's, or behind it. So
+	// a request waits that long for a Secret that has not come yet, and a Secret that poolmgr no
+	// longer sends is kept that long.
+	skew           = 5 * time.Second
+	reconnectPause = 250 * time.Millisecond
 )
 
-// secrets holds what poolmgr has sent last. That stays while poolmgr is away.
+// secrets holds what poolmgr has sent last, and keeps it while poolmgr cannot be reached.
 type secrets struct {
 	start   func()
 	log     *slog.Logger
@@ -35,7 +37,7 @@ type secrets struct {
 // snapshot is immutable.
 type snapshot struct {
 	byName map[string]*secret
-	// dropped says since when poolmgr has not named one.
+	// dropped holds, for each Secret that poolmgr no longer sends, since when that is so.
 	dropped  map[string]time.Time
 	replaced chan struct{}
 }
@@ -47,16 +49,17 @@ type secret struct {
 	sharedKeys, publicKeys func() []jose.JSONWebKey
 }
 
-func newSecrets(ctx context.Context, watch func(context.Context, func(protocol.RouteSecrets)) error, log *slog.Logger) *secrets {
+func newSecrets(
+	ctx context.Context, watch func(context.Context, func(protocol.RouteSecrets)) error, log *slog.Logger,
+) *secrets {
 	s := &secrets{log: log}
 	s.current.Store(&snapshot{replaced: make(chan struct{})})
 	s.start = sync.OnceFunc(func() {
-		go func() {
-			for ctx.Err() == nil {
-				log.Debug("the stream of keys from poolmgr has ended", "error", watch(ctx, s.apply))
-				time.Sleep(reconnect)
-			}
-		}()
+		go loop.Repeat(ctx, reconnectPause, func() error {
+			err := watch(ctx, s.apply)
+			log.Debug("the stream of keys from poolmgr has ended", "error", err)
+			return err
+		})
 	})
 	return s
 }
@@ -74,7 +77,8 @@ func (s *secrets) apply(sent protocol.RouteSecrets) {
 		}
 	}
 	for name, content := range sent {
-		if after.byName[name] = before.byName[name]; after.byName[name] == nil || !reflect.DeepEqual(after.byName[name].sent, content) {
+		after.byName[name] = before.byName[name]
+		if known := after.byName[name]; known == nil || !reflect.DeepEqual(known.sent, content) {
 			after.byName[name] = newSecret(content, s.log.With("secret", name))
 		}
 	}
@@ -86,12 +90,14 @@ func (s *secrets) apply(sent protocol.RouteSecrets) {
 func (s *secrets) source(namespace, name string) func(context.Context) *secret {
 	s.start()
 	name = namespace + "/" + name
-	unsent := newSecret(protocol.RouteSecret{Problem: "poolmgr has not sent it; see whether poolmgr runs"}, s.log.With("secret", name))
+	const problem = "poolmgr has not sent it; see whether poolmgr runs"
+	unsent := newSecret(protocol.RouteSecret{Problem: problem}, s.log.With("secret", name))
 	return func(ctx context.Context) *secret {
 		var timeout <-chan time.Time
 		for {
 			current := s.current.Load()
-			if since, dropped := current.dropped[name]; current.byName[name] != nil && (!dropped || time.Since(since) < skew) {
+			since, dropped := current.dropped[name]
+			if current.byName[name] != nil && (!dropped || time.Since(since) < skew) {
 				return current.byName[name]
 			}
 			if timeout == nil {
@@ -108,11 +114,12 @@ func (s *secrets) source(namespace, name string) func(context.Context) *secret {
 	}
 }
 
-// newSecret logs each fault once, when a request first meets it.
+// newSecret parses a Secret only when a request first needs it, and so logs each fault once.
 func newSecret(sent protocol.RouteSecret, log *slog.Logger) *secret {
 	entries := slices.Sorted(maps.Keys(sent.Data))
-	closed := func() {
-		log.Warn("a route has no keys, and answers 503", "cause", cmp.Or(sent.Problem, "the Secret holds none that can be used; add one with `gitfn secret set`"))
+	warnNoKeys := func() {
+		const unusable = "the Secret holds none that can be used; add one with `gitfn secret set`"
+		log.Warn("a route has no keys, and answers 503", "cause", cmp.Or(sent.Problem, unusable))
 	}
 	parseAll := func(parse func([]byte) ([]jose.JSONWebKey, error)) func() []jose.JSONWebKey {
 		return sync.OnceValue(func() (all []jose.JSONWebKey) {
@@ -124,9 +131,10 @@ func newSecret(sent protocol.RouteSecret, log *slog.Logger) *secret {
 				all = append(all, keys...)
 			}
 			if len(all) > maxKeys {
-				log.Warn("a route has more keys than the limit, and the last are left out; remove old ones", "limit", maxKeys)
+				log.Warn("a route has more keys than the limit, and the last are left out; remove old ones",
+					"limit", maxKeys)
 			} else if all == nil {
-				closed()
+				warnNoKeys()
 			}
 			return all[:min(len(all), maxKeys)]
 		})
@@ -143,7 +151,7 @@ func newSecret(sent protocol.RouteSecret, log *slog.Logger) *secret {
 				}
 			}
 			if len(names) == 0 {
-				closed()
+				warnNoKeys()
 			}
 			return names
 		}),

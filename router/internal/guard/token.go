@@ -26,15 +26,20 @@ const (
 	leeway = 30 * time.Second
 )
 
-// The route says which family counts, never the token: a public key must not pass for a shared one.
+// The route decides which family of algorithms is accepted, never the token. Otherwise a forger
+// could sign with the public key as if it were a shared one.
 var (
 	sharedAlgorithms = []jose.SignatureAlgorithm{jose.HS256, jose.HS384, jose.HS512}
 	publicAlgorithms = []jose.SignatureAlgorithm{
-		jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512, jose.ES256, jose.ES384, jose.ES512, jose.EdDSA,
+		jose.RS256, jose.RS384, jose.RS512,
+		jose.PS256, jose.PS384, jose.PS512,
+		jose.ES256, jose.ES384, jose.ES512,
+		jose.EdDSA,
 	}
 )
 
-// keySource returns all keys, or nil if they cannot be had. again says that none of the last ones has fitted.
+// keySource returns all keys, or nil if they are not available. again asks for newer keys,
+// because none of those from the last call verified the token.
 type keySource func(ctx context.Context, again bool) []jose.JSONWebKey
 
 func (s *Set) tokenKeys(namespace string, spec *v1.JWT, granted grants.Grants) keySource {
@@ -67,7 +72,7 @@ func verifyToken(spec *v1.JWT, source keySource) func(context.Context, string) (
 			if keys == nil {
 				return Identity{}, errNoKeys
 			}
-			if payload, ok := open(token, keys); ok {
+			if payload, ok := verifiedPayload(token, keys); ok {
 				return checkClaims(spec, payload)
 			} else if spec.JWKSURL == "" {
 				break
@@ -77,11 +82,13 @@ func verifyToken(spec *v1.JWT, source keySource) func(context.Context, string) (
 	}
 }
 
-// open returns the payload of a token that one of the keys has signed.
-func open(token *jose.JSONWebSignature, keys []jose.JSONWebKey) (payload []byte, ok bool) {
+// verifiedPayload returns the payload of a token that one of the keys has signed.
+func verifiedPayload(token *jose.JSONWebSignature, keys []jose.JSONWebKey) (payload []byte, ok bool) {
 	header := token.Signatures[0].Protected
 	for _, key := range keys {
-		if key.KeyID != "" && header.KeyID != "" && key.KeyID != header.KeyID || key.Algorithm != "" && key.Algorithm != header.Algorithm {
+		otherID := key.KeyID != "" && header.KeyID != "" && key.KeyID != header.KeyID
+		otherAlgorithm := key.Algorithm != "" && key.Algorithm != header.Algorithm
+		if otherID || otherAlgorithm {
 			continue
 		}
 		if payload, err := token.Verify(key.Key); err == nil {
@@ -94,8 +101,11 @@ func open(token *jose.JSONWebSignature, keys []jose.JSONWebKey) (payload []byte,
 func checkClaims(spec *v1.JWT, payload []byte) (Identity, error) {
 	var claims jwt.Claims
 	var compact bytes.Buffer
-	// This decoder minds case and refuses a name that comes twice, so the function reads what was checked.
-	if josejson.Unmarshal(payload, &claims) != nil || json.Compact(&compact, payload) != nil || strings.ContainsFunc(claims.Subject, unicode.IsControl) ||
+	// This decoder is case-sensitive and refuses duplicate names, so the function cannot read
+	// other claims than those that are checked here.
+	if josejson.Unmarshal(payload, &claims) != nil ||
+		json.Compact(&compact, payload) != nil ||
+		strings.ContainsFunc(claims.Subject, unicode.IsControl) ||
 		strings.TrimSpace(claims.Subject) != claims.Subject {
 		return Identity{}, refuse("the token's claims are malformed")
 	}

@@ -52,7 +52,9 @@ func group(revision string, routes ...string) *live.Group {
 	for _, text := range routes {
 		name, short, _ := strings.Cut(text, " ")
 		key := v1.EnvironmentKey("default", name)
-		g.Functions[key] = &live.Function{NamespacedName: key, Version: key.Name + "-" + revision, Limits: v1.FunctionSettings{}.Limits("")}
+		g.Functions[key] = &live.Function{
+			NamespacedName: key, Version: key.Name + "-" + revision, Limits: v1.FunctionSettings{}.Limits(""),
+		}
 		if short == "" {
 			continue
 		}
@@ -64,7 +66,9 @@ func group(revision string, routes ...string) *live.Group {
 		if spec.FunctionRef.Name = key.Name; internal {
 			spec.Visibility = v1.Internal
 		}
-		g.HTTPTriggers = append(g.HTTPTriggers, &v1.HTTPTrigger{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace}, Spec: spec})
+		g.HTTPTriggers = append(g.HTTPTriggers, &v1.HTTPTrigger{
+			ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace}, Spec: spec,
+		})
 	}
 	return g
 }
@@ -106,6 +110,8 @@ type fakePool struct {
 	away    atomic.Bool
 	updates chan protocol.PoolUpdate
 	hangUp  chan struct{}
+	// refusedWatches counts the router's attempts to reconnect while away is set.
+	refusedWatches atomic.Int32
 
 	mu   sync.Mutex
 	taps []protocol.Tap
@@ -113,6 +119,9 @@ type fakePool struct {
 
 func (p *fakePool) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if p.away.Load() {
+		if r.URL.Path == "/instances" {
+			p.refusedWatches.Add(1)
+		}
 		w.WriteHeader(http.StatusServiceUnavailable)
 		return
 	}
@@ -189,7 +198,7 @@ func listen(t testing.TB, network, address string) net.Listener {
 }
 
 // start runs a router, with a commit live unless it is nil.
-func start(t testing.TB, commit *live.Group, options ...func(*Config, *patience)) *rig {
+func start(t testing.TB, commit *live.Group, options ...func(*Config, *timeouts)) *rig {
 	if t, ok := t.(*testing.T); ok {
 		t.Parallel()
 	}
@@ -200,20 +209,32 @@ func start(t testing.TB, commit *live.Group, options ...func(*Config, *patience)
 	}
 	public := listen(t, "tcp", "127.0.0.1:0")
 	g := &rig{
-		TB: t, address: public.Addr().String(), sockets: sockets, metrics: prometheus.NewRegistry(), stopped: make(chan struct{}),
-		client: &http.Client{Timeout: generous, Transport: &http.Transport{DisableCompression: true, MaxIdleConnsPerHost: 100}},
-		view:   fakeView{make(chan *live.State), make(chan struct{})},
-		pool:   &fakePool{updates: make(chan protocol.PoolUpdate), hangUp: make(chan struct{})},
+		TB:      t,
+		address: public.Addr().String(),
+		sockets: sockets,
+		metrics: prometheus.NewRegistry(),
+		stopped: make(chan struct{}),
+		client: &http.Client{
+			Timeout: generous, Transport: &http.Transport{DisableCompression: true, MaxIdleConnsPerHost: 100},
+		},
+		view: fakeView{make(chan *live.State), make(chan struct{})},
+		pool: &fakePool{updates: make(chan protocol.PoolUpdate), hangUp: make(chan struct{})},
 	}
 	poolEndpoint, poolClient := wire.InMemory()
 	poolCtx, stopPool := context.WithCancel(context.Background())
 	go func() { _ = poolEndpoint.Serve(poolCtx, g.pool) }()
 
-	cfg := Config{View: g.view, Pool: protocol.Pool{Client: poolClient}, Public: public, Metrics: g.metrics, Log: slog.New(slog.NewTextHandler(&g.log, nil))}
+	cfg := Config{
+		View:    g.view,
+		Pool:    protocol.Pool{Client: poolClient},
+		Public:  public,
+		Metrics: g.metrics,
+		Log:     slog.New(slog.NewTextHandler(&g.log, nil)),
+	}
 	cfg.Internal.Listener, g.pipe = wire.Pipe()
 	cfg.Internal.Token = partsToken
 	g.internal = &wire.Client{URL: "http://router", Transport: wire.WithHeader(g.pipe, wire.TokenHeader, partsToken)}
-	waits := defaultPatience
+	waits := defaultTimeouts
 	for _, option := range options {
 		option(&cfg, &waits)
 	}
@@ -249,7 +270,10 @@ func (g *rig) show(state *live.State) {
 // flip makes a commit live on the Channel "main".
 func (g *rig) flip(commit *live.Group, retained ...*live.Group) {
 	g.sequence++
-	g.show(&live.State{Loose: group(""), Channels: map[string]*live.Channel{"main": {Sequence: g.sequence, Live: commit, Retained: retained}}})
+	g.show(&live.State{
+		Loose:    group(""),
+		Channels: map[string]*live.Channel{"main": {Sequence: g.sequence, Live: commit, Retained: retained}},
+	})
 }
 
 type instance struct {
@@ -336,7 +360,8 @@ func (g *rig) measured(name string) map[string]float64 {
 				labels = append(labels, label.GetValue())
 			}
 			if family.GetName() == name {
-				values[strings.Join(labels, ",")] = m.Counter.GetValue() + m.Gauge.GetValue() + float64(m.Histogram.GetSampleCount())
+				values[strings.Join(labels, ",")] = m.Counter.GetValue() +
+					m.Gauge.GetValue() + float64(m.Histogram.GetSampleCount())
 			}
 		}
 	}
@@ -445,7 +470,8 @@ func (g *rig) wantError(a answer, status int, text string) {
 	g.Helper()
 	var failure wire.Error
 	if err := json.Unmarshal([]byte(a.body), &failure); err != nil || a.status != status || failure.Status != status ||
-		!strings.Contains(failure.Message, text) || a.header.Get("Content-Type") != "application/json" || a.header.Get(protocol.RequestIDHeader) == "" {
+		!strings.Contains(failure.Message, text) || a.header.Get("Content-Type") != "application/json" ||
+		a.header.Get(protocol.RequestIDHeader) == "" {
 		g.Fatalf("got %d %v %.200q (%v), want %d and %q as JSON", a.status, a.header, a.body, a.err, status, text)
 	}
 }
