@@ -21,26 +21,27 @@ const (
 	readTimeout = 10 * time.Second
 )
 
-// builder makes each State from the cache and the State before.
+// builder makes each State from the cache and the previous State.
 type builder struct {
 	cluster  *kube.Cluster
 	grants   grants.Grants
 	previous *State
-	// uncached says that the cache does not hold the loose objects yet.
+	// uncached makes it read loose objects from the API server, as the cache lacks them so far.
 	uncached bool
-	// releases holds, by name, those that previous uses.
+	// releases holds, by name, the Releases that previous uses, so that none is decoded twice.
 	releases map[string]decoded
-	// owners holds whose each version is that a loose object names.
+	// owners maps each version in a loose object's status to the function that it belongs to.
 	owners map[string]types.NamespacedName
 }
 
+// decoded is a Release in the forms that a State needs.
 type decoded struct {
 	group *Group
-	// owned is dropped once a Release is not even the one before the live one, to save memory.
+	// owned is nil for a retained Release, except for the newest one. That saves memory.
 	owned *Owned
 }
 
-// build returns the State, and the time, if any, at which to build again.
+// build returns the State, and the time at which it goes out of date, or zero if it does not.
 func (b *builder) build(ctx context.Context) (state *State, expiry time.Time, err error) {
 	var channels v1.ChannelList
 	if err := b.cluster.Cache.List(ctx, &channels); err != nil {
@@ -55,7 +56,9 @@ func (b *builder) build(ctx context.Context) (state *State, expiry time.Time, er
 			expiry = t
 		}
 	}
-	state = &State{Channels: map[string]*Channel{}, Previews: map[string]*Channel{}, Grants: b.grants, System: b.cluster.Namespace}
+	state = &State{
+		Channels: map[string]*Channel{}, Previews: map[string]*Channel{}, Grants: b.grants, System: b.cluster.Namespace,
+	}
 	used := map[string]decoded{}
 	for i := range channels.Items {
 		object := &channels.Items[i]
@@ -76,7 +79,11 @@ func (b *builder) build(ctx context.Context) (state *State, expiry time.Time, er
 	return state, expiry, nil
 }
 
-func (b *builder) channel(ctx context.Context, object *v1.Channel, used map[string]decoded, expireAt func(time.Time)) *Channel {
+// channel resolves a Channel's Releases, and notes them in used. It calls expireAt with each
+// time at which the result must be built again.
+func (b *builder) channel(
+	ctx context.Context, object *v1.Channel, used map[string]decoded, expireAt func(time.Time),
+) *Channel {
 	spec := &object.Spec
 	channel := &Channel{
 		Repository: types.NamespacedName{Namespace: spec.Repository.Namespace, Name: spec.Repository.Name},
@@ -87,7 +94,8 @@ func (b *builder) channel(ctx context.Context, object *v1.Channel, used map[stri
 	if len(spec.Serving) > 0 {
 		serving, err := b.release(ctx, spec.Serving[0].Name, preview, true, used)
 		if err != nil {
-			// What served goes on serving, and the other Channels are not held up.
+			// Keep the Channel as it was, so that it goes on serving and holds up no other
+			// Channel.
 			kept := Channel{Repository: channel.Repository, Preview: channel.Preview}
 			if before := b.previous.Channel(object.Name); before != nil {
 				kept = *before
@@ -102,12 +110,12 @@ func (b *builder) channel(ctx context.Context, object *v1.Channel, used map[stri
 		}
 		channel.Live, channel.Owned = serving.group, serving.owned
 	}
-	// The live one can do without the others, so one that cannot be read is left out.
+	// The live Release can serve without the others, so one that cannot be read is left out.
 	if spec.Candidate != nil {
 		if candidate, err := b.release(ctx, spec.Candidate.Name, preview, true, used); err == nil {
 			channel.Candidate, channel.CanaryWeight = candidate.group, int(spec.CanaryWeight)
 		} else {
-			expireAt(time.Now().Add(retryAfter)) // Its checks or its canary wait for it.
+			expireAt(time.Now().Add(retryAfter)) // Try again, as its checks or its canary need it.
 		}
 	}
 	for i, replaced := range spec.Replaced {
@@ -126,7 +134,9 @@ func (b *builder) channel(ctx context.Context, object *v1.Channel, used map[stri
 }
 
 // release returns a Release, with its objects if they are needed, and notes it in used.
-func (b *builder) release(ctx context.Context, name string, preview, needObjects bool, used map[string]decoded) (decoded, error) {
+func (b *builder) release(
+	ctx context.Context, name string, preview, needObjects bool, used map[string]decoded,
+) (decoded, error) {
 	if found, ok := used[name]; ok {
 		return found, nil
 	}
@@ -160,10 +170,12 @@ func (b *builder) read(ctx context.Context, name string, preview bool) (decoded,
 	if err != nil {
 		return decoded{}, err
 	}
-	// Dozens of Releases can be retained at once, and most of their routes are the same.
+	// Dozens of Releases can be retained at once, and most of their routes are the same. To save
+	// memory, equal routes share one object.
 	if serving := b.previous.Channel(object.Spec.Channel); serving != nil && serving.Owned != nil {
 		for i, trigger := range content.HTTPTriggers {
-			if known := release.Find[v1.HTTPTrigger](client.ObjectKeyFromObject(trigger), serving.Owned.Index); reflect.DeepEqual(known, trigger) {
+			known := release.Find[v1.HTTPTrigger](client.ObjectKeyFromObject(trigger), serving.Owned.Index)
+			if reflect.DeepEqual(known, trigger) {
 				content.HTTPTriggers[i] = known
 			}
 		}
@@ -185,7 +197,8 @@ func (b *builder) read(ctx context.Context, name string, preview bool) (decoded,
 	}
 	for i, definition := range content.Definitions(owned.Index) {
 		if definition.Environment == nil {
-			return decoded{}, fmt.Errorf("release %s is damaged: function %s has no environment", name, definition.Function.Name)
+			return decoded{}, fmt.Errorf("release %s is damaged: function %s has no environment",
+				name, definition.Function.Name)
 		}
 		group.addFunction(definition, content.Versions[i], inPreview)
 	}
@@ -205,5 +218,7 @@ func (g *Group) addFunction(definition release.Definition, version, preview stri
 	if preview != "" {
 		limits.MinInstances = 0
 	}
-	g.Functions[key] = &Function{NamespacedName: key, Preview: preview, Version: version, Limits: limits, Environment: definition.Environment}
+	g.Functions[key] = &Function{
+		NamespacedName: key, Preview: preview, Version: version, Limits: limits, Environment: definition.Environment,
+	}
 }

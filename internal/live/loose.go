@@ -3,12 +3,10 @@ package live
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"reflect"
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gitfn.dev/gitfn/internal/kube"
@@ -30,9 +28,9 @@ func Kinds() []kube.Kind {
 	}
 }
 
-// Verdict is what the view made of a loose object.
+// Verdict says whether a loose object is valid.
 type Verdict struct {
-	// Generation is that of the spec which was judged.
+	// Generation is that of the spec which was checked.
 	Generation int64
 	// Problem says why the object is left out. It is empty for a valid one.
 	Problem string
@@ -47,8 +45,8 @@ func IsLoose(object client.Object) bool {
 	return !mirrored
 }
 
-// affectsLoose tells the changes that can alter a State from the writes of the
-// mirror and of statuses.
+// affectsLoose reports whether a change to an object can alter a State. Changes to mirrored
+// objects cannot, and nor can those to a status, except for its version or pin.
 func affectsLoose(before, after client.Object) bool {
 	if !IsLoose(before) || !IsLoose(after) {
 		return IsLoose(before) || IsLoose(after)
@@ -56,7 +54,8 @@ func affectsLoose(before, after client.Object) bool {
 	if function, ok := after.(*v1.Function); ok && function.Status.Version != before.(*v1.Function).Status.Version {
 		return true
 	}
-	if trigger, ok := after.(v1.Trigger); ok && !reflect.DeepEqual(trigger.CommonStatus().Pin, before.(v1.Trigger).CommonStatus().Pin) {
+	trigger, ok := after.(v1.Trigger)
+	if ok && !reflect.DeepEqual(trigger.CommonStatus().Pin, before.(v1.Trigger).CommonStatus().Pin) {
 		return true
 	}
 	return before.GetGeneration() != after.GetGeneration() || before.GetUID() != after.GetUID()
@@ -88,8 +87,8 @@ func byAge(a, b client.Object) int {
 	)
 }
 
-// addLoose fills in the loose Group, once the Channels are known. Each object
-// comes after those that it refers to.
+// addLoose fills in the loose Group. It needs the Channels to be known, and each object to come
+// after those that it refers to.
 func (s *State) addLoose(objects []client.Object) {
 	s.Loose, s.looseIndex, s.Verdicts = newGroup(), release.Index{}, map[specs.ObjectID]Verdict{}
 	var routes []looseRoute
@@ -117,11 +116,13 @@ func (s *State) addLoose(objects []client.Object) {
 		case *v1.Function:
 			definition := release.Define(object, indexes...)
 			s.Wanted = append(s.Wanted, definition)
-			// The reconciler names a version here once it has loaded. Until then the one before serves.
+			// The reconciler sets the version once that has loaded, so the old one serves until
+			// then.
 			if object.Status.Version != "" {
 				s.Loose.addFunction(definition, object.Status.Version, "")
 			}
-			if trigger, _ := specs.RouteTrigger(object); trigger != nil { // Check has passed the route.
+			// faultsOf has already found the route valid.
+			if trigger, _ := specs.RouteTrigger(object); trigger != nil {
 				routes = append(routes, looseRoute{object, trigger})
 			}
 		case *v1.HTTPTrigger:
@@ -135,108 +136,4 @@ func (s *State) addLoose(objects []client.Object) {
 		}
 	}
 	s.addLooseRoutes(routes)
-}
-
-// looseRoute is a trigger, and the object that asks for it: itself or a Function.
-type looseRoute struct {
-	author  client.Object
-	trigger *v1.HTTPTrigger
-}
-
-// addLooseRoutes gives each claim to a live Release, else to the oldest object,
-// so that a new object cannot take over a route that works.
-func (s *State) addLooseRoutes(routes []looseRoute) {
-	slices.SortStableFunc(routes, func(a, b looseRoute) int { return byAge(a.author, b.author) })
-	holders, gate := map[string]client.Object{}, looseGate{State: s}
-	for _, r := range routes {
-		claims := Claims(r.trigger)
-		problem := s.conflictOf(r.author.GetNamespace(), claims, holders)
-		if problem == "" {
-			problem = gate.admit(r.trigger)
-		}
-		if problem != "" {
-			s.Verdicts[release.ID(r.author)] = Verdict{Generation: r.author.GetGeneration(), Problem: problem}
-			continue
-		}
-		for _, claim := range claims {
-			holders[claim] = r.author
-		}
-		s.Loose.HTTPTriggers = append(s.Loose.HTTPTriggers, r.trigger)
-	}
-}
-
-func (s *State) conflictOf(tenant string, claims []string, holders map[string]client.Object) string {
-	for _, claim := range claims {
-		holder := holders[claim]
-		for _, channel := range s.Channels {
-			if channel.Owned != nil && channel.Owned.Route(claim) != nil {
-				holder = channel.Owned.Route(claim)
-			}
-		}
-		if holder != nil {
-			name := release.ID(holder).Kind + " " + client.ObjectKeyFromObject(holder).String()
-			return fmt.Sprintf("the route %s belongs to %s; choose another", claim, s.NameFor(tenant, holder.GetNamespace(), name))
-		}
-	}
-	return ""
-}
-
-// faultsOf says what is wrong with a loose object by itself.
-func faultsOf(object client.Object) string {
-	const noFiles = "a path needs a repository, and this object comes from none; use a Package with a literal or a url"
-	faults := specs.Check(object)
-	switch object := object.(type) {
-	case *v1.Function:
-		if object.Spec.Path != "" {
-			faults = append(faults, specs.Fault{Field: "spec.path", Message: noFiles})
-		}
-	case *v1.Package:
-		// With a checksum, it is a copy of a mirrored Package, whose archive is in storage.
-		if archive := (release.Definition{Package: object}).Archive(); archive != nil && archive.Path != "" && archive.Checksum == nil {
-			faults = append(faults, specs.Fault{Message: noFiles})
-		}
-	}
-	return Describe(faults)
-}
-
-// Describe gives each fault of a loose object a line.
-func Describe(faults []specs.Fault) string {
-	lines := make([]string, len(faults))
-	for i, fault := range faults {
-		lines[i] = strings.TrimPrefix(fault.Field+": "+fault.Message, ": ")
-	}
-	return strings.Join(lines, "\n")
-}
-
-// danglingOf names what a loose object refers to in vain.
-func danglingOf(object client.Object, indexes []release.Index) string {
-	near := func(name string) types.NamespacedName {
-		return types.NamespacedName{Namespace: object.GetNamespace(), Name: name}
-	}
-	switch object := object.(type) {
-	case *v1.Package:
-		return missing[v1.Environment]("Environment", v1.EnvironmentKey(object.Namespace, object.Spec.Environment), indexes)
-	case *v1.Function:
-		if definition := release.Define(object, indexes...); definition.Package != nil {
-			return danglingOf(definition.Package, indexes)
-		}
-		return missing[v1.Package]("Package", near(object.Spec.Package), indexes)
-	case v1.Trigger:
-		// One function is enough, or a new weight could take a route that works away.
-		var problem string
-		for _, name := range object.Target().Names() {
-			if problem = missing[v1.Function]("Function", near(name), indexes); problem == "" {
-				break
-			}
-		}
-		return problem
-	}
-	return ""
-}
-
-func missing[T any](kind string, key types.NamespacedName, indexes []release.Index) string {
-	if release.Find[T](key, indexes...) != nil {
-		return ""
-	}
-	return fmt.Sprintf("%s %s does not exist or is not valid; create it, or see its status", kind, key)
 }

@@ -37,7 +37,7 @@ func Claims(trigger *v1.HTTPTrigger) []string {
 
 // Route returns the trigger that holds a claim, or nil.
 func (o *Owned) Route(claim string) *v1.HTTPTrigger {
-	// Most installations have one Repository and no loose route, and never ask.
+	// The index is built on first use, since with one Repository and no loose route nobody asks.
 	o.once.Do(func() {
 		o.routes = map[string]*v1.HTTPTrigger{}
 		for _, trigger := range o.HTTPTriggers {

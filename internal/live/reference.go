@@ -9,7 +9,7 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// Pin is a pinned reference, and the function as it runs for it.
+// Pin is a reference to a fixed version of a function. Runs is the function at that version.
 type Pin struct {
 	v1.Pin
 	Runs *Function
@@ -18,22 +18,24 @@ type Pin struct {
 func (g *Group) addPin(namespace string, pin v1.Pin, limits v1.Limits, preview string) {
 	name := types.NamespacedName{Namespace: namespace, Name: pin.Function}
 	limits.MinInstances = 0
-	g.Pins[name] = append(g.Pins[name], Pin{pin, &Function{NamespacedName: name, Preview: preview, Version: pin.Version, Limits: limits}})
+	runs := &Function{NamespacedName: name, Preview: preview, Version: pin.Version, Limits: limits}
+	g.Pins[name] = append(g.Pins[name], Pin{pin, runs})
 }
 
 // Target is a function that a reference leads to.
 type Target struct {
 	*Function
-	// Revision is its commit. It is empty for a loose function, and for a pin whose commit is not known.
+	// Revision is its commit. It is empty for a loose function, and for a pin with no known
+	// commit.
 	Revision string
 	// Weight is above 0.
 	Weight int64
 }
 
-// Targets is all that one reference leads to now.
+// Targets is all the functions that one reference leads to now.
 type Targets []Target
 
-// Pick chooses for one call, in proportion to the weights. There must be a target.
+// Pick chooses a target at random, in proportion to the weights. The list must not be empty.
 func (targets Targets) Pick() Target {
 	if len(targets) == 1 {
 		return targets[0]
@@ -49,18 +51,20 @@ func (targets Targets) Pick() Target {
 	return targets[at]
 }
 
-// Resolved returns a loose trigger as its Group has it: with a revision, it also names the version
-// that this has resolved to, since a tag can have moved between two triggers.
+// Resolved returns a loose trigger as the loose Group holds it. If the trigger is pinned to a
+// revision, the copy also names the version that this revision resolved to. The revision alone
+// is ambiguous: a tag can have moved between the creation of two triggers.
 func Resolved(trigger v1.Trigger) v1.Trigger {
 	if pin := trigger.CommonStatus().Pin; pin != nil && pin.Answers(trigger.Target()) {
 		trigger = trigger.DeepCopyObject().(v1.Trigger)
-		reflect.ValueOf(trigger).Elem().FieldByName("Spec").FieldByName("FunctionRef").FieldByName("Version").SetString(pin.Version)
+		ref := reflect.ValueOf(trigger).Elem().FieldByName("Spec").FieldByName("FunctionRef")
+		ref.FieldByName("Version").SetString(pin.Version)
 	}
 	return trigger
 }
 
 // Targets resolves the reference of a trigger of the given Group and namespace.
-// It leaves out what does not serve, so the others share those calls.
+// It leaves out functions that do not serve, so the others take over their share.
 func (s *State) Targets(group *Group, namespace string, ref v1.FunctionReference) (targets Targets) {
 	for _, name := range ref.Names() {
 		key, weight := types.NamespacedName{Namespace: namespace, Name: name}, int64(1)
@@ -82,14 +86,16 @@ func (s *State) Targets(group *Group, namespace string, ref v1.FunctionReference
 	return targets
 }
 
-// latest returns the function that a name means in a Group, and the function's own
-// Group, or nils. Only a loose trigger can reach beyond its Group, and one whose
-// function was handed over; its Group is new whenever the heir's is.
+// latest returns the function that a name means in a Group, and the Group that has it, or nils.
+//
+// Only two kinds of trigger reach a function in another Group: a loose one, and one whose
+// function was handed over. Caching the result by Group is safe for the latter, since its Group
+// is made anew whenever the heir's changes.
 func (s *State) latest(group *Group, name types.NamespacedName) (*Function, *Group) {
 	if function := group.Functions[name]; function != nil {
 		return function, group
 	}
-	if (group == s.Loose || group.gaveAway[name]) && !v1.IsPreviewKey(name) {
+	if (group == s.Loose || group.handedOver[name]) && !v1.IsPreviewKey(name) {
 		return s.Function(name)
 	}
 	return nil, nil

@@ -4,16 +4,16 @@ import (
 	"context"
 	"strings"
 	"testing"
-	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"gitfn.dev/gitfn/internal/release"
 	v1 "gitfn.dev/gitfn/specs/v1"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // follow returns a function that waits until Follow has passed on a State for which done is true.
-func (f fixture) follow() (await func(done func(*State) bool) *State) {
+func (f rig) follow() (await func(done func(*State) bool) *State) {
 	states := make(chan *State)
 	go f.view.Follow(f.Context(), func(state *State) {
 		select {
@@ -23,7 +23,7 @@ func (f fixture) follow() (await func(done func(*State) bool) *State) {
 	})
 	return func(done func(*State) bool) *State {
 		f.Helper()
-		ctx, cancel := context.WithTimeout(f.Context(), time.Minute)
+		ctx, cancel := context.WithTimeout(f.Context(), poll.Patience)
 		defer cancel()
 		for {
 			select {
@@ -44,15 +44,19 @@ func TestFollowersSeePinsWeightsAndPreviews(t *testing.T) {
 	hello := types.NamespacedName{Namespace: "default", Name: "hello"}
 
 	for name, spec := range map[string]v1.FunctionVersionSpec{
-		"own": {Namespace: "default"}, "foreign": {Namespace: "other"}, "previews": {Namespace: "default", Preview: &v1.VersionPreview{Channel: "feat"}},
+		"own":      {Namespace: "default"},
+		"foreign":  {Namespace: "other"},
+		"previews": {Namespace: "default", Preview: &v1.VersionPreview{Channel: "feat"}},
 	} {
 		spec.Function, spec.Runtime.Language = "hello", v1.Node
 		f.create(in(f.cluster.Namespace, &v1.FunctionVersion{ObjectMeta: named(name), Spec: spec}))
 	}
 	commit := strings.Repeat("a", 40)
 	pins := []v1.Pin{
-		{Revision: "foreign", Version: "foreign"}, {Revision: "previews", Version: "previews"}, {Revision: "unknown", Version: "unknown"},
-		{Revision: "odd", Version: "own", Commit: "a\r\nX-Gitfn-Caller: b"}, {Revision: "good", Version: "own", Commit: commit},
+		{Revision: "foreign", Version: "foreign"},
+		{Revision: "previews", Version: "previews"}, {Revision: "unknown", Version: "unknown"},
+		{Revision: "odd", Version: "own", Commit: "a\r\nX-Gitfn-Caller: b"},
+		{Revision: "good", Version: "own", Commit: commit},
 	}
 	var triggers []*v1.HTTPTrigger
 	for _, pin := range pins {
@@ -79,7 +83,8 @@ func TestFollowersSeePinsWeightsAndPreviews(t *testing.T) {
 		return s.Targets(group, "default", v1.FunctionReference{Name: "hello", Revision: revision})
 	}
 	state := await(func(s *State) bool { return at(s, s.Loose, "good") != nil })
-	if good, odd := at(state, state.Loose, "good")[0], at(state, state.Loose, "odd")[0]; good.Version != "own" || good.Revision != commit || odd.Revision != "" {
+	good, odd := at(state, state.Loose, "good")[0], at(state, state.Loose, "odd")[0]
+	if good.Version != "own" || good.Revision != commit || odd.Revision != "" {
 		t.Errorf("the pins lead to %+v and %+v", good, odd)
 	}
 	if served := state.Loose.Pins[hello]; len(served) != 2 {
@@ -98,7 +103,9 @@ func TestFollowersSeePinsWeightsAndPreviews(t *testing.T) {
 	content, err := release.Decode(candidate)
 	f.must(err)
 	content.Functions[0].Spec.MinInstances = new(int32(2))
-	content.Pins = []release.Pin{{Namespace: "default", Pin: v1.Pin{Function: "hello", Revision: "v1", Version: "first"}}}
+	content.Pins = []release.Pin{
+		{Namespace: "default", Pin: v1.Pin{Function: "hello", Revision: "v1", Version: "first"}},
+	}
 	branch, err := release.Encode("feat", "branch", content)
 	f.must(err)
 	preview := &v1.Channel{ObjectMeta: named("feat"), Spec: v1.ChannelSpec{

@@ -2,7 +2,11 @@ package live
 
 import (
 	"fmt"
+	"slices"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"gitfn.dev/gitfn/internal/release"
 	"gitfn.dev/gitfn/specs/route"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
@@ -15,7 +19,7 @@ type Route struct {
 	Tenant string
 }
 
-// Routes parses the triggers of a Repository in a namespace, or loose ones if that is empty.
+// Routes parses triggers. tenant is their Repository's namespace, or "" if they are loose.
 func Routes(tenant string, triggers ...*v1.HTTPTrigger) (routes []Route) {
 	for _, trigger := range triggers {
 		if parsed, err := route.Parse(trigger.Spec); err == nil {
@@ -33,12 +37,12 @@ func (r Route) sameTenant(other Route) bool {
 	return r.Tenant == other.Tenant || r.Trigger.Namespace == other.Trigger.Namespace
 }
 
-// Intrusion says how a new route would take from a held one, or returns "".
-// The text goes before the holder's name.
+// Intrusion says how a wanted route would take traffic from one that is already held, or returns
+// "" if it would not. The text is the start of a message: append the holder's name.
 //
-// A host is its first tenant's, unless it is granted to the newcomer. Routes on
-// one host, or on none, may not overlap. A route with a host wins over one
-// without, so it may overlap that only if the host is granted.
+// A host belongs to the first tenant that uses it, unless it is granted to the newcomer. Routes
+// on the same host, or both without one, may not overlap. A route with a host wins over one
+// without, so it may overlap that one only if the host is granted.
 func (s *State) Intrusion(wanted, held Route) string {
 	host, sameHost := wanted.HostName(), wanted.HostName() == held.HostName()
 	if !sameHost && held.HostName() != "" {
@@ -57,8 +61,8 @@ func (s *State) Intrusion(wanted, held Route) string {
 	return ""
 }
 
-// NameFor returns the name of something in a namespace, for a message to a tenant.
-// Of a namespace that it may not write to, a tenant learns only that it is another's.
+// NameFor returns the name of something in a namespace, for use in a message to a tenant. If the
+// tenant may not write to that namespace, the name is withheld.
 func (s *State) NameFor(tenant, namespace, name string) string {
 	if s.Grants.MayWrite(tenant, namespace) {
 		return name
@@ -66,7 +70,8 @@ func (s *State) NameFor(tenant, namespace, name string) string {
 	return "another tenant"
 }
 
-// Reserved reports whether a host is granted to some namespaces alone. Routes without a host do not answer there.
+// Reserved reports whether a host is granted only to certain namespaces. Routes without a host
+// do not answer on such a host.
 func (s *State) Reserved(host string) bool {
 	granted, _ := s.Grants.Host("", host)
 	return granted && !s.Grants.IsAll()
@@ -79,7 +84,8 @@ type looseGate struct {
 	held []Route
 }
 
-// admit says why a loose route cannot be had, or else holds it against later ones.
+// admit says why a loose route is refused. If it is not, admit returns "", and later routes are
+// checked against this one too.
 func (g *looseGate) admit(trigger *v1.HTTPTrigger) string {
 	if g.Grants.IsAll() {
 		return ""
@@ -99,7 +105,8 @@ func (g *looseGate) admit(trigger *v1.HTTPTrigger) string {
 				continue
 			}
 			if how := g.Intrusion(wanted, held); how != "" {
-				return fmt.Sprintf("%s %s; choose another", how, g.NameFor(wanted.Tenant, held.Tenant, "namespace "+held.Tenant))
+				holder := g.NameFor(wanted.Tenant, held.Tenant, "namespace "+held.Tenant)
+				return fmt.Sprintf("%s %s; choose another", how, holder)
 			}
 		}
 		g.held = append(g.held, wanted)
@@ -114,4 +121,51 @@ func (c *Channel) Routes() []Route {
 	}
 	c.Owned.parseOnce.Do(func() { c.Owned.parsed = Routes(c.Repository.Namespace, c.Owned.HTTPTriggers...) })
 	return c.Owned.parsed
+}
+
+// looseRoute is a trigger and the object that declares it, which is the trigger itself or a
+// Function with an inline route.
+type looseRoute struct {
+	author  client.Object
+	trigger *v1.HTTPTrigger
+}
+
+// addLooseRoutes gives each claim to a live Release, else to the oldest object,
+// so that a new object cannot take over a route that works.
+func (s *State) addLooseRoutes(routes []looseRoute) {
+	slices.SortStableFunc(routes, func(a, b looseRoute) int { return byAge(a.author, b.author) })
+	holders, gate := map[string]client.Object{}, looseGate{State: s}
+	for _, r := range routes {
+		claims := Claims(r.trigger)
+		problem := s.conflictOf(r.author.GetNamespace(), claims, holders)
+		if problem == "" {
+			problem = gate.admit(r.trigger)
+		}
+		if problem != "" {
+			s.Verdicts[release.ID(r.author)] = Verdict{Generation: r.author.GetGeneration(), Problem: problem}
+			continue
+		}
+		for _, claim := range claims {
+			holders[claim] = r.author
+		}
+		s.Loose.HTTPTriggers = append(s.Loose.HTTPTriggers, r.trigger)
+	}
+}
+
+// conflictOf says who already holds one of the claims, or returns "" if all are free.
+func (s *State) conflictOf(tenant string, claims []string, holders map[string]client.Object) string {
+	for _, claim := range claims {
+		holder := holders[claim]
+		for _, channel := range s.Channels {
+			if channel.Owned != nil && channel.Owned.Route(claim) != nil {
+				holder = channel.Owned.Route(claim)
+			}
+		}
+		if holder != nil {
+			name := release.ID(holder).Kind + " " + client.ObjectKeyFromObject(holder).String()
+			return fmt.Sprintf("the route %s belongs to %s; choose another",
+				claim, s.NameFor(tenant, holder.GetNamespace(), name))
+		}
+	}
+	return ""
 }

@@ -12,15 +12,19 @@ import (
 
 	"gitfn.dev/gitfn/internal/grants"
 	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 )
 
-// Read returns a View that has its first State, and keeps that until follow is called.
-// follow returns once its context ends.
+// Read returns a View that has its first State, and keeps that State until follow is called.
+// follow then updates the View until its context ends.
 //
-// It is much faster than Watch, whose watches must first load every mirrored object. It needs an
-// API server whose watches start from the present, so that no later State is older than the first.
-func Read(ctx context.Context, cluster *kube.Cluster, granted grants.Grants, log *slog.Logger) (v *View, follow func(context.Context) error, err error) {
-	v = &View{cluster: cluster, log: log, dirty: kube.NewSignal(), changed: make(chan struct{})}
+// Read is much faster than Watch, which must first load every mirrored object into the cache. It
+// needs an API server whose watches start from the present. With any other, a later State could
+// be older than the first.
+func Read(
+	ctx context.Context, cluster *kube.Cluster, granted grants.Grants, log *slog.Logger,
+) (v *View, follow func(context.Context) error, err error) {
+	v = &View{cluster: cluster, log: log, dirty: loop.NewSignal(), changed: make(chan struct{})}
 	b := &builder{cluster: cluster, grants: granted, previous: &State{}, uncached: true}
 	if err := v.watchChannels(ctx); err != nil {
 		return nil, nil, err
@@ -33,14 +37,16 @@ func Read(ctx context.Context, cluster *kube.Cluster, granted grants.Grants, log
 			return err
 		}
 		b.uncached = false
-		v.dirty.Raise() // No watch tells of an object that was deleted before it began.
+		v.dirty.Raise() // The new watches do not report objects that were deleted before they began.
 		v.run(ctx, b, nil)
 		return nil
 	}, nil
 }
 
-// readSelected is kube.Cluster.Cached, but asks the API server itself.
-func (b *builder) readSelected(ctx context.Context, kind kube.Kind, selector string) (objects []client.Object, err error) {
+// readSelected is like kube.Cluster.Cached, but reads from the API server itself.
+func (b *builder) readSelected(
+	ctx context.Context, kind kube.Kind, selector string,
+) (objects []client.Object, err error) {
 	parsed, err := labels.Parse(selector)
 	if err != nil {
 		return nil, err

@@ -19,8 +19,11 @@ func TestReadHasTheLooseObjectsAtOnceAndMissesNoChange(t *testing.T) {
 
 	view, follow, err := Read(t.Context(), f.cluster, grants.All(), slog.New(slog.DiscardHandler))
 	f.must(err)
-	if state := view.State(); helloVersion(state) != "a" || len(state.Loose.HTTPTriggers) != 1 || state.Loose.HTTPTriggers[0].Spec.Path != "/loose" {
-		t.Fatalf("the first State has the version %q, and the loose routes %v", helloVersion(state), state.Loose.HTTPTriggers)
+	state := view.State()
+	if helloVersion(state) != "a" || len(state.Loose.HTTPTriggers) != 1 ||
+		state.Loose.HTTPTriggers[0].Spec.Path != "/loose" {
+		t.Fatalf("the first State has the version %q, and the loose routes %v",
+			helloVersion(state), state.Loose.HTTPTriggers)
 	}
 
 	f.must(f.cluster.Delete(t.Context(), loose))

@@ -48,7 +48,7 @@ type State struct {
 	looseIndex release.Index
 }
 
-// Channel is what one Repository runs.
+// Channel is what one Repository runs, in production or in one preview.
 type Channel struct {
 	Repository types.NamespacedName
 	// Preview is nil in production.
@@ -70,11 +70,12 @@ type Channel struct {
 	// A new State comes when one expires.
 	Retained []*Group
 
+	// before is the Release that was replaced last, while that is retained.
 	before decoded
 }
 
-// Before returns the content of a Release if it is the one that was just replaced, else nil.
-// That spares the usual rollback any decoding. The Channel can be nil.
+// Before returns the content of the named Release if that was the last to be replaced, else nil.
+// With it, a rollback by one step needs no decoding. The Channel can be nil.
 func (c *Channel) Before(name string) *release.Content {
 	if c == nil || c.before.owned == nil || c.before.group.Release != name {
 		return nil
@@ -98,17 +99,18 @@ type Group struct {
 	TimeTriggers  []*v1.TimeTrigger
 	WatchTriggers []*v1.KubernetesWatchTrigger
 	QueueTriggers []*v1.MessageQueueTrigger
-	// Pins holds the versions that triggers are pinned to. Functions need not have their names.
+	// Pins holds the versions that triggers are pinned to. A pinned function need not be in
+	// Functions.
 	Pins map[types.NamespacedName][]Pin
 
-	// gaveAway holds the functions that were handed over to another Group.
-	gaveAway map[types.NamespacedName]bool
+	// handedOver holds the functions that were handed over to another Group.
+	handedOver map[types.NamespacedName]bool
 }
 
 // Function is a function as it runs.
 type Function struct {
 	types.NamespacedName
-	// Preview names the Channel, if that is a preview's.
+	// Preview names the Channel if the function runs in a preview. It is empty in production.
 	Preview string
 	// Version names a FunctionVersion.
 	Version string
@@ -117,7 +119,7 @@ type Function struct {
 	Environment *v1.Environment
 }
 
-// Key names the function in room, logs, metrics and calls.
+// Key names the function in quotas, logs, metrics and calls. It differs for each preview.
 func (f *Function) Key() types.NamespacedName {
 	if f.Preview != "" {
 		return v1.PreviewKey(f.NamespacedName, f.Preview)
@@ -154,12 +156,13 @@ func (c *Channel) Canary() *Group {
 	return c.Candidate
 }
 
-// Groups returns those that a call can ask for: the live one, the candidate, and then the retained.
+// Groups returns the Groups that can be called: the live one, the candidate, and the retained.
 func (c *Channel) Groups() []*Group {
-	return slices.DeleteFunc(append([]*Group{c.Live, c.Candidate}, c.Retained...), func(g *Group) bool { return g == nil })
+	groups := append([]*Group{c.Live, c.Candidate}, c.Retained...)
+	return slices.DeleteFunc(groups, func(g *Group) bool { return g == nil })
 }
 
-// Channel returns a Channel, a preview's too, or nil.
+// Channel returns the production or preview Channel with a name, or nil.
 func (s *State) Channel(name string) *Channel { return cmp.Or(s.Channels[name], s.Previews[name]) }
 
 // Serving returns the live Group of each Channel, and then the loose one.
@@ -173,7 +176,8 @@ func (s *State) Serving() []*Group {
 	return append(groups, s.Loose)
 }
 
-// Homes takes a function's Key. It returns the Channels that the function can be in, and its name there.
+// Homes takes a function's Key. It returns the Channels that the function can be in, and the
+// name that it has in them, which lacks the suffix of a preview.
 func (s *State) Homes(key types.NamespacedName) (map[string]*Channel, types.NamespacedName) {
 	name, preview, ok := strings.Cut(key.Name, "@")
 	if !ok {
@@ -213,6 +217,11 @@ func (s *State) Reachable(key types.NamespacedName) bool {
 
 // Triggers returns the Group's triggers of every kind.
 func (g *Group) Triggers() []v1.Trigger {
-	objects := specs.Objects{HTTPTriggers: g.HTTPTriggers, TimeTriggers: g.TimeTriggers, WatchTriggers: g.WatchTriggers, QueueTriggers: g.QueueTriggers}
+	objects := specs.Objects{
+		HTTPTriggers:  g.HTTPTriggers,
+		TimeTriggers:  g.TimeTriggers,
+		WatchTriggers: g.WatchTriggers,
+		QueueTriggers: g.QueueTriggers,
+	}
 	return objects.Triggers()
 }

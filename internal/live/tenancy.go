@@ -15,19 +15,22 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// ungranted says what a loose object, whose references hold, asks for beyond its namespace's grants.
+// ungranted says what a loose object asks for that its namespace has not been granted, or
+// returns "". The object's references must already have been checked.
 func (s *State) ungranted(object client.Object, indexes []release.Index) string {
 	faults := s.Grants.Check(object, object.GetNamespace(), s.System)
 	switch object := object.(type) {
 	case *v1.Package:
-		if field, sum := grants.BareChecksum(object); sum != nil && !s.Grants.IsAll() && !s.brings(object.Namespace, *sum) {
+		field, sum := grants.BareChecksum(object)
+		if sum != nil && !s.Grants.IsAll() && !s.hasArchive(object.Namespace, *sum) {
 			faults = append(faults, grants.ChecksumFault(field))
 		}
-		if environment := release.Find[v1.Environment](v1.EnvironmentKey(object.Namespace, object.Spec.Environment), indexes...); environment != nil {
+		key := v1.EnvironmentKey(object.Namespace, object.Spec.Environment)
+		if environment := release.Find[v1.Environment](key, indexes...); environment != nil {
 			faults = append(faults, s.Grants.CheckLent(object.Namespace, environment)...)
 		}
 	case *v1.Function:
-		// Its Package can be a Release's, and so not have been judged here.
+		// Its Package can come from a Release, in which case the check above has not covered it.
 		if environment := release.Define(object, indexes...).Environment; environment != nil {
 			faults = append(faults, s.Grants.CheckLent(object.Namespace, environment)...)
 		}
@@ -35,8 +38,8 @@ func (s *State) ungranted(object client.Object, indexes []release.Index) string 
 	return Describe(faults)
 }
 
-// brings reports whether a live Release has an archive for a namespace.
-func (s *State) brings(namespace string, sum v1.Checksum) bool {
+// hasArchive reports whether a live Release has a Package in the namespace with that archive.
+func (s *State) hasArchive(namespace string, sum v1.Checksum) bool {
 	for _, channel := range s.Channels {
 		if channel.Owned == nil {
 			continue
@@ -50,12 +53,13 @@ func (s *State) brings(namespace string, sum v1.Checksum) bool {
 	return false
 }
 
-// commitHash is what a revision looks like. It goes into a header.
+// commitHash matches a valid revision. Any other text is dropped, since it would go into a
+// header.
 var commitHash = regexp.MustCompile(`^[0-9a-f]{40,64}$`)
 
-// checkStatuses holds the versions in loose objects' statuses to their own function:
-// it takes out each Function that names another's, and adds only the pins that do
-// not. Whoever may write a status could otherwise call any tenant's code.
+// checkStatuses makes sure that each version named in a loose object's status belongs to that
+// object's own function. It removes the Functions that fail this, and adds the pins that pass.
+// Without it, whoever may write a status could call any tenant's code.
 func (b *builder) checkStatuses(ctx context.Context, state *State, loose []client.Object, expireAt func(time.Time)) {
 	owners := map[string]types.NamespacedName{}
 	owns := func(key types.NamespacedName, version string) bool {
@@ -114,9 +118,11 @@ func (s *State) limitsOf(key types.NamespacedName) v1.Limits {
 	return v1.FunctionSettings{}.Limits("")
 }
 
-// ownerOf returns the function that a version is of, or none if there is no such version.
+// ownerOf returns the function that a version belongs to, or the zero name if there is no such
+// version.
 func (b *builder) ownerOf(ctx context.Context, name string) (types.NamespacedName, error) {
-	if strings.ContainsAny(name, "/%") || strings.Trim(name, ".") == "" { // No request could ask for it.
+	// The client would refuse such a name with an error, which would be retried for ever.
+	if strings.ContainsAny(name, "/%") || strings.Trim(name, ".") == "" {
 		return types.NamespacedName{}, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)

@@ -16,8 +16,8 @@ import (
 	"gitfn.dev/gitfn/test/apiserver"
 )
 
-func startGranting(t *testing.T, granted grants.Grants) fixture {
-	f := fixture{T: t, cluster: apiserver.Start(t)}
+func startGranting(t *testing.T, granted grants.Grants) rig {
+	f := rig{T: t, cluster: apiserver.Start(t)}
 	var err error
 	f.view, err = Watch(t.Context(), f.cluster, granted, slog.New(slog.DiscardHandler))
 	f.must(err)
@@ -38,7 +38,8 @@ func TestLooseObjectsAreHeldToTheGrants(t *testing.T) {
 	f.serve("live")
 	privileged := func(name string) *v1.Environment {
 		return &v1.Environment{ObjectMeta: named(name), Spec: v1.EnvironmentSpec{
-			Runtime: v1.Runtime{Language: v1.Node}, Pod: v1.Pod{PodSpec: &runtime.RawExtension{Raw: []byte(`{"hostPID":true}`)}},
+			Runtime: v1.Runtime{Language: v1.Node},
+			Pod:     v1.Pod{PodSpec: &runtime.RawExtension{Raw: []byte(`{"hostPID":true}`)}},
 		}}
 	}
 	function := func(name, route string) *v1.Function {
@@ -46,17 +47,28 @@ func TestLooseObjectsAreHeldToTheGrants(t *testing.T) {
 	}
 	literal, stored := v1.Archive{Literal: []byte("x")}, v1.Archive{Checksum: new(v1.ChecksumOf(nil))}
 	f.create(
-		in("ops", privileged("granted")), in("b", privileged("ungranted")), in(f.cluster.Namespace, privileged("system")),
-		in("b", codePackage("borrower", "ops/granted", literal)), in("b", codePackage("literal", "default/node", literal)),
+		in("ops", privileged("granted")), in("b", privileged("ungranted")),
+		in(f.cluster.Namespace, privileged("system")),
+		in("b", codePackage("borrower", "ops/granted", literal)),
+		in("b", codePackage("literal", "default/node", literal)),
 		codePackage("copy", "node", stored), in("b", codePackage("stranger", "default/node", stored)),
-		function("apart", "GET /b"), function("host", "GET ops.test/x"), function("shadow", "GET any.test/hello"), function("wider", "GET /*"),
+		function("apart", "GET /b"), function("host", "GET ops.test/x"),
+		function("shadow", "GET any.test/hello"), function("wider", "GET /*"),
 		function("same", "GET /hello"),
 	)
 	want := map[string]string{
-		"granted": "", "ungranted": "podSpec.hostPID is not granted to namespace b", "system": "gitfn's own",
-		"borrower": "in Environment ops/granted", "literal": "", "copy": "", "stranger": "a checksum alone",
-		"apart": "", "host": "granted to another namespace", "shadow": "overlaps GET /hello", "wider": "overlaps GET /hello, which belongs to another tenant;",
-		"same": "belongs to another tenant;",
+		"granted":   "",
+		"ungranted": "podSpec.hostPID is not granted to namespace b",
+		"system":    "gitfn's own",
+		"borrower":  "in Environment ops/granted",
+		"literal":   "",
+		"copy":      "",
+		"stranger":  "a checksum alone",
+		"apart":     "",
+		"host":      "granted to another namespace",
+		"shadow":    "overlaps GET /hello",
+		"wider":     "overlaps GET /hello, which belongs to another tenant;",
+		"same":      "belongs to another tenant;",
 	}
 	state := f.await(func(s *State) bool { return len(s.Verdicts) == len(want) })
 	for id, verdict := range state.Verdicts {
@@ -92,21 +104,26 @@ func TestLooseFunctionServesOnlyItsOwnVersions(t *testing.T) {
 		}
 		return all
 	})
-	if functions := state.Loose.Functions; len(functions) != 1 || functions[types.NamespacedName{Namespace: "default", Name: "own"}] == nil {
+	functions := state.Loose.Functions
+	if len(functions) != 1 || functions[types.NamespacedName{Namespace: "default", Name: "own"}] == nil {
 		t.Errorf("these serve: %v", functions)
 	}
 }
 
 // serveAs adds the Channel of the Repository default/NAME, with hello in a version of that name.
-func (f fixture) serveAs(name string, change func(*release.Content)) *v1.Channel {
+func (f rig) serveAs(name string, change func(*release.Content)) *v1.Channel {
 	object, _ := f.helloRelease(name)
 	content, err := release.Decode(object)
 	f.must(err)
 	change(content)
 	object, err = release.Encode(name, name, content)
 	f.must(err)
-	channel := &v1.Channel{ObjectMeta: metav1.ObjectMeta{Namespace: f.cluster.Namespace, Name: name}, Spec: v1.ChannelSpec{
-		Repository: v1.ChannelOwner{Namespace: "default", Name: name}, Sequence: 1, Serving: []v1.ReleaseReference{{Name: object.Name, Revision: name}},
+	channel := &v1.Channel{ObjectMeta: metav1.ObjectMeta{
+		Namespace: f.cluster.Namespace, Name: name,
+	}, Spec: v1.ChannelSpec{
+		Repository: v1.ChannelOwner{Namespace: "default", Name: name},
+		Sequence:   1,
+		Serving:    []v1.ReleaseReference{{Name: object.Name, Revision: name}},
 	}}
 	f.create(in(f.cluster.Namespace, object), channel)
 	f.await(func(s *State) bool { return s.Channels[name] != nil })
@@ -116,7 +133,9 @@ func (f fixture) serveAs(name string, change func(*release.Content)) *v1.Channel
 func TestHandedOverObjectsServeFromOneGroup(t *testing.T) {
 	f := startGranting(t, nil)
 	markFor := func(heir string, content *release.Content) {
-		for _, object := range []client.Object{content.Environments[0], content.Packages[0], content.Functions[0], content.HTTPTriggers[0]} {
+		for _, object := range []client.Object{
+			content.Environments[0], content.Packages[0], content.Functions[0], content.HTTPTriggers[0],
+		} {
 			object.SetAnnotations(map[string]string{v1.HandoverAnnotation: "default/" + heir})
 		}
 	}
@@ -130,8 +149,10 @@ func TestHandedOverObjectsServeFromOneGroup(t *testing.T) {
 		unmarked := first.HTTPTriggers[len(first.HTTPTriggers)-1]
 		target := state.Targets(first, "default", unmarked.Spec.FunctionRef).Pick()
 		owner := state.Owner(release.ID(&v1.Package{ObjectMeta: named("code")}))
-		if functions != 1 || routes != 2 || helloVersion(state) != want || target.Version != want || owner.Repository.Name != want {
-			t.Fatalf("%d functions and %d routes, from %s, want them from %s", functions, routes, helloVersion(state), want)
+		if functions != 1 || routes != 2 || helloVersion(state) != want ||
+			target.Version != want || owner.Repository.Name != want {
+			t.Fatalf("%d functions and %d routes, from %s, want them from %s",
+				functions, routes, helloVersion(state), want)
 		}
 		return state
 	}

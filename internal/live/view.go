@@ -14,11 +14,12 @@ import (
 
 	"gitfn.dev/gitfn/internal/grants"
 	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// At most 20 States come in any second. The burst lets a flip follow its own
-// candidate without a pause.
+// At most 20 States are built in any second. The burst lets the State of a flip follow that of
+// its candidate without a pause.
 const (
 	statesPerSecond = 17
 	stateBurst      = 3
@@ -28,7 +29,7 @@ const (
 type View struct {
 	cluster *kube.Cluster
 	log     *slog.Logger
-	dirty   kube.Signal
+	dirty   loop.Signal
 
 	mu      sync.Mutex
 	state   *State
@@ -36,9 +37,9 @@ type View struct {
 }
 
 // Watch returns a View that has its first State, and follows changes until ctx ends.
-// It holds loose objects to what is granted.
+// Loose objects that ask for more than is granted are left out.
 func Watch(ctx context.Context, cluster *kube.Cluster, granted grants.Grants, log *slog.Logger) (*View, error) {
-	v := &View{cluster: cluster, log: log, dirty: kube.NewSignal(), changed: make(chan struct{})}
+	v := &View{cluster: cluster, log: log, dirty: loop.NewSignal(), changed: make(chan struct{})}
 	if err := v.watchChannels(ctx); err != nil {
 		return nil, err
 	}
@@ -95,7 +96,7 @@ func (v *View) run(ctx context.Context, b *builder, again <-chan time.Time) {
 // refresh publishes a new State. The channel, which can be nil, fires when that
 // State goes out of date by itself.
 func (v *View) refresh(ctx context.Context, b *builder) (<-chan time.Time, error) {
-	// The State about to be built has every change so far.
+	// The State about to be built includes every change so far, so a pending signal is spent.
 	select {
 	case <-v.dirty:
 	default:
@@ -151,12 +152,16 @@ func (v *View) Follow(ctx context.Context, apply func(*State)) {
 	})
 }
 
-// runsTheSame is true of States that differ only for the reconciler, as when a
-// loose Function is edited and its next version is not ready yet.
+// runsTheSame reports whether two States differ only in what the reconciler alone reads. That
+// happens when a loose Function is edited and its next version is not ready yet.
 func runsTheSame(a, b *State) bool {
 	same := func(x, y *Channel) bool {
-		return x.Repository == y.Repository && x.Sequence == y.Sequence && reflect.DeepEqual(x.Preview, y.Preview) && x.PreviewDomain == y.PreviewDomain &&
-			x.Live == y.Live && x.Candidate == y.Candidate && x.CanaryWeight == y.CanaryWeight && slices.Equal(x.Retained, y.Retained)
+		return x.Repository == y.Repository && x.Sequence == y.Sequence &&
+			reflect.DeepEqual(x.Preview, y.Preview) && x.PreviewDomain == y.PreviewDomain &&
+			x.Live == y.Live && slices.Equal(x.Retained, y.Retained) &&
+			x.Candidate == y.Candidate && x.CanaryWeight == y.CanaryWeight
 	}
-	return reflect.DeepEqual(a.Loose, b.Loose) && maps.EqualFunc(a.Channels, b.Channels, same) && maps.EqualFunc(a.Previews, b.Previews, same)
+	return reflect.DeepEqual(a.Loose, b.Loose) &&
+		maps.EqualFunc(a.Channels, b.Channels, same) &&
+		maps.EqualFunc(a.Previews, b.Previews, same)
 }

@@ -18,8 +18,8 @@ func (s *State) WorkOwner(group *Group, trigger v1.Trigger) protocol.Owner {
 	return owner
 }
 
-// Incomplete reports whether some Channel's objects are unknown, because its Release cannot be read.
-// Nothing may then be taken for removed.
+// Incomplete reports whether some Channel's objects are unknown, because its Release cannot be
+// read. An object that is missing from such a State must not be treated as removed.
 func (s *State) Incomplete() bool {
 	for _, channels := range []map[string]*Channel{s.Channels, s.Previews} {
 		for _, channel := range channels {
