@@ -19,12 +19,16 @@ import (
 	"gitfn.dev/gitfn/test/need"
 )
 
-const everything = "ingress.enabled=true,ingress.hosts={a.example},gateway.parentRefs[0].name=edge,serviceMonitor.enabled=true," +
-	"repository.url=https://git.example/shop.git,repository.branch=prod,images.registry=registry.example/team/,images.pullSecrets={pull}," +
-	"storage.type=s3,storage.s3.bucket=code,storage.s3.secret=aws,common.nodeSelector.pool=all,router.nodeSelector.edge=yes"
+const everything = "ingress.enabled=true,ingress.hosts={a.example}," +
+	"gateway.parentRefs[0].name=edge,serviceMonitor.enabled=true," +
+	"repository.url=https://git.example/shop.git,repository.branch=prod," +
+	"images.registry=registry.example/team/,images.pullSecrets={pull}," +
+	"storage.type=s3,storage.s3.bucket=code,storage.s3.secret=aws," +
+	"common.nodeSelector.pool=all,router.nodeSelector.edge=yes"
 
 func template(t *testing.T, values string) (string, error) {
-	output, err := exec.Command(need.Tool(t, "helm"), "template", "gitfn", ".", "--namespace", "gitfn-system", "--set", values).CombinedOutput()
+	output, err := exec.Command(need.Tool(t, "helm"), "template", "gitfn",
+		".", "--namespace", "gitfn-system", "--set", values).CombinedOutput()
 	return string(output), err
 }
 
@@ -57,7 +61,8 @@ func objects[T any](t *testing.T, rendered, kind string) (found []T) {
 
 func TestRolesHaveNoWildcardAndFewReadSecrets(t *testing.T) {
 	rendered := render(t, everything)
-	for _, role := range append(objects[rbacv1.Role](t, rendered, "ClusterRole"), objects[rbacv1.Role](t, rendered, "Role")...) {
+	for _, role := range append(objects[rbacv1.Role](t, rendered, "ClusterRole"),
+		objects[rbacv1.Role](t, rendered, "Role")...) {
 		for _, rule := range role.Rules {
 			words := strings.Join(slices.Concat(rule.APIGroups, rule.Resources, rule.Verbs, rule.NonResourceURLs), " ")
 			for _, word := range []string{"*", "escalate", "bind", "impersonate", "pods/exec"} {
@@ -70,7 +75,8 @@ func TestRolesHaveNoWildcardAndFewReadSecrets(t *testing.T) {
 				t.Errorf("%s can read any Secret", role.Name)
 			}
 			own := []string{strings.Replace(role.Name, "gitfn-", "gitfn-key-", 1)}
-			if slices.Contains(rule.Resources, "secrets") && !trusted && role.Name != "gitfn-client" && !slices.Equal(rule.ResourceNames, own) {
+			if slices.Contains(rule.Resources, "secrets") && !trusted &&
+				role.Name != "gitfn-client" && !slices.Equal(rule.ResourceNames, own) {
 				t.Errorf("%s can read %q, and not only its own credentials", role.Name, rule.ResourceNames)
 			}
 		}
@@ -88,12 +94,15 @@ func TestEveryPodIsRestrictedAndProbed(t *testing.T) {
 			pods[set.Name] = set.Spec.Template.Spec
 		}
 		for name, pod := range pods {
-			ok := is(pod.SecurityContext.RunAsNonRoot, true) && pod.SecurityContext.SeccompProfile.Type == corev1.SeccompProfileTypeRuntimeDefault &&
+			ok := is(pod.SecurityContext.RunAsNonRoot, true) &&
+				pod.SecurityContext.SeccompProfile.Type == corev1.SeccompProfileTypeRuntimeDefault &&
 				!pod.HostNetwork && !pod.HostPID && !pod.HostIPC && pod.ServiceAccountName == name
 			for _, c := range slices.Concat(pod.InitContainers, pod.Containers) {
 				s := c.SecurityContext
-				ok = ok && is(s.AllowPrivilegeEscalation, false) && is(s.ReadOnlyRootFilesystem, true) && s.Privileged == nil &&
-					len(s.Capabilities.Add) == 0 && slices.Contains(s.Capabilities.Drop, "ALL") && c.ReadinessProbe != nil && c.LivenessProbe != nil
+				ok = ok && is(s.AllowPrivilegeEscalation, false) &&
+					is(s.ReadOnlyRootFilesystem, true) && s.Privileged == nil &&
+					len(s.Capabilities.Add) == 0 && slices.Contains(s.Capabilities.Drop, "ALL") &&
+					c.ReadinessProbe != nil && c.LivenessProbe != nil
 			}
 			for _, v := range pod.Volumes {
 				ok = ok && (v.EmptyDir != nil || v.ConfigMap != nil || v.PersistentVolumeClaim != nil)
@@ -107,7 +116,10 @@ func TestEveryPodIsRestrictedAndProbed(t *testing.T) {
 
 func TestValuesReachTheirObjects(t *testing.T) {
 	rendered := render(t, everything)
-	for _, want := range []string{"kind: HTTPRoute", "kind: ServiceMonitor", "branch: prod", "bucket: code", `node: "registry.example/team/gitfn-node:dev"`} {
+	for _, want := range []string{
+		"kind: HTTPRoute", "kind: ServiceMonitor", "branch: prod",
+		"bucket: code", `node: "registry.example/team/gitfn-node:dev"`,
+	} {
 		if !strings.Contains(rendered, want) {
 			t.Errorf("%q is missing", want)
 		}
@@ -115,12 +127,14 @@ func TestValuesReachTheirObjects(t *testing.T) {
 	if host := objects[networkingv1.Ingress](t, rendered, "Ingress")[0].Spec.Rules[0].Host; host != "a.example" {
 		t.Errorf("the Ingress has the host %q", host)
 	}
-	if !slices.ContainsFunc(objects[networkingv1.NetworkPolicy](t, rendered, "NetworkPolicy"), func(p networkingv1.NetworkPolicy) bool { return p.Namespace == "default" }) {
+	if !slices.ContainsFunc(objects[networkingv1.NetworkPolicy](t, rendered, "NetworkPolicy"),
+		func(p networkingv1.NetworkPolicy) bool { return p.Namespace == "default" }) {
 		t.Error("the Repository's namespace has no NetworkPolicy")
 	}
 	for _, deployment := range objects[appsv1.Deployment](t, rendered, "Deployment") {
 		pod := deployment.Spec.Template.Spec
-		if own := pod.NodeSelector["edge"] == "yes"; own != (deployment.Name == "gitfn-router") || own == (pod.NodeSelector["pool"] == "all") {
+		own := pod.NodeSelector["edge"] == "yes"
+		if own != (deployment.Name == "gitfn-router") || own == (pod.NodeSelector["pool"] == "all") {
 			t.Errorf("%s has the node selector %v", deployment.Name, pod.NodeSelector)
 		}
 		if hasKeys := len(pod.Containers[0].EnvFrom) > 0; hasKeys != (deployment.Name == "gitfn-storage") {
@@ -139,7 +153,8 @@ func TestWatcherMayReadTheListedKindsAlone(t *testing.T) {
 			}
 		}
 	}
-	if want := []string{"[] [pods] [list watch]", "[cert-manager.io] [certificates] [list watch]"}; !slices.Equal(got, want) {
+	want := []string{"[] [pods] [list watch]", "[cert-manager.io] [certificates] [list watch]"}
+	if !slices.Equal(got, want) {
 		t.Errorf("the watcher may %q, want %q", got, want)
 	}
 	if want := `watch: ["pods","certificates.cert-manager.io"]`; !strings.Contains(rendered, want) {
@@ -148,18 +163,23 @@ func TestWatcherMayReadTheListedKindsAlone(t *testing.T) {
 }
 
 func TestExposedHostsGetTheirPathsAlone(t *testing.T) {
-	rendered := render(t, everything+",gateway.hostnames={a.example},expose.hooks=hooks.example,expose.admin=admin.example,repository.previews.domain=try.example")
+	rendered := render(t,
+		everything+",gateway.hostnames={a.example},expose.hooks=hooks.example,"+
+			"expose.admin=admin.example,repository.previews.domain=try.example")
 	want := []string{
 		"*.try.example / gitfn-router", "a.example / gitfn-router",
-		"admin.example /api gitfn-reconciler", "admin.example /assets gitfn-reconciler", "admin.example /healthz gitfn-reconciler", "admin.example /hooks gitfn-reconciler",
-		"admin.example /v1/archive gitfn-reconciler", "admin.example /v2 gitfn-reconciler", "admin.example =/ gitfn-reconciler",
+		"admin.example /api gitfn-reconciler", "admin.example /assets gitfn-reconciler",
+		"admin.example /healthz gitfn-reconciler", "admin.example /hooks gitfn-reconciler",
+		"admin.example /v1/archive gitfn-reconciler",
+		"admin.example /v2 gitfn-reconciler", "admin.example =/ gitfn-reconciler",
 		"hooks.example /hooks gitfn-reconciler",
 	}
 	var ingress, gateway []string
 	exact := map[string]string{"Exact": "="}
 	for _, rule := range objects[networkingv1.Ingress](t, rendered, "Ingress")[0].Spec.Rules {
 		for _, path := range rule.HTTP.Paths {
-			ingress = append(ingress, rule.Host+" "+exact[string(*path.PathType)]+path.Path+" "+path.Backend.Service.Name)
+			ingress = append(ingress,
+				rule.Host+" "+exact[string(*path.PathType)]+path.Path+" "+path.Backend.Service.Name)
 		}
 	}
 	type httpRoute struct {
@@ -176,7 +196,8 @@ func TestExposedHostsGetTheirPathsAlone(t *testing.T) {
 	for _, route := range objects[httpRoute](t, rendered, "HTTPRoute") {
 		for _, host := range route.Spec.Hostnames {
 			for _, match := range route.Spec.Rules[0].Matches {
-				gateway = append(gateway, fmt.Sprint(host, " ", exact[match.Path.Type], match.Path.Value, " ", route.Spec.Rules[0].BackendRefs[0].Name))
+				gateway = append(gateway, fmt.Sprint(host, " ", exact[match.Path.Type],
+					match.Path.Value, " ", route.Spec.Rules[0].BackendRefs[0].Name))
 			}
 		}
 	}

@@ -15,7 +15,8 @@ import (
 	"gitfn.dev/gitfn/test/need"
 )
 
-const monitored = "serviceMonitor.enabled=true,prometheusRule.enabled=true,grafanaDashboard.enabled=true,accessLog=true," +
+const monitored = "serviceMonitor.enabled=true,prometheusRule.enabled=true," +
+	"grafanaDashboard.enabled=true,accessLog=true," +
 	"tracing.endpoint=http://otel:4317,tracing.protocol=grpc,tracing.sampleRatio=0.25,tracing.headersSecret=otel"
 
 func promtool(t *testing.T, args ...string) string {
@@ -46,7 +47,13 @@ func TestPrometheusRuleHasTheAlertsThatAreWanted(t *testing.T) {
 	type prometheusRule struct{ APIVersion, Kind, Metadata, Spec any }
 	rendered := render(t, monitored+",prometheusRule.without={GitfnCommitHeld}")
 	checkRules(t, objects[prometheusRule](t, rendered, "PrometheusRule")[0].Spec)
-	for text, want := range map[string]bool{"GitfnCommitHeld": false, "GitfnCommitRejected": true, "GitfnRouterDown": true, "honorLabels: true": true, "accessLog: true": true} {
+	for text, want := range map[string]bool{
+		"GitfnCommitHeld":     false,
+		"GitfnCommitRejected": true,
+		"GitfnRouterDown":     true,
+		"honorLabels: true":   true,
+		"accessLog: true":     true,
+	} {
 		if strings.Contains(rendered, text) != want {
 			t.Errorf("%s is there: %v", text, !want)
 		}
@@ -66,7 +73,9 @@ func TestDashboardsQueriesParse(t *testing.T) {
 	variables := strings.NewReplacer("$__rate_interval", "5m", "$namespace", ".*", "$function", ".*")
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
-			rules = append(rules, map[string]string{"record": "q" + strings.Repeat("_", len(rules)), "expr": variables.Replace(target.Expr)})
+			rules = append(rules, map[string]string{
+				"record": "q" + strings.Repeat("_", len(rules)), "expr": variables.Replace(target.Expr),
+			})
 		}
 	}
 	checkRules(t, map[string]any{"groups": []any{map[string]any{"name": "dashboard", "rules": rules}}})

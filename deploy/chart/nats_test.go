@@ -19,7 +19,9 @@ func TestNATSIsOneServerOnAVolumeUnlessValuesSayOtherwise(t *testing.T) {
 		"nats.type=emptyDir":                  {"1 [] 0", "own: true"},
 		"nats.replicas=0":                     {},
 		"queue.replicas=0":                    {},
-		"nats.external.servers={n:4222},nats.replicas=5": {"", "servers: [\"n:4222\"]\n      replicas: 5\n      tls: false\n    watch"},
+		"nats.external.servers={n:4222},nats.replicas=5": {
+			"", "servers: [\"n:4222\"]\n      replicas: 5\n      tls: false\n    watch",
+		},
 	} {
 		rendered, servers := render(t, values), ""
 		if strings.Contains(rendered, "kind: StatefulSet") {
@@ -28,10 +30,13 @@ func TestNATSIsOneServerOnAVolumeUnlessValuesSayOtherwise(t *testing.T) {
 			for _, claim := range set.VolumeClaimTemplates {
 				sizes = append(sizes, claim.Spec.Resources.Requests.Storage().String())
 			}
-			servers = fmt.Sprint(*set.Replicas, sizes, strings.Count(fmt.Sprint(set.Template.Spec.Containers[0].Args), ":6222"))
+			servers = fmt.Sprint(*set.Replicas, sizes,
+				strings.Count(fmt.Sprint(set.Template.Spec.Containers[0].Args), ":6222"))
 		}
-		if servers != want.servers || !strings.Contains(rendered, want.settings) || strings.Contains(rendered, "    nats:\n") != (want.settings != "") {
-			t.Errorf("%s: the replicas, claims and peers are %q, want %q, with the settings %q", values, servers, want.servers, want.settings)
+		if servers != want.servers || !strings.Contains(rendered, want.settings) ||
+			strings.Contains(rendered, "    nats:\n") != (want.settings != "") {
+			t.Errorf("%s: the replicas, claims and peers are %q, want %q, with the settings %q",
+				values, servers, want.servers, want.settings)
 		}
 	}
 }
@@ -44,7 +49,8 @@ func TestOnlyTheQueueGetsToNATS(t *testing.T) {
 				if len(rule.From) != 1 || rule.From[0].NamespaceSelector != nil {
 					t.Fatalf("the port %s is open to %v", port, rule.From)
 				}
-				admitted = append(admitted, port+" "+rule.From[0].PodSelector.MatchLabels["app.kubernetes.io/component"])
+				admitted = append(admitted,
+					port+" "+rule.From[0].PodSelector.MatchLabels["app.kubernetes.io/component"])
 			}
 		}
 	}
@@ -52,8 +58,10 @@ func TestOnlyTheQueueGetsToNATS(t *testing.T) {
 		t.Errorf("NATS admits %q, want %q", admitted, want)
 	}
 
-	for _, deployment := range objects[appsv1.Deployment](t, render(t, "nats.external.servers={n:4222},nats.external.secret=nats-login"), "Deployment") {
-		if hasLogin := strings.Contains(fmt.Sprint(deployment.Spec.Template.Spec.Volumes), "nats-login"); hasLogin != (deployment.Name == "gitfn-queue") {
+	for _, deployment := range objects[appsv1.Deployment](t,
+		render(t, "nats.external.servers={n:4222},nats.external.secret=nats-login"), "Deployment") {
+		hasLogin := strings.Contains(fmt.Sprint(deployment.Spec.Template.Spec.Volumes), "nats-login")
+		if hasLogin != (deployment.Name == "gitfn-queue") {
 			t.Errorf("%s has the volumes %v", deployment.Name, deployment.Spec.Template.Spec.Volumes)
 		}
 	}

@@ -25,8 +25,8 @@ import (
 
 const anyPort = "127.0.0.1:0"
 
-// access is how the API server is reached and trusted. It is kept across
-// restarts, so that copies of the kubeconfig stay good.
+// access holds the API server's port and credentials. It is kept across restarts, so that copies
+// of the kubeconfig stay valid.
 type access struct {
 	Port        int    `json:"port"`
 	Token       string `json:"token"`
@@ -78,7 +78,8 @@ func newAccess() (*access, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Clients trust this one certificate, so an expiry would add only an outage.
+	// Clients trust only this certificate, so an expiry would add no safety, and cause an
+	// outage.
 	template := &x509.Certificate{
 		Subject:               pkix.Name{CommonName: "gitfn"},
 		NotBefore:             time.Unix(0, 0),
@@ -94,7 +95,9 @@ func newAccess() (*access, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &access{Token: rand.Text(), Certificate: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})}
+	a := &access{
+		Token: rand.Text(), Certificate: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}),
+	}
 	a.Key, err = keyutil.MarshalPrivateKeyToPEM(key)
 	return a, err
 }
@@ -114,7 +117,9 @@ func (a *access) restConfig() *rest.Config {
 func (a *access) writeKubeconfig(path string) error {
 	const name = "gitfn"
 	encoded, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: "https://" + a.address(), CertificateAuthorityData: a.Certificate, DisableCompression: true}},
+		Clusters: map[string]*clientcmdapi.Cluster{
+			name: {Server: "https://" + a.address(), CertificateAuthorityData: a.Certificate, DisableCompression: true},
+		},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: a.Token}},
 		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
 		CurrentContext: name,

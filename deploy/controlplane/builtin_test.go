@@ -29,18 +29,51 @@ func TestBuiltInKindsAreValidated(t *testing.T) {
 		// patch, if set, is what gets the refusal, if any.
 		patch, refusal string
 	}{
-		"a full Secret":              {object: &corev1.Secret{ObjectMeta: named("full"), Data: map[string][]byte{"a": make([]byte, mebibyte)}}},
-		"an overfull Secret":         {object: &corev1.Secret{ObjectMeta: named("a"), Data: map[string][]byte{"b": make([]byte, mebibyte)}, StringData: one}, refusal: "1048576"},
-		"an overfull ConfigMap":      {object: &corev1.ConfigMap{ObjectMeta: named("a"), BinaryData: map[string][]byte{"b": make([]byte, mebibyte)}, Data: one}, refusal: "1048576"},
-		"a bad name":                 {object: &corev1.Secret{ObjectMeta: named("Not_a_name")}, refusal: "metadata.name"},
-		"a dot in a namespace":       {object: &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "a.b"}}, refusal: "metadata.name"},
-		"a key that is a path":       {object: &corev1.Secret{ObjectMeta: named("a"), StringData: map[string]string{"../a": ""}}, refusal: "data[../a]"},
-		"a key given twice":          {object: &corev1.ConfigMap{ObjectMeta: named("a"), Data: one, BinaryData: map[string][]byte{"a": nil}}, refusal: "binaryData"},
-		"a Secret's new type":        {&corev1.Secret{ObjectMeta: named("typed")}, `{"type": "other"}`, "immutable"},
-		"a frozen Secret":            {&corev1.Secret{ObjectMeta: named("frozen"), Immutable: new(true)}, `{"stringData": {"a": "2"}}`, "immutable"},
-		"a frozen ConfigMap":         {&corev1.ConfigMap{ObjectMeta: named("frozen"), Immutable: new(true), Data: one}, `{"data": {"a": "2"}}`, "immutable"},
-		"thawing":                    {&corev1.ConfigMap{ObjectMeta: named("thaw"), Immutable: new(true)}, `{"immutable": false}`, "immutable"},
-		"a label on a frozen Secret": {&corev1.Secret{ObjectMeta: named("label"), Immutable: new(true)}, `{"metadata": {"labels": {"a": "b"}}}`, ""},
+		"a full Secret": {
+			object: &corev1.Secret{ObjectMeta: named("full"), Data: map[string][]byte{"a": make([]byte, mebibyte)}},
+		},
+		"an overfull Secret": {
+			object: &corev1.Secret{
+				ObjectMeta: named("a"), Data: map[string][]byte{"b": make([]byte, mebibyte)}, StringData: one,
+			},
+			refusal: "1048576",
+		},
+		"an overfull ConfigMap": {
+			object: &corev1.ConfigMap{
+				ObjectMeta: named("a"), BinaryData: map[string][]byte{"b": make([]byte, mebibyte)}, Data: one,
+			},
+			refusal: "1048576",
+		},
+		"a bad name": {
+			object: &corev1.Secret{ObjectMeta: named("Not_a_name")}, refusal: "metadata.name",
+		},
+		"a dot in a namespace": {
+			object: &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "a.b"}}, refusal: "metadata.name",
+		},
+		"a key that is a path": {
+			object:  &corev1.Secret{ObjectMeta: named("a"), StringData: map[string]string{"../a": ""}},
+			refusal: "data[../a]",
+		},
+		"a key given twice": {
+			object:  &corev1.ConfigMap{ObjectMeta: named("a"), Data: one, BinaryData: map[string][]byte{"a": nil}},
+			refusal: "binaryData",
+		},
+		"a Secret's new type": {&corev1.Secret{ObjectMeta: named("typed")}, `{"type": "other"}`, "immutable"},
+		"a frozen Secret": {
+			&corev1.Secret{ObjectMeta: named("frozen"), Immutable: new(true)},
+			`{"stringData": {"a": "2"}}`, "immutable",
+		},
+		"a frozen ConfigMap": {
+			&corev1.ConfigMap{ObjectMeta: named("frozen"), Immutable: new(true), Data: one},
+			`{"data": {"a": "2"}}`, "immutable",
+		},
+		"thawing": {
+			&corev1.ConfigMap{ObjectMeta: named("thaw"), Immutable: new(true)}, `{"immutable": false}`, "immutable",
+		},
+		"a label on a frozen Secret": {
+			&corev1.Secret{ObjectMeta: named("label"), Immutable: new(true)},
+			`{"metadata": {"labels": {"a": "b"}}}`, "",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			err := cluster.Create(t.Context(), tc.object)
@@ -91,7 +124,10 @@ func TestTypedClientsSelectAndApplyOverProtobuf(t *testing.T) {
 		secret  *coreapply.SecretApplyConfiguration
 	}{
 		{"one", coreapply.Secret("a", "shop").WithType("token")},
-		{"one", coreapply.Secret("b", "shop").WithLabels(map[string]string{"team": "b"}).WithData(map[string][]byte{"dropped": {1}})},
+		{
+			"one", coreapply.Secret("b", "shop").WithLabels(map[string]string{"team": "b"}).
+				WithData(map[string][]byte{"dropped": {1}}),
+		},
 		{"two", coreapply.Secret("b", "shop").WithData(map[string][]byte{"kept": []byte("2")})},
 		{"one", coreapply.Secret("b", "shop").WithLabels(map[string]string{"team": "b"})},
 	} {
@@ -101,7 +137,9 @@ func TestTypedClientsSelectAndApplyOverProtobuf(t *testing.T) {
 	if secret, ok := (<-events.ResultChan()).Object.(*corev1.Secret); !ok || secret.Name != "b" {
 		t.Errorf("the watch began with %v, want b", secret)
 	}
-	for _, options := range []metav1.ListOptions{{LabelSelector: "team"}, {FieldSelector: "type=Opaque"}, {FieldSelector: "metadata.name=b"}} {
+	for _, options := range []metav1.ListOptions{
+		{LabelSelector: "team"}, {FieldSelector: "type=Opaque"}, {FieldSelector: "metadata.name=b"},
+	} {
 		list, err := core.Secrets("").List(ctx, options)
 		must(t, err)
 		if len(list.Items) != 1 || !cmp.Equal(list.Items[0].Data, map[string][]byte{"kept": []byte("2")}) {
@@ -122,12 +160,14 @@ func TestMetadataOnlyWatches(t *testing.T) {
 	} {
 		kind, err := cluster.GroupVersionKindFor(object)
 		must(t, err)
-		events, err := metadata.NewForConfigOrDie(config).Resource(kind.GroupVersion().WithResource(resource)).Watch(t.Context(), metav1.ListOptions{})
+		objects := metadata.NewForConfigOrDie(config).Resource(kind.GroupVersion().WithResource(resource))
+		events, err := objects.Watch(t.Context(), metav1.ListOptions{})
 		must(t, err)
 		must(t, cluster.Create(t.Context(), object))
 		event := <-events.ResultChan()
 		events.Stop()
-		if got, ok := event.Object.(*metav1.PartialObjectMetadata); !ok || event.Type != watch.Added || got.UID != object.GetUID() {
+		got, ok := event.Object.(*metav1.PartialObjectMetadata)
+		if !ok || event.Type != watch.Added || got.UID != object.GetUID() {
 			t.Errorf("%s: got %+v", resource, event)
 		}
 

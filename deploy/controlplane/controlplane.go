@@ -37,8 +37,8 @@ type Config struct {
 	// entries .lock, format, kubeconfig and controlplane. Nothing else may write
 	// to a new one before Start has.
 	Dir string
-	// Log takes, at Debug, all that etcd and the Kubernetes libraries say in
-	// this process, until the next Start.
+	// Log gets, at level Debug, all that etcd and the Kubernetes libraries log in this process,
+	// until the next Start.
 	Log *slog.Logger
 }
 
@@ -123,7 +123,8 @@ func createNamespaces(ctx context.Context, config *rest.Config) error {
 	for _, name := range []string{metav1.NamespaceDefault, kube.SystemNamespace} {
 		_, err := client.Namespaces().Get(ctx, name, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
-			_, err = client.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+			namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
+			_, err = client.Namespaces().Create(ctx, namespace, metav1.CreateOptions{})
 		}
 		if err != nil {
 			return err
@@ -132,7 +133,9 @@ func createNamespaces(ctx context.Context, config *rest.Config) error {
 	return nil
 }
 
-// await polls for a step of the start, far more often than the libraries' own waits do.
+// await polls until a step of the start is done. The libraries' own waits poll so rarely that
+// they would slow the start.
 func await(ctx context.Context, done func() bool) error {
-	return wait.PollUntilContextCancel(ctx, 2*time.Millisecond, true, func(context.Context) (bool, error) { return done(), nil })
+	condition := func(context.Context) (bool, error) { return done(), nil }
+	return wait.PollUntilContextCancel(ctx, 2*time.Millisecond, true, condition)
 }

@@ -130,7 +130,9 @@ func TestARestartKeepsObjectsAndCredentials(t *testing.T) {
 
 func TestFoldersThatAreRefusedStayUntouched(t *testing.T) {
 	for name, tc := range map[string]struct{ file, content, says string }{
-		"someone's files":           {"notes.txt", "", `not a gitfn data directory, and is not empty (it holds "notes.txt")`},
+		"someone's files": {
+			"notes.txt", "", `not a gitfn data directory, and is not empty (it holds "notes.txt")`,
+		},
 		"someone's own format file": {"format", "A4", "not a gitfn data directory"},
 		"a newer format":            {"format", "2\n", "has format 2, and this gitfn reads only up to 1; upgrade"},
 	} {
@@ -147,10 +149,12 @@ func TestFoldersThatAreRefusedStayUntouched(t *testing.T) {
 
 func TestFoldersThatAreTaken(t *testing.T) {
 	for name, files := range map[string]map[string]string{
-		"a new volume":                  {"lost+found/x": "", ".DS_Store": ""},
-		"killed before the format":      {".lock": "", ".format.new": ""},
-		"killed while etcd was founded": {"format": "1\n", "controlplane/etcd.unfinished": "", "controlplane/etcd/member/snap/db": "half"},
-		"used by other parts":           {"format": "1\n", "storage/a": ""},
+		"a new volume":             {"lost+found/x": "", ".DS_Store": ""},
+		"killed before the format": {".lock": "", ".format.new": ""},
+		"killed while etcd was founded": {
+			"format": "1\n", "controlplane/etcd.unfinished": "", "controlplane/etcd/member/snap/db": "half",
+		},
+		"used by other parts": {"format": "1\n", "storage/a": ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
@@ -196,7 +200,9 @@ func TestAStartCanBeCancelledAtAnyPoint(t *testing.T) {
 
 func TestOnlyTheTokenGetsIn(t *testing.T) {
 	plane := start(t, t.TempDir())
-	for token, want := range map[string]int{"": http.StatusUnauthorized, "wrong": http.StatusUnauthorized, plane.Config().BearerToken: http.StatusOK} {
+	for token, want := range map[string]int{
+		"": http.StatusUnauthorized, "wrong": http.StatusUnauthorized, plane.Config().BearerToken: http.StatusOK,
+	} {
 		config := plane.Config()
 		config.BearerToken = token
 		web, err := rest.HTTPClientFor(config)

@@ -63,10 +63,15 @@ func establish(crd *apiextensionsv1.CustomResourceDefinition) {
 	crd.Status.AcceptedNames = crd.Spec.Names
 	for _, condition := range []apiextensionsv1.CustomResourceDefinitionCondition{
 		{Type: apiextensionsv1.NamesAccepted, Reason: "NoConflicts", Message: "no conflicts found"},
-		{Type: apiextensionsv1.Established, Reason: "InitialNamesAccepted", Message: "the initial names have been accepted"},
+		{
+			Type:    apiextensionsv1.Established,
+			Reason:  "InitialNamesAccepted",
+			Message: "the initial names have been accepted",
+		},
 	} {
 		condition.Status = apiextensionsv1.ConditionTrue
-		// The server stalls every create for a kind that was established a moment ago.
+		// The time is long ago, since the server delays creates for a kind that was just
+		// established.
 		condition.LastTransitionTime = metav1.NewTime(time.Unix(1, 0))
 		crd.Status.Conditions = append(crd.Status.Conditions, condition)
 	}

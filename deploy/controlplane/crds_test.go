@@ -27,7 +27,8 @@ func TestTheAPIAcceptsTheCRDs(t *testing.T) {
 	for _, crd := range all {
 		stored, err := definitions.Get(t.Context(), crd.Name, metav1.GetOptions{})
 		must(t, err)
-		if since := apihelpers.FindCRDCondition(stored, apiextensionsv1.Established).LastTransitionTime; time.Since(since.Time) < time.Hour {
+		since := apihelpers.FindCRDCondition(stored, apiextensionsv1.Established).LastTransitionTime
+		if time.Since(since.Time) < time.Hour {
 			t.Errorf("%s was established at %s, so creates may stall", crd.Name, since)
 		}
 		crd.Spec.Group, crd.Name = "copy."+crd.Spec.Group, crd.Spec.Names.Plural+".copy."+crd.Spec.Group
@@ -43,7 +44,8 @@ func TestAStartUpdatesOnlyTheCRDsThatDiffer(t *testing.T) {
 	must(t, connect(t, plane.Config()).Create(t.Context(), function))
 	older := `[{"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/entrypoint"}]`
 	definitions := crdclient.NewForConfigOrDie(plane.Config()).CustomResourceDefinitions()
-	_, err := definitions.Patch(t.Context(), "functions.gitfn.dev", types.JSONPatchType, []byte(older), metav1.PatchOptions{})
+	_, err := definitions.Patch(t.Context(), "functions.gitfn.dev",
+		types.JSONPatchType, []byte(older), metav1.PatchOptions{})
 	must(t, err)
 	must(t, plane.Close())
 
@@ -53,7 +55,8 @@ func TestAStartUpdatesOnlyTheCRDsThatDiffer(t *testing.T) {
 	if function.Spec.Entrypoint != "main" {
 		t.Error("the older schema is still in force")
 	}
-	same, err := crdclient.NewForConfigOrDie(plane.Config()).CustomResourceDefinitions().Get(t.Context(), "packages.gitfn.dev", metav1.GetOptions{})
+	same, err := crdclient.NewForConfigOrDie(plane.Config()).CustomResourceDefinitions().Get(t.Context(),
+		"packages.gitfn.dev", metav1.GetOptions{})
 	must(t, err)
 	if same.Generation != 1 {
 		t.Errorf("an unchanged CRD is at generation %d", same.Generation)
@@ -86,7 +89,10 @@ func TestTheSchemasRules(t *testing.T) {
 		{"Environment", "runtime: {language: node, version: latest}", "", "spec.runtime.version"},
 		{"Environment", "runtime: {language: node}, poolSize: -1", "", "spec.poolSize"},
 		{"Environment", "runtime: {language: node}, poolSize: 2, maxPoolSize: 1", "", "below poolSize"},
-		{"Environment", "runtime: {language: node}, defaults: {minInstances: 2, maxInstances: 1}", "", "above maxInstances"},
+		{
+			"Environment", "runtime: {language: node}, defaults: {minInstances: 2, maxInstances: 1}",
+			"", "above maxInstances",
+		},
 		{"Environment", "runtime: {language: node}, builder: {envFrom: [{}]}", "", "one of secretRef and configMapRef"},
 
 		{"Package", "environment: a, source: {path: a, checksum: {type: sha256, sum: " + sum + "}}", "", ""},
@@ -109,7 +115,10 @@ func TestTheSchemasRules(t *testing.T) {
 		{"Function", "package: a, resources: {limits: {memory: lots}}", "", "limits.memory"},
 		{"Function", "package: a, env: [{name: A=B}]", "", "env[0].name"},
 		{"Function", "package: a, env: [{name: A, valueFrom: {}}]", "", "one of secretKeyRef and configMapKeyRef"},
-		{"Function", "package: a, env: [{name: A, value: a, valueFrom: {secretKeyRef: {name: a, key: a}}}]", "", "value or valueFrom"},
+		{
+			"Function", "package: a, env: [{name: A, value: a, valueFrom: {secretKeyRef: {name: a, key: a}}}]",
+			"", "value or valueFrom",
+		},
 
 		{"HTTPTrigger", target + "prefix: /a, methods: [POST]", "", ""},
 		{"HTTPTrigger", target + "host: a", "", "one of path and prefix"},
@@ -132,7 +141,9 @@ func TestTheSchemasRules(t *testing.T) {
 	} {
 		t.Run(tc.kind+" "+tc.spec+" "+tc.edit, func(t *testing.T) {
 			object := &unstructured.Unstructured{}
-			text := fmt.Sprintf("{apiVersion: gitfn.dev/v1, kind: %s, metadata: {namespace: shop, name: a%d}, spec: {%s}}", tc.kind, i, tc.spec)
+			text := fmt.Sprintf(
+				"{apiVersion: gitfn.dev/v1, kind: %s, metadata: {namespace: shop, name: a%d}, spec: {%s}}",
+				tc.kind, i, tc.spec)
 			must(t, yaml.Unmarshal([]byte(text), object))
 			err := cluster.Create(t.Context(), object, client.FieldValidation(metav1.FieldValidationStrict))
 			if tc.edit != "" {

@@ -32,12 +32,15 @@ func claimDataDir(dir string) (unlock func() error, err error) {
 	if locked, err := lock.TryLock(); err != nil {
 		return nil, fmt.Errorf("lock the data directory: %w; choose another with --data", err)
 	} else if !locked {
-		return nil, fmt.Errorf("the data directory %s is in use by another gitfn; stop that one, or choose another with --data", dir)
+		return nil, fmt.Errorf(
+			"the data directory %s is in use by another gitfn; stop that one, or choose another with --data", dir)
 	}
 	if fresh {
-		// A mounted volume may belong to someone else. What is secret has its own mode.
+		// This can fail on a mounted volume that belongs to someone else. That does no harm,
+		// since secret files have their own mode.
 		_ = os.Chmod(dir, 0o700)
-		// Within a work tree, git must not commit the Secrets, nor --worktree follow gitfn's own writes.
+		// The directory may be inside a git work tree. Git must not commit the Secrets, and
+		// --worktree must not take gitfn's own writes for changes.
 		var err error
 		if ignore := filepath.Join(dir, ".gitignore"); !exists(ignore) {
 			err = disk.WriteFile(ignore, []byte("*\n"))
@@ -52,9 +55,9 @@ func claimDataDir(dir string) (unlock func() error, err error) {
 	return lock.Unlock, nil
 }
 
-// inspect accepts a data directory that this version can read, or a fresh one.
-// Until the format is recorded gitfn writes only dot files, so what a killed
-// first start leaves is one or the other.
+// inspect accepts a data directory that this version can read, or a fresh one. gitfn writes only
+// dot files until it has recorded the format, so a first start that is killed leaves a directory
+// that is still accepted.
 func inspect(dir string) (fresh bool, err error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
@@ -72,10 +75,22 @@ func inspect(dir string) (fresh bool, err error) {
 	}
 	found, err := strconv.Atoi(strings.TrimSpace(string(text)))
 	if err != nil || found < 1 {
-		return false, fmt.Errorf("%s is not a gitfn data directory, and is not empty (it holds %q); choose a new or empty folder with --data", dir, entries[0].Name())
+		return false, fmt.Errorf(
+			"%s is not a gitfn data directory, and is not empty (it holds %q); choose a new or empty folder with --data",
+			dir, entries[0].Name())
 	}
 	if found > format {
-		return false, fmt.Errorf("the data directory %s has format %d, and this gitfn reads only up to %d; upgrade gitfn, or choose another with --data", dir, found, format)
+		return false, fmt.Errorf(
+			"the data directory %s has format %d, and this gitfn reads only up to %d; upgrade gitfn, or choose another with --data",
+			dir, found, format)
 	}
 	return false, nil
+}
+
+// CheckDataDir returns why Start would refuse what dir holds. It changes nothing.
+func CheckDataDir(dir string) error {
+	if _, err := inspect(dir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }

@@ -22,7 +22,7 @@ import (
 )
 
 func init() {
-	// etcd reserves two segments on disk even when it is empty; its own size is 64 MB.
+	// etcd reserves two log segments on disk even when it is empty. By default each has 64 MB.
 	wal.SegmentSizeBytes = 8 << 20
 }
 
@@ -38,14 +38,14 @@ func etcdConfig(dir string, log *slog.Logger) *embed.Config {
 	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(etcdLogger(log))
 	cfg.ListenPeerUrls, cfg.ListenClientUrls = nil, nil
 
-	// With no peer to hear from, ticks only cost power. Writes are safe in the
-	// log, so the database file can lag too.
+	// There is no peer to send heartbeats to, so frequent ticks would only waste power. Writes
+	// are durable once they are in the log, so the database file can be written less often too.
 	cfg.TickMs, cfg.ElectionMs = 1000, 5000
 	cfg.BackendBatchInterval = time.Second
 
-	// Log entries are held in memory, and replayed at a start, back to the last snapshot.
-	// More than that many must stay: etcd drops the others while it replays, and raft
-	// panics if the first election finds one missing.
+	// The log entries since the last snapshot are held in memory, and replayed at a start.
+	// SnapshotCatchUpEntries must exceed SnapshotCount: etcd drops older entries while it
+	// replays, and raft panics if the first election needs one of them.
 	cfg.SnapshotCount, cfg.SnapshotCatchUpEntries = 400, 1000
 	cfg.MaxWalFiles, cfg.MaxSnapFiles = 2, 2
 
@@ -60,7 +60,8 @@ func etcdConfig(dir string, log *slog.Logger) *embed.Config {
 
 func startEtcd(ctx context.Context, dir string, log *slog.Logger) (*etcd, error) {
 	// etcd cannot recover from a kill before it has recorded its own membership.
-	// Nothing is stored by then, so such a start is marked, and done again.
+	// Nothing is stored by then, so a marker file records an unfinished first start, and the
+	// next start begins from scratch.
 	unfinished := dir + ".unfinished"
 	if !exists(dir) || exists(unfinished) {
 		if err := errors.Join(disk.WriteFile(unfinished, nil), os.RemoveAll(dir)); err != nil {
@@ -72,12 +73,14 @@ func startEtcd(ctx context.Context, dir string, log *slog.Logger) (*etcd, error)
 		return nil, err
 	}
 	e := &etcd{server: server, client: &kubernetes.Client{Client: v3client.New(server.Server)}}
-	(&room{file: datadir.ToBackendFileName(dir), size: server.Server.Backend().Size}).guard(e.client)
+	guard := &diskGuard{file: datadir.ToBackendFileName(dir), size: server.Server.Backend().Size}
+	guard.wrap(e.client)
 	if err = e.lead(ctx); err == nil {
 		// etcd always drops the log's first entry while it replays. Without a snapshot
 		// to start from, the next start's election could look for that entry, and panic.
 		server.Server.ForceSnapshot()
-		// A full database stays read-only until told otherwise, even once there is room.
+		// A database that was full stays read-only until its alarm is cleared, even if it has
+		// space.
 		_, err = e.client.AlarmDisarm(ctx, &clientv3.AlarmMember{})
 	}
 	if err == nil {
@@ -121,7 +124,7 @@ func (e *etcd) lead(ctx context.Context) error {
 		case <-server.ReadyNotify():
 			return true
 		default:
-			// It is ignored until the log is replayed, and again once there is a leader.
+			// etcd ignores this message until it has replayed the log, and once it has a leader.
 			_ = server.Process(ctx, &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &self, To: &self})
 			return false
 		}

@@ -17,7 +17,11 @@ func TestADatabaseThatWasFullTakesWritesAfterARestart(t *testing.T) {
 		t.Fatal(err)
 	}
 	server := store.server.Server
-	full := &etcdserverpb.AlarmRequest{Action: etcdserverpb.AlarmRequest_ACTIVATE, Alarm: etcdserverpb.AlarmType_NOSPACE, MemberID: uint64(server.MemberID())}
+	full := &etcdserverpb.AlarmRequest{
+		Action:   etcdserverpb.AlarmRequest_ACTIVATE,
+		Alarm:    etcdserverpb.AlarmType_NOSPACE,
+		MemberID: uint64(server.MemberID()),
+	}
 	if _, err := server.Alarm(ctx, full); err != nil {
 		t.Error(err)
 	}

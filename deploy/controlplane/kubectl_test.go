@@ -35,7 +35,8 @@ func TestKubectl(t *testing.T) {
 	kubectl := func(args string) *exec.Cmd {
 		cmd := exec.CommandContext(t.Context(), path, strings.Fields(args)...)
 		cmd.Dir = work
-		cmd.Env = append(os.Environ(), "HOME="+work, "KUBECONFIG="+filepath.Join(dir, "kubeconfig"), "KUBE_EDITOR=sh editor.sh")
+		cmd.Env = append(os.Environ(), "HOME="+work,
+			"KUBECONFIG="+filepath.Join(dir, "kubeconfig"), "KUBE_EDITOR=sh editor.sh")
 		return cmd
 	}
 
@@ -47,19 +48,28 @@ func TestKubectl(t *testing.T) {
 		{"create namespace shop", "created"},
 		{"create secret generic db --from-literal=url=a -n shop", "created"},
 		{"create configmap flags --from-literal=a=1 --from-literal=b=2", "created"},
-		{"get secrets,cm,events,leases -A", `(?s)shop +secret/db +Opaque +1.*default +configmap/flags +2.*Rotated +secret/a`},
+		{
+			"get secrets,cm,events,leases -A",
+			`(?s)shop +secret/db +Opaque +1.*default +configmap/flags +2.*Rotated +secret/a`,
+		},
 		{"describe secret db -n shop", `url: +1 bytes`},
 		{"apply -f one.yaml", `^function.gitfn.dev/hello created\nsecret/applied created\n$`},
 		{"apply -f two.yaml", `^function.gitfn.dev/hello configured\nsecret/applied configured\n$`},
 		{"edit fn hello", "edited"},
 		{"get fn", `NAME +.*READY.*\nhello +edited`},
 		{"! apply --server-side -f one.yaml", "conflict"},
-		{"apply --server-side --force-conflicts -f one.yaml", `(?s)hello serverside-applied.*applied serverside-applied`},
+		{
+			"apply --server-side --force-conflicts -f one.yaml",
+			`(?s)hello serverside-applied.*applied serverside-applied`,
+		},
 		{"get secret applied -o jsonpath={.data.key}", "^b25l$"},
 		{"apply -f list.yaml", `(?s)hello.*applied`},
 		{"! apply -f typo.yaml", `unknown field "spec.pakage"`},
 		{`patch cm flags -p {"data":{"a":null}}`, "patched"},
-		{`patch fn hello --type merge --subresource status -p {"status":{"conditions":[{"type":"Ready","status":"True","reason":"Live","message":"","lastTransitionTime":"2027-01-01T00:00:00Z"}]}}`, "patched"},
+		{
+			`patch fn hello --type merge --subresource status -p {"status":{"conditions":[{"type":"Ready","status":"True","reason":"Live","message":"","lastTransitionTime":"2027-01-01T00:00:00Z"}]}}`,
+			"patched",
+		},
 		{"wait --for condition=Ready fn/hello --timeout 1m", "condition met"},
 		{"get gitfn -A", `default +(function.gitfn.dev/)?hello`},
 		{"describe fn hello", `Package: +one`},

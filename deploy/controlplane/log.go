@@ -59,9 +59,12 @@ func etcdLogger(log *slog.Logger) *zap.Logger {
 	enabled := zap.LevelEnablerFunc(func(level zapcore.Level) bool {
 		return level >= zap.InfoLevel && log.Enabled(context.Background(), slog.LevelDebug)
 	})
-	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "message", EncodeDuration: zapcore.StringDurationEncoder})
+	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{
+		MessageKey: "message", EncodeDuration: zapcore.StringDurationEncoder,
+	})
 	lines := slog.NewLogLogger(log.With("logger", "etcd").Handler(), slog.LevelDebug).Writer()
-	return zap.New(zapcore.NewCore(encoder, zapcore.AddSync(lines), enabled), zap.WithFatalHook(panicHook{}), zap.WithPanicHook(panicHook{}))
+	core := zapcore.NewCore(encoder, zapcore.AddSync(lines), enabled)
+	return zap.New(core, zap.WithFatalHook(panicHook{}), zap.WithPanicHook(panicHook{}))
 }
 
 // panicHook panics with an entry's message and its error, which zap's own hook leaves out.

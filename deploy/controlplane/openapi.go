@@ -71,7 +71,9 @@ func (o *openAPI) handler(urlPath string) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	slices.SortFunc(crds, func(a, b *apiextensionsv1.CustomResourceDefinition) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(crds, func(a, b *apiextensionsv1.CustomResourceDefinition) int {
+		return strings.Compare(a.Name, b.Name)
+	})
 	if !slices.Equal(crds, o.from) {
 		o.from, o.v2, o.v3 = crds, nil, nil
 	}

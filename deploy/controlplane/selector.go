@@ -14,18 +14,21 @@ import (
 // selectorKey holds a list's label selector in its context.
 type selectorKey struct{}
 
-func (s likeACache) GetList(ctx context.Context, key string, opts storage.ListOptions, list runtime.Object) error {
+func (s uncachedStorage) GetList(ctx context.Context, key string, opts storage.ListOptions, list runtime.Object) error {
 	if selector := opts.Predicate.Label; selector != nil && !selector.Empty() {
 		ctx = context.WithValue(ctx, selectorKey{}, selector)
 	}
 	return s.Interface.GetList(ctx, key, opts, list)
 }
 
-// selectingDecoder reads only the labels of an object that a list leaves out. Decoding a
-// custom resource takes many times as long, and a start looks for few among thousands.
+// selectingDecoder speeds up a list with a label selector: of an object that does not match, it
+// decodes only the labels. Decoding a whole custom resource takes many times as long, and at a
+// start gitfn lists a few objects among thousands.
 type selectingDecoder struct{ etcd3.Decoder }
 
-func (d selectingDecoder) DecodeListItem(ctx context.Context, data []byte, revision uint64, newItem func() runtime.Object) (runtime.Object, error) {
+func (d selectingDecoder) DecodeListItem(
+	ctx context.Context, data []byte, revision uint64, newItem func() runtime.Object,
+) (runtime.Object, error) {
 	var head struct {
 		Metadata struct{ Labels labels.Set }
 	}

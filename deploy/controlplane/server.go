@@ -30,9 +30,11 @@ import (
 
 // serveAPI takes over the listener, and returns once discovery lists every kind.
 //
-// It does not use the generic server's own Run, which polls its way up and
-// down, and tells systemd that the whole process is ready.
-func serveAPI(ctx context.Context, listener net.Listener, access *access, store *etcd, log *slog.Logger) (stop func() error, err error) {
+// It does not use the generic server's own Run, which starts and stops slowly because it polls,
+// and which tells systemd that the whole process is ready.
+func serveAPI(
+	ctx context.Context, listener net.Listener, access *access, store *etcd, log *slog.Logger,
+) (stop func() error, err error) {
 	certificate, err := tls.X509KeyPair(access.Certificate, access.Key)
 	if err != nil {
 		return nil, errors.Join(err, listener.Close())
@@ -56,7 +58,7 @@ func serveAPI(ctx context.Context, listener net.Listener, access *access, store 
 	stop = func() error {
 		cancel()
 		api.NonLongRunningRequestWaitGroup.Wait()
-		_ = web.Close() // Whatever it has to say comes through served.
+		_ = web.Close() // Any error of the server arrives on served.
 		api.Destroy()
 		if err := <-served; !errors.Is(err, http.ErrServerClosed) {
 			return err
@@ -71,14 +73,16 @@ func serveAPI(ctx context.Context, listener net.Listener, access *access, store 
 
 // startControllers starts the controllers of CRDs, which last as long as running.
 func startControllers(ctx, running context.Context, server *extensions.CustomResourceDefinitions) error {
-	// A controller that finds the informer behind sleeps for 100 ms.
+	// Sync the informer first, because a controller that finds it unsynced sleeps for 100 ms.
 	server.Informers.Start(running.Done())
-	if err := await(ctx, server.Informers.Apiextensions().V1().CustomResourceDefinitions().Informer().HasSynced); err != nil {
+	informer := server.Informers.Apiextensions().V1().CustomResourceDefinitions().Informer()
+	if err := await(ctx, informer.HasSynced); err != nil {
 		return err
 	}
 	server.GenericAPIServer.RunPostStartHooks(running)
+	failing := func(check healthz.HealthChecker) bool { return check.Check(nil) != nil }
 	return await(ctx, func() bool {
-		return !slices.ContainsFunc(server.GenericAPIServer.HealthzChecks(), func(c healthz.HealthChecker) bool { return c.Check(nil) != nil })
+		return !slices.ContainsFunc(server.GenericAPIServer.HealthzChecks(), failing)
 	})
 }
 
@@ -97,7 +101,7 @@ func newServer(access *access, store *etcd) (*extensions.CustomResourceDefinitio
 	generic.SkipOpenAPIInstallation = true
 	// Every caller is trusted, and bounds its own workers.
 	generic.MaxRequestsInFlight, generic.MaxMutatingRequestsInFlight = 0, 0
-	// The check of the log flushes it for ever, from a goroutine of its own.
+	// The default checks include one of the log, which starts a goroutine that never ends.
 	generic.HealthzChecks = []healthz.HealthChecker{healthz.PingHealthz}
 	generic.LivezChecks, generic.ReadyzChecks = slices.Clone(generic.HealthzChecks), slices.Clone(generic.HealthzChecks)
 	generic.DisabledPostStartHooks.Insert(
@@ -125,9 +129,10 @@ func newServer(access *access, store *etcd) (*extensions.CustomResourceDefinitio
 }
 
 func tokenAuthenticator(want string) authenticator.Request {
-	return bearertoken.New(authenticator.TokenFunc(func(_ context.Context, got string) (*authenticator.Response, bool, error) {
+	check := func(_ context.Context, got string) (*authenticator.Response, bool, error) {
 		return &authenticator.Response{User: &user.DefaultInfo{Name: "gitfn"}}, wire.TokenMatches(got, want), nil
-	}))
+	}
+	return bearertoken.New(authenticator.TokenFunc(check))
 }
 
 // namedVersion replaces a placeholder that Kubernetes' own build fills in, and

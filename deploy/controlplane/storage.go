@@ -45,23 +45,25 @@ func (o storageOptions) open(
 	newObject, newList func() runtime.Object, _ storage.AttrFunc, _ storage.IndexerFuncs, _ *cache.Indexers,
 ) (storage.Interface, factory.DestroyFunc, error) {
 	versioner := storage.APIObjectVersioner{}
-	store, err := etcd3.New(o.etcd.client, nil, config.Codec, newObject, newList, config.Prefix, prefix, config.GroupResource,
-		identity.NewEncryptCheckTransformer(), config.LeaseManagerConfig, selectingDecoder{etcd3.NewDefaultDecoder(config.Codec, versioner)}, versioner)
+	decoder := selectingDecoder{etcd3.NewDefaultDecoder(config.Codec, versioner)}
+	store, err := etcd3.New(o.etcd.client, nil, config.Codec, newObject, newList,
+		config.Prefix, prefix, config.GroupResource,
+		identity.NewEncryptCheckTransformer(), config.LeaseManagerConfig, decoder, versioner)
 	if err != nil {
 		return nil, nil, err
 	}
 	open, closed := context.WithCancel(context.Background())
-	return likeACache{store, open}, func() { closed(); store.Close() }, nil
+	return uncachedStorage{store, open}, func() { closed(); store.Close() }, nil
 }
 
-// likeACache treats watches as a watch cache would: it sends bookmarks to those that
-// take them, and ends them when their CRD is changed or deleted.
-type likeACache struct {
+// uncachedStorage does the two jobs of the watch cache that clients rely on. It sends bookmarks
+// to the watches that ask for them, and ends watches when their CRD is changed or deleted.
+type uncachedStorage struct {
 	storage.Interface
 	open context.Context
 }
 
-func (s likeACache) Watch(ctx context.Context, key string, opts storage.ListOptions) (watch.Interface, error) {
+func (s uncachedStorage) Watch(ctx context.Context, key string, opts storage.ListOptions) (watch.Interface, error) {
 	opts.ProgressNotify = opts.Predicate.AllowWatchBookmarks
 	stream, err := s.Interface.Watch(ctx, key, opts)
 	if err == nil {

@@ -35,16 +35,20 @@ func Apply(ctx context.Context, config *rest.Config) error {
 	return nil
 }
 
-func apply(ctx context.Context, api client.CustomResourceDefinitionInterface, crd *apiextensionsv1.CustomResourceDefinition) error {
+func apply(
+	ctx context.Context, api client.CustomResourceDefinitionInterface, crd *apiextensionsv1.CustomResourceDefinition,
+) error {
 	patch, err := json.Marshal(crd)
 	if err != nil {
 		return err
 	}
-	if _, err := api.Patch(ctx, crd.Name, types.ApplyPatchType, patch, metav1.PatchOptions{FieldManager: "gitfn", Force: new(true)}); err != nil {
+	options := metav1.PatchOptions{FieldManager: "gitfn", Force: new(true)}
+	if _, err := api.Patch(ctx, crd.Name, types.ApplyPatchType, patch, options); err != nil {
 		return err
 	}
-	return wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 30*time.Second, true, func(ctx context.Context) (bool, error) {
+	established := func(ctx context.Context) (bool, error) {
 		now, err := api.Get(ctx, crd.Name, metav1.GetOptions{})
 		return err == nil && apihelpers.IsCRDConditionTrue(now, apiextensionsv1.Established), err
-	})
+	}
+	return wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 30*time.Second, true, established)
 }

@@ -15,12 +15,14 @@ type tree = map[string]any
 
 const (
 	variable = `\$\{`
-	// The loader reads YAML 1.1's words too, in any case. A JSON Schema's pattern has no flag for that.
+	// The loader also accepts YAML 1.1's yes, no, on and off, in any case. A pattern in a JSON
+	// Schema has no flag to ignore case, so each letter is spelt twice.
 	boolean = `^([Tt][Rr][Uu][Ee]|[Ff][Aa][Ll][Ss][Ee]|[Yy][Ee][Ss]|[Nn][Oo]|[Oo][Nn]|[Oo][Ff][Ff])$`
 )
 
-// EditorSchema returns one JSON Schema for any YAML document. It judges those of gitfn.dev,
-// and accepts all that the loader does. What a commit is rejected for is much more.
+// EditorSchema returns one JSON Schema that editors can apply to any YAML document. It checks
+// only documents of gitfn.dev, and accepts everything that the loader accepts. A commit that
+// passes it can still be rejected, since the loader checks much more.
 func EditorSchema() ([]byte, error) {
 	kinds, err := Fields()
 	if err != nil {
@@ -40,12 +42,14 @@ func EditorSchema() ([]byte, error) {
 		byKind = append(byKind, tree{"if": has("kind", kind), "then": tree{"$ref": "#/definitions/" + kind}})
 	}
 	text, err := json.MarshalIndent(tree{
-		"$schema":     "http://json-schema.org/draft-07/schema#",
-		"$comment":    "Written by `gitfn schema`. Write it again after an upgrade.",
-		"title":       "gitfn",
-		"properties":  tree{"apiVersion": tree{"anyOf": []tree{{"const": v1.GroupVersion.String()}, {}}}},
-		"if":          has("apiVersion", v1.GroupVersion.String()),
-		"then":        tree{"required": []string{"kind"}, "properties": tree{"kind": tree{"enum": Written}}, "allOf": byKind},
+		"$schema":    "http://json-schema.org/draft-07/schema#",
+		"$comment":   "Written by `gitfn schema`. Write it again after an upgrade.",
+		"title":      "gitfn",
+		"properties": tree{"apiVersion": tree{"anyOf": []tree{{"const": v1.GroupVersion.String()}, {}}}},
+		"if":         has("apiVersion", v1.GroupVersion.String()),
+		"then": tree{
+			"required": []string{"kind"}, "properties": tree{"kind": tree{"enum": Written}}, "allOf": byKind,
+		},
 		"definitions": definitions,
 	}, "", "\t")
 	return append(text, '\n'), err
@@ -68,8 +72,9 @@ func metadata() tree {
 	return tree{"type": "object", "properties": properties, "additionalProperties": false, "required": []string{"name"}}
 }
 
-// loosen turns what the API server asks of a field into what the loader does. That reads a single
-// value as the type that it needs, after expanding variables, and takes null, "" and 0 for unset.
+// loosen turns a field's schema for the API server into the more lenient one of the loader. The
+// loader expands variables, converts a scalar to the type that it needs, and treats null, "" and
+// 0 as unset.
 func loosen(name string, field Field) tree {
 	schema := tree{}
 	if meaning := Meaning(name, field); meaning != "" {
@@ -77,7 +82,7 @@ func loosen(name string, field Field) tree {
 	}
 	types := []string{field.Type}
 	textLike := func(pattern, want string) {
-		// The second keyword is yaml-language-server's, which would show the pattern.
+		// Without patternErrorMessage, yaml-language-server would show users the pattern itself.
 		schema["pattern"], schema["patternErrorMessage"] = pattern+"|"+variable, "Expected "+want+"."
 	}
 	switch values := Values(field); {

@@ -100,7 +100,8 @@ func TestSchemaJudgesOnlyOurDocuments(t *testing.T) {
 		"apiVersion: gitfn.dev/v1\nkind: Lambda\nmetadata: {name: a}":                "/kind",
 		"apiVersion: gitfn.dev/v1\nkind: TimeTrigger\nmetadata: {name: a}\nspec: {}": "cron",
 	} {
-		if err := schema.Validate(documents(t, text)[0]); (err == nil) != (fault == "") || err != nil && !strings.Contains(err.Error(), fault) {
+		err := schema.Validate(documents(t, text)[0])
+		if (err == nil) != (fault == "") || err != nil && !strings.Contains(err.Error(), fault) {
 			t.Errorf("%s\ngot %v, want a fault with %q", text, err, fault)
 		}
 	}

@@ -13,7 +13,8 @@ type Field = apiextensionsv1.JSONSchemaProps
 
 // Written lists the kinds that people write. gitfn writes the others.
 var Written = []string{
-	"Function", "Environment", "Package", "HTTPTrigger", "TimeTrigger", "KubernetesWatchTrigger", "MessageQueueTrigger", "Repository",
+	"Function", "Environment", "Package", "HTTPTrigger", "TimeTrigger",
+	"KubernetesWatchTrigger", "MessageQueueTrigger", "Repository",
 }
 
 // Fields returns the schema of each of the Written kinds.
@@ -28,7 +29,7 @@ func Fields() (map[string]Field, error) {
 	return kinds, err
 }
 
-// Item returns the schema of a list's items, and of any other field its own.
+// Item returns the schema of a list's items. Any other field is returned as it is.
 func Item(field Field) Field {
 	if field.Items != nil {
 		return *field.Items.Schema
@@ -36,7 +37,7 @@ func Item(field Field) Field {
 	return field
 }
 
-// Values returns what a field, or each of its items, can be, if that is one of a few texts.
+// Values returns the allowed values of an enum, or of a list of enums.
 func Values(field Field) (values []string) {
 	for _, raw := range Item(field).Enum {
 		var value string

@@ -20,7 +20,9 @@ func TestHelmTakesThePackedChartForTheFolder(t *testing.T) {
 	}
 	render := func(chart string) string { return helm("template", "gitfn", chart, "--include-crds") }
 	want := render("../chart")
-	for version, chartVersion := range map[string]string{"v1.2.3": "1.2.3", "v1.2.3-4-gabc-dirty": "1.2.3-4-gabc-dirty", "0123456": "0.0.0-g0123456"} {
+	for version, chartVersion := range map[string]string{
+		"v1.2.3": "1.2.3", "v1.2.3-4-gabc-dirty": "1.2.3-4-gabc-dirty", "0123456": "0.0.0-g0123456",
+	} {
 		name, content, err := chart(os.DirFS("../.."), version)
 		if err != nil || name != "gitfn-"+chartVersion+".tgz" {
 			t.Fatalf("%s gives %s, %v", version, name, err)
@@ -33,7 +35,8 @@ func TestHelmTakesThePackedChartForTheFolder(t *testing.T) {
 			t.Fatal(err)
 		}
 		about := strings.ReplaceAll(helm("show", "chart", name), `"`, "")
-		if !strings.Contains(about, "\nversion: "+chartVersion+"\n") || !strings.Contains(about, "appVersion: "+version+"\n") {
+		if !strings.Contains(about, "\nversion: "+chartVersion+"\n") ||
+			!strings.Contains(about, "appVersion: "+version+"\n") {
 			t.Errorf("%s gives:\n%s", version, about)
 		}
 		if render(name) != want {

@@ -12,7 +12,8 @@ import (
 
 var licenceFile = regexp.MustCompile(`(?i)^(licen[cs]e|copying|notice|patents)([.-](txt|md|mit|bsd|apache|libyaml))?$`)
 
-// licences joins the licences and notices of the modules in a program. Most ask to be passed on with it.
+// licences joins the licences and notices of the modules in a program. Most licences require
+// that their text is shipped with the program.
 func licences(modules []*debug.Module) ([]byte, error) {
 	args := []string{"list", "-m", "-f", "{{.Path}} {{.Dir}}"}
 	for _, module := range modules {
@@ -43,7 +44,8 @@ func licences(modules []*debug.Module) ([]byte, error) {
 			joined = fmt.Appendf(joined, "==== %s: %s\n\n%s\n", module, entry.Name(), text)
 		}
 		if len(joined) == before {
-			return nil, fmt.Errorf("%s has no licence file by a known name; find its licence, and add the name to licenceFile", module)
+			return nil, fmt.Errorf(
+				"%s has no licence file by a known name; find its licence, and add the name to licenceFile", module)
 		}
 	}
 	return joined, nil

@@ -93,14 +93,20 @@ func bundle(path string) (platform string, content files, err error) {
 	return settings["GOOS"] + "_" + settings["GOARCH"], content, err
 }
 
-// pack returns a .tar.gz that has no time, owner or order of this machine's.
+// pack returns a reproducible .tar.gz, whose times, owners and order do not depend on this
+// machine.
 func pack(content files) ([]byte, error) {
 	var packed bytes.Buffer
 	compressor := gzip.NewWriter(&packed)
 	archive := tar.NewWriter(compressor)
 	for _, name := range slices.Sorted(maps.Keys(content)) {
-		// GNU tar warns of the time zero.
-		header := &tar.Header{Name: name, Size: int64(len(content[name])), Mode: 0o644, ModTime: time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)}
+		// The time is fixed but not zero, which GNU tar would warn of.
+		header := &tar.Header{
+			Name:    name,
+			Size:    int64(len(content[name])),
+			Mode:    0o644,
+			ModTime: time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC),
+		}
 		if name == program {
 			header.Mode = 0o755
 		}

@@ -115,7 +115,8 @@ func (r recipe) build(p *program, options []remote.Option) (v1.Image, error) {
 	file.Created = v1.Time{Time: time.Unix(0, 0).UTC()}
 	config := &file.Config
 	config.Entrypoint, config.Cmd, config.User, config.WorkingDir = r.entrypoint, nil, user, "/"
-	config.Env = append(slices.DeleteFunc(config.Env, func(v string) bool { return strings.HasPrefix(v, "HOME=") }), "HOME=/tmp")
+	config.Env = slices.DeleteFunc(config.Env, func(v string) bool { return strings.HasPrefix(v, "HOME=") })
+	config.Env = append(config.Env, "HOME=/tmp")
 	return mutate.ConfigFile(image, file)
 }
 
@@ -125,7 +126,8 @@ func openBase(base, architecture string, options []remote.Option) (image v1.Imag
 	} else {
 		var reference name.Reference
 		if reference, err = name.ParseReference(base); err == nil {
-			image, err = remote.Image(reference, append(options, remote.WithPlatform(v1.Platform{OS: "linux", Architecture: architecture}))...)
+			platform := remote.WithPlatform(v1.Platform{OS: "linux", Architecture: architecture})
+			image, err = remote.Image(reference, append(options, platform)...)
 		}
 	}
 	if err != nil {
@@ -138,18 +140,21 @@ func openBase(base, architecture string, options []remote.Option) (image v1.Imag
 	return image, err
 }
 
-// checkCertificates looks where Go does. Without them, no https source could be fetched.
+// checkCertificates fails unless the image has CA certificates where Go looks for them. Without
+// them, gitfn could fetch no source over HTTPS.
 func checkCertificates(image v1.Image) error {
 	files := mutate.Extract(image)
 	defer files.Close()
 	for entries := tar.NewReader(files); ; {
 		header, err := entries.Next()
 		if errors.Is(err, io.EOF) {
-			return errors.New("it has no CA certificates in /etc/ssl/certs or /etc/pki/tls/certs; choose a base that has")
+			return errors.New(
+				"it has no CA certificates in /etc/ssl/certs or /etc/pki/tls/certs; choose a base that has")
 		} else if err != nil {
 			return err
 		}
-		if folder := path.Dir(path.Join("/", header.Name)); folder == "/etc/ssl/certs" || folder == "/etc/pki/tls/certs" {
+		folder := path.Dir(path.Join("/", header.Name))
+		if folder == "/etc/ssl/certs" || folder == "/etc/pki/tls/certs" {
 			return nil
 		}
 	}

@@ -32,11 +32,13 @@ func main() {
 func run(ctx context.Context, args []string, stdout io.Writer) error {
 	recipes := defaultRecipes()
 	flags := flag.NewFlagSet("images", flag.ContinueOnError)
-	programs := flags.String("programs", "", "folder with gitfn and fetcher, built for Linux; the images get their architecture")
+	programs := flags.String("programs", "",
+		"folder with gitfn and fetcher, built for Linux; the images get their architecture")
 	registry := flags.String("registry", "", "push to this HOST or HOST/PATH, with the credentials of `docker login`")
 	out := flags.String("out", "dist", "folder for the tarballs, without --registry")
 	tag := flags.String("tag", "dev", "the images' tag")
-	flags.Func("base", "NAME=REFERENCE or NAME=FILE.tar: another base for gitfn, fetcher, node, python, go or binary", func(value string) error {
+	const baseHelp = "NAME=REFERENCE or NAME=FILE.tar: another base for gitfn, fetcher, node, python, go or binary"
+	flags.Func("base", baseHelp, func(value string) error {
 		key, base, _ := strings.Cut(value, "=")
 		i := slices.IndexFunc(recipes, func(r recipe) bool { return r.key == key })
 		if i < 0 || base == "" {
@@ -90,7 +92,7 @@ func targetTag(registry, image, tag string) (name.Tag, error) {
 	if registry == "" {
 		return name.NewTag(image + ":" + tag)
 	}
-	// Strictly, since a name with no host would be pushed to a public registry.
+	// Validation is strict, because a name with no host would be pushed to a public registry.
 	target, err := name.NewTag(strings.TrimSuffix(registry, "/")+"/"+image+":"+tag, name.StrictValidation)
 	if err != nil {
 		err = fmt.Errorf("%w; write --registry as HOST or HOST/PATH", err)

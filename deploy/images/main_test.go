@@ -36,7 +36,9 @@ func must[T any](value T, err error) T {
 // programs returns a folder of files that begin as executables do, and end with their names.
 func programs(t *testing.T, machine elf.Machine) string {
 	dir := t.TempDir()
-	header := must(binary.Append(nil, binary.LittleEndian, elf.Header64{Ident: [16]byte{0x7f, 'E', 'L', 'F', 2, 1, 1}, Machine: uint16(machine), Version: 1}))
+	header := must(binary.Append(nil, binary.LittleEndian, elf.Header64{
+		Ident: [16]byte{0x7f, 'E', 'L', 'F', 2, 1, 1}, Machine: uint16(machine), Version: 1,
+	}))
 	for _, file := range []string{"gitfn", "fetcher"} {
 		must(0, os.WriteFile(filepath.Join(dir, file), append(header, file...), 0o600))
 	}
@@ -44,8 +46,14 @@ func programs(t *testing.T, machine elf.Machine) string {
 }
 
 func base(architecture, file string) v1.Image {
-	config := &v1.ConfigFile{OS: "linux", Architecture: architecture, RootFS: v1.RootFS{Type: "layers"}, Config: v1.Config{Env: []string{"PATH=/opt/bin", "HOME=/root"}, Cmd: []string{"node"}}}
-	return must(mutate.AppendLayers(must(mutate.ConfigFile(empty.Image, config)), must(crane.Layer(map[string][]byte{file: nil}))))
+	config := &v1.ConfigFile{
+		OS:           "linux",
+		Architecture: architecture,
+		RootFS:       v1.RootFS{Type: "layers"},
+		Config:       v1.Config{Env: []string{"PATH=/opt/bin", "HOME=/root"}, Cmd: []string{"node"}},
+	}
+	return must(mutate.AppendLayers(must(mutate.ConfigFile(empty.Image, config)),
+		must(crane.Layer(map[string][]byte{file: nil}))))
 }
 
 func save(t *testing.T, image v1.Image) string {
@@ -78,18 +86,29 @@ func TestPushesOnTheBaseOfTheProgramsArchitecture(t *testing.T) {
 	}
 	must(0, remote.WriteIndex(must(name.ParseReference(host+"/base:1")), index))
 
-	output := must(build(t, host+"/base:1", "--programs", programs(t, elf.EM_AARCH64), "--registry", host+"/team", "--tag", "v1"))
+	output := must(
+		build(t, host+"/base:1", "--programs", programs(t, elf.EM_AARCH64), "--registry", host+"/team", "--tag", "v1"))
 	for image, entrypoint := range map[string]string{
-		"gitfn": "/gitfn/gitfn", "gitfn-fetcher": "/gitfn/fetcher sidecar", "gitfn-node": "/gitfn/fetcher runtime node",
-		"gitfn-python": "/gitfn/fetcher runtime python", "gitfn-go": "/gitfn/fetcher runtime go", "gitfn-binary": "/gitfn/fetcher runtime binary",
+		"gitfn":         "/gitfn/gitfn",
+		"gitfn-fetcher": "/gitfn/fetcher sidecar",
+		"gitfn-node":    "/gitfn/fetcher runtime node",
+		"gitfn-python":  "/gitfn/fetcher runtime python",
+		"gitfn-go":      "/gitfn/fetcher runtime go",
+		"gitfn-binary":  "/gitfn/fetcher runtime binary",
 	} {
 		reference := host + "/team/" + image + ":v1"
 		pulled := must(crane.Pull(reference))
-		if err := validate.Image(pulled); err != nil || !strings.Contains(output, reference+"@"+must(pulled.Digest()).String()) {
+		err := validate.Image(pulled)
+		if err != nil || !strings.Contains(output, reference+"@"+must(pulled.Digest()).String()) {
 			t.Errorf("%s is invalid (%v), or its digest is not in:\n%s", image, err, output)
 		}
 		file := must(pulled.ConfigFile())
-		want := v1.Config{Entrypoint: strings.Fields(entrypoint), User: "65532:65532", WorkingDir: "/", Env: []string{"PATH=/opt/bin", "HOME=/tmp"}}
+		want := v1.Config{
+			Entrypoint: strings.Fields(entrypoint),
+			User:       "65532:65532",
+			WorkingDir: "/",
+			Env:        []string{"PATH=/opt/bin", "HOME=/tmp"},
+		}
 		if d := cmp.Diff(want, file.Config); d != "" || file.Architecture != "arm64" {
 			t.Errorf("%s, for %s (-want +got):\n%s", image, file.Architecture, d)
 		}
@@ -128,7 +147,8 @@ func TestUnfitInputsAreRefused(t *testing.T) {
 		"it is for arm64":    {base("arm64", certificates), elf.EM_X86_64},
 		"no Linux program":   {base("amd64", certificates), elf.EM_386},
 	} {
-		if _, err := build(t, save(t, tc.base), "--programs", programs(t, tc.machine), "--out", t.TempDir()); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := build(t, save(t, tc.base), "--programs", programs(t, tc.machine), "--out", t.TempDir())
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,7 +29,7 @@ type object interface {
 	metav1.Object
 }
 
-// kind is what sets one kind apart. It is the kind's strategy in the registry.
+// kind describes one built-in kind. It also serves as the kind's strategy in the registry.
 type kind[T object] struct {
 	version schema.GroupVersion
 	// object and list are empty examples.
@@ -72,15 +73,18 @@ func (k *kind[T]) resource() schema.GroupVersionResource {
 
 func (k *kind[T]) register() {
 	scheme.AddKnownTypes(k.version, k.object, k.list)
-	// The server converts everything to an internal version. The same types will do.
-	scheme.AddKnownTypes(schema.GroupVersion{Group: k.version.Group, Version: runtime.APIVersionInternal}, k.object, k.list)
+	// The server converts every object to an internal version. The same Go types can serve as
+	// that.
+	internal := schema.GroupVersion{Group: k.version.Group, Version: runtime.APIVersionInternal}
+	scheme.AddKnownTypes(internal, k.object, k.list)
 	_, selectable, _ := k.attributes(k.object)
-	utilruntime.Must(scheme.AddFieldLabelConversionFunc(k.version.WithKind(k.name()), func(label, value string) (string, string, error) {
+	convertLabel := func(label, value string) (string, string, error) {
 		if !selectable.Has(label) {
 			return "", "", fmt.Errorf("field label not supported: %s", label)
 		}
 		return label, value, nil
-	}))
+	}
+	utilruntime.Must(scheme.AddFieldLabelConversionFunc(k.version.WithKind(k.name()), convertLabel))
 }
 
 func (k *kind[T]) storage(options generic.RESTOptionsGetter) (rest.Storage, error) {
@@ -93,7 +97,9 @@ func (k *kind[T]) storage(options generic.RESTOptionsGetter) (rest.Storage, erro
 		UpdateStrategy:            k,
 		DeleteStrategy:            k,
 		TableConvertor:            k,
-		TTLFunc:                   func(runtime.Object, uint64, bool) (uint64, error) { return uint64(k.lifetime.Seconds()), nil },
+		TTLFunc: func(runtime.Object, uint64, bool) (uint64, error) {
+			return uint64(k.lifetime.Seconds()), nil
+		},
 	}
 	err := store.CompleteWithOptions(&generic.StoreOptions{RESTOptions: options, AttrFunc: k.attributes})
 	return &withShortNames{store, k.shortNames}, err
@@ -120,20 +126,23 @@ func (k *kind[T]) ConvertToTable(_ context.Context, o, options runtime.Object) (
 	result := &metav1.Table{}
 	if options, _ := options.(*metav1.TableOptions); options == nil || !options.NoHeaders {
 		result.ColumnDefinitions = []metav1.TableColumnDefinition{{Name: "Name", Type: "string", Format: "name"}}
-		for _, name := range k.columns {
-			result.ColumnDefinitions = append(result.ColumnDefinitions, metav1.TableColumnDefinition{Name: name, Type: "string"})
+		for _, name := range slices.Concat(k.columns, []string{"Age"}) {
+			column := metav1.TableColumnDefinition{Name: name, Type: "string"}
+			result.ColumnDefinitions = append(result.ColumnDefinitions, column)
 		}
-		result.ColumnDefinitions = append(result.ColumnDefinitions, metav1.TableColumnDefinition{Name: "Age", Type: "string"})
 	}
 	if list, err := meta.ListAccessor(o); err == nil {
-		result.ResourceVersion, result.Continue, result.RemainingItemCount = list.GetResourceVersion(), list.GetContinue(), list.GetRemainingItemCount()
+		result.ResourceVersion = list.GetResourceVersion()
+		result.Continue = list.GetContinue()
+		result.RemainingItemCount = list.GetRemainingItemCount()
 	} else {
 		result.ResourceVersion = o.(T).GetResourceVersion()
 	}
 	var err error
-	result.Rows, err = table.MetaToTableRow(o, func(row runtime.Object, _ metav1.Object, name, age string) ([]any, error) {
+	cells := func(row runtime.Object, _ metav1.Object, name, age string) ([]any, error) {
 		return append(append([]any{name}, k.cells(row.(T))...), age), nil
-	})
+	}
+	result.Rows, err = table.MetaToTableRow(o, cells)
 	return result, err
 }
 

@@ -60,7 +60,9 @@ var kinds = []servedKind{
 		},
 		columns: []string{"Type", "Reason", "Object", "Message"},
 		cells: func(e *corev1.Event) []any {
-			return []any{e.Type, e.Reason, strings.ToLower(e.InvolvedObject.Kind) + "/" + e.InvolvedObject.Name, e.Message}
+			return []any{
+				e.Type, e.Reason, strings.ToLower(e.InvolvedObject.Kind) + "/" + e.InvolvedObject.Name, e.Message,
+			}
 		},
 	},
 	&kind[*coordinationv1.Lease]{
@@ -103,7 +105,8 @@ func validateConfigMap(c, old *corev1.ConfigMap) field.ErrorList {
 	}
 	errs = append(errs, validateData(all)...)
 	if old != nil {
-		errs = append(errs, validateImmutable(c.Immutable, old.Immutable, []any{c.Data, c.BinaryData}, []any{old.Data, old.BinaryData})...)
+		data, oldData := []any{c.Data, c.BinaryData}, []any{old.Data, old.BinaryData}
+		errs = append(errs, validateImmutable(c.Immutable, old.Immutable, data, oldData)...)
 	}
 	return errs
 }
