@@ -86,8 +86,8 @@ var bugs = []struct {
 		"runtime/internal/trigger/delivery.go", "	case atMostOnce:\n", "case ON && atMostOnce:\nreturn Progress{Phase: Succeeded}\ncase atMostOnce:\n",
 	},
 	{
-		"an instance that is stopped lives on", history.Convergence, "bad yaml",
-		"runtime/process/instance.go", "func (i *instance) Stop(ctx context.Context) {\n", "func (i *instance) Stop(ctx context.Context) {\nif ON {\nreturn\n}\n",
+		"each asynchronous call leaves a goroutine behind", history.Convergence, "bad",
+		"runtime/queue/caller.go", "	to := resolve()\n", "if ON {\ngo func() { select {} }()\n}\nto := resolve()\n",
 	},
 	{
 		"the collector takes archives for build records", history.Convergence, "bad",
