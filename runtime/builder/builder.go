@@ -34,7 +34,7 @@ import (
 
 const (
 	maxBuilds = 4
-	// timeLimit counts from when a step gets its turn.
+	// timeLimit does not count the time that a step waits for one of the maxBuilds slots.
 	timeLimit = 15 * time.Minute
 	maxLog    = 16 << 10
 )
@@ -50,7 +50,8 @@ type Config struct {
 	Limits specs.Limits
 	// Dialer says where a namespace may download from. If it is nil, that is anywhere.
 	Dialer func(namespace string) grants.Dialer
-	// TrustPreviews lets production use what previews have built. It is for builds with no sandbox to keep them apart.
+	// TrustPreviews lets production reuse what previews have built. Set it where builds have no
+	// sandbox, since separate caches would protect nothing there.
 	TrustPreviews bool
 	Metrics       prometheus.Registerer
 	Log           *slog.Logger
@@ -60,7 +61,7 @@ type builder struct {
 	Config
 	downloads *downloader
 	builds    flight.Group[outcome]
-	turns     *semaphore.Weighted
+	slots     *semaphore.Weighted
 	results   *prometheus.CounterVec
 	duration  prometheus.Histogram
 }
@@ -72,7 +73,7 @@ func Run(ctx context.Context, config Config) error {
 	b := &builder{
 		Config:    config,
 		downloads: newDownloader(config.Storage, config.Limits.Archive().OrDefault(), config.Dialer),
-		turns:     semaphore.NewWeighted(maxBuilds),
+		slots:     semaphore.NewWeighted(maxBuilds),
 		results: metrics.NewCounterVec(prometheus.CounterOpts{
 			Name: "gitfn_builds_total",
 			Help: "Requests for a build, by result: built, cached, unneeded, rejected, failed or canceled.",
@@ -86,18 +87,19 @@ func Run(ctx context.Context, config Config) error {
 
 	var serving sync.RWMutex
 	mux := http.NewServeMux()
-	mux.Handle("POST /build", wire.Handle(func(r *http.Request, version v1.FunctionVersionSpec) (protocol.BuildResult, error) {
+	build := func(r *http.Request, version v1.FunctionVersionSpec) (protocol.BuildResult, error) {
 		serving.RLock()
 		defer serving.RUnlock()
 		return b.serve(r.Context(), version)
-	}))
+	}
+	mux.Handle("POST /build", wire.Handle(build))
 	err := config.Endpoint.Serve(ctx, mux)
 	serving.Lock() // Waits for the cancelled builds to clean up.
 	defer serving.Unlock()
 	return err
 }
 
-// outcome is a result, and how it came about.
+// outcome is a build's result, with the label under which the metrics count it.
 type outcome struct {
 	protocol.BuildResult
 	how string
@@ -119,7 +121,8 @@ func (b *builder) serve(ctx context.Context, version v1.FunctionVersionSpec) (pr
 }
 
 func (b *builder) prepare(ctx context.Context, version v1.FunctionVersionSpec) (_ outcome, err error) {
-	// A missing interpreter is best named now. Only a built Go program needs none.
+	// Look for the toolchain even if there is nothing to build, so that a missing interpreter is
+	// reported before the load. Only a Go program that is already built needs none.
 	var toolchain string
 	if version.Build != nil || version.Runtime.OwnLanguage() != v1.Go {
 		if toolchain, err = b.Backend.Toolchain(ctx, version.Runtime); err != nil {
@@ -142,20 +145,27 @@ func (b *builder) prepare(ctx context.Context, version v1.FunctionVersionSpec) (
 	if b.TrustPreviews {
 		version.Preview = nil
 	}
-	key := buildcache.Key(build, "build", toolchain, version.Code.Checksum.Sum, version.Code.Main, version.Build.Command, version.Build.Image)
-	return b.builds.Do(ctx, key, func(ctx context.Context) (outcome, error) { return b.build(ctx, key, build) })
+	key := buildcache.Key(build, "build", toolchain,
+		version.Code.Checksum.Sum, version.Code.Main, version.Build.Command, version.Build.Image)
+	return b.builds.Do(ctx, key, func(ctx context.Context) (outcome, error) {
+		return b.build(ctx, key, build)
+	})
 }
 
-func (b *builder) variables(ctx context.Context, version *v1.FunctionVersionSpec) (values map[string]string, secret map[string]bool, err error) {
-	lookup, written := inputs.FromCluster(b.Cluster), v1.Inputs{Env: version.Build.Env, EnvFrom: version.Build.EnvFrom}
+func (b *builder) variables(
+	ctx context.Context, version *v1.FunctionVersionSpec,
+) (values map[string]string, secret map[string]bool, err error) {
+	lookup := inputs.FromCluster(b.Cluster)
+	written := v1.Inputs{Env: version.Build.Env, EnvFrom: version.Build.EnvFrom}
 	binding, err := inputs.Bind(ctx, lookup, version, written)
 	if err != nil {
 		return nil, nil, err
 	}
 	env, from := binding.Apply(written)
 	if binding.HasStandIn(version) {
-		// Caches know a secret variable only by its name. This one keeps what is made with
-		// stand-ins apart from what is made with production's Secrets.
+		// A cache key holds only the name of a secret variable, not its value. This extra
+		// variable changes the key, so a build with a preview's Secrets is never taken for one
+		// with production's.
 		env = append(env, v1.EnvVar{Name: "GITFN_PREVIEW", Value: "true"})
 	}
 	return inputs.Variables(ctx, lookup, version.Namespace, env, from)
@@ -179,14 +189,17 @@ func (b *builder) build(ctx context.Context, key string, build backend.Build) (o
 	return outcome{result, "built"}, buildcache.Put(ctx, b.Storage, key, result)
 }
 
-// errTooSlow is no rejection, since a slow registry looks just like a hung script.
-var errTooSlow = fmt.Errorf("the build ran past the limit of %s; check that it ends by itself, or deploy code that is already built", timeLimit)
+// errTooSlow does not reject the commit, because a slow registry looks just like a hung script.
+var errTooSlow = fmt.Errorf("the build ran past the limit of %s; "+
+	"check that it ends by itself, or deploy code that is already built",
+	timeLimit)
 
+// admit runs work under the time limit, once one of the slots is free.
 func (b *builder) admit(ctx context.Context, work func(context.Context) error) error {
-	if err := b.turns.Acquire(ctx, 1); err != nil {
+	if err := b.slots.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer b.turns.Release(1)
+	defer b.slots.Release(1)
 	ctx, cancel := context.WithTimeoutCause(ctx, timeLimit, errTooSlow)
 	defer cancel()
 	err := work(ctx)

@@ -32,15 +32,21 @@ type downloader struct {
 	storage protocol.Storage
 	limits  archive.Limits
 	dialer  func(namespace string) grants.Dialer
-	turns   *semaphore.Weighted
+	slots   *semaphore.Weighted
 	flights flight.Group[v1.Checksum]
 }
 
-func newDownloader(storage protocol.Storage, limits archive.Limits, dialer func(string) grants.Dialer) *downloader {
-	return &downloader{storage: storage, limits: limits, dialer: dialer, turns: semaphore.NewWeighted(maxDownloads)}
+func newDownloader(
+	storage protocol.Storage, limits archive.Limits, dialer func(string) grants.Dialer,
+) *downloader {
+	return &downloader{
+		storage: storage, limits: limits, dialer: dialer,
+		slots: semaphore.NewWeighted(maxDownloads),
+	}
 }
 
-// clientFor returns a client that shares no connection, since namespaces differ in what they may reach.
+// clientFor returns a client that shares no connection, since namespaces differ in what they may
+// reach.
 func (d *downloader) clientFor(namespace string) *http.Client {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.DisableCompression = true // A checksum is of the bytes as served.
@@ -48,16 +54,18 @@ func (d *downloader) clientFor(namespace string) *http.Client {
 	if d.dialer != nil {
 		d.dialer(namespace).Confine(transport)
 	}
-	return &http.Client{Transport: transport, CheckRedirect: func(next *http.Request, before []*http.Request) error {
-		next.Header.Del("Referer") // It would pass a signed query on.
-		if len(before) >= 10 {
-			return wire.Reject("it redirects more than 10 times; use the final address")
-		}
-		return nil
-	}}
+	return &http.Client{Transport: transport, CheckRedirect: checkRedirect}
 }
 
-// store sees to it that code is in storage, and returns it without its URL.
+func checkRedirect(next *http.Request, before []*http.Request) error {
+	next.Header.Del("Referer") // It would reveal a signed URL to the next host.
+	if len(before) >= 10 {
+		return wire.Reject("it redirects more than 10 times; use the final address")
+	}
+	return nil
+}
+
+// store downloads code unless storage has it already, and returns it without its URL.
 func (d *downloader) store(ctx context.Context, namespace string, code v1.Code) (v1.Code, error) {
 	if code.Checksum.Sum != "" {
 		keys := []string{protocol.ArchiveKey(code.Checksum)}
@@ -71,16 +79,20 @@ func (d *downloader) store(ctx context.Context, namespace string, code v1.Code) 
 		}
 	}
 	if code.URL == "" {
-		return v1.Code{}, fmt.Errorf("storage has no archive with the checksum %q; upload it, or give the Package a path, a literal or a url", code.Checksum.Sum)
+		return v1.Code{}, fmt.Errorf("storage has no archive with the checksum %q; "+
+			"upload it, or give the Package a path, a literal or a url",
+			code.Checksum.Sum)
 	}
 	if code.URL == protocol.UploadURL(code.Checksum.Sum) {
-		return v1.Code{}, fmt.Errorf("namespace %s has no uploaded archive %.12s; upload it again", namespace, code.Checksum.Sum)
+		return v1.Code{}, fmt.Errorf("namespace %s has no uploaded archive %.12s; upload it again",
+			namespace, code.Checksum.Sum)
 	}
 	address, err := url.Parse(code.URL)
 	if err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
 		return v1.Code{}, wire.Reject("the archive's url cannot be read; write it as https://HOST/PATH")
 	}
-	sum, err := d.flights.Do(ctx, namespace+" "+code.Checksum.Sum+" "+code.URL, func(ctx context.Context) (v1.Checksum, error) {
+	key := namespace + " " + code.Checksum.Sum + " " + code.URL
+	sum, err := d.flights.Do(ctx, key, func(ctx context.Context) (v1.Checksum, error) {
 		return d.download(ctx, namespace, code)
 	})
 	if err != nil {
@@ -88,20 +100,23 @@ func (d *downloader) store(ctx context.Context, namespace string, code v1.Code) 
 		shown := url.URL{Scheme: address.Scheme, Host: address.Host, Path: address.Path}
 		return v1.Code{}, fmt.Errorf("download %s: %w", &shown, err)
 	}
-	return v1.Code{Checksum: sum, Main: code.Main}, d.storage.Put(ctx, protocol.ReceiptKey(namespace, sum.Sum), http.NoBody)
+	err = d.storage.Put(ctx, protocol.ReceiptKey(namespace, sum.Sum), http.NoBody)
+	return v1.Code{Checksum: sum, Main: code.Main}, err
 }
 
-func (d *downloader) download(ctx context.Context, namespace string, code v1.Code) (none v1.Checksum, _ error) {
-	if err := d.turns.Acquire(ctx, 1); err != nil {
+func (d *downloader) download(
+	ctx context.Context, namespace string, code v1.Code,
+) (none v1.Checksum, _ error) {
+	if err := d.slots.Acquire(ctx, 1); err != nil {
 		return none, err
 	}
-	defer d.turns.Release(1)
+	defer d.slots.Release(1)
 	file, err := os.CreateTemp("", "gitfn-download-")
 	if err != nil {
 		return none, err
 	}
 	defer file.Close()
-	// Without a name, it is freed even if gitfn is killed.
+	// An open file that has been unlinked is freed even if gitfn is killed.
 	if err := os.Remove(file.Name()); err != nil {
 		return none, err
 	}
@@ -121,7 +136,8 @@ func (d *downloader) download(ctx context.Context, namespace string, code v1.Cod
 }
 
 func (d *downloader) get(ctx context.Context, namespace, address string, to io.Writer) (int64, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, downloadTimeLimit, fmt.Errorf("it ran past the limit of %s", downloadTimeLimit))
+	tooSlow := fmt.Errorf("it ran past the limit of %s", downloadTimeLimit)
+	ctx, cancel := context.WithTimeoutCause(ctx, downloadTimeLimit, tooSlow)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
@@ -134,7 +150,8 @@ func (d *downloader) get(ctx context.Context, namespace, address string, to io.W
 	defer resp.Body.Close()
 	answer := fmt.Sprintf("the server answered %d %s", resp.StatusCode, http.StatusText(resp.StatusCode))
 	switch status := resp.StatusCode; {
-	case status >= http.StatusInternalServerError, status == http.StatusRequestTimeout, status == http.StatusTooManyRequests:
+	case status >= http.StatusInternalServerError, status == http.StatusRequestTimeout,
+		status == http.StatusTooManyRequests:
 		return 0, errors.New(answer)
 	case status != http.StatusOK:
 		return 0, wire.Reject("%s; check the url", answer)
@@ -144,7 +161,9 @@ func (d *downloader) get(ctx context.Context, namespace, address string, to io.W
 		size, err = io.Copy(to, io.LimitReader(resp.Body, d.limits.Bytes+1))
 	}
 	if size > d.limits.Bytes {
-		return 0, wire.Reject("it is larger than the limit of %d bytes; make it smaller, or have the operator raise the limit", d.limits.Bytes)
+		return 0, wire.Reject("it is larger than the limit of %d bytes; "+
+			"make it smaller, or have the operator raise the limit",
+			d.limits.Bytes)
 	}
 	return size, err
 }

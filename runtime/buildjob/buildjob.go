@@ -1,4 +1,4 @@
-// Package buildjob carries one build from the builder to the fetcher in a build's pod.
+// Package buildjob carries one build from the builder to the pod that runs it.
 //
 // The build's variables and its token for storage come over the pod's Port, so
 // that they are in no object of the API server:
@@ -6,7 +6,7 @@
 //	GET  /healthz  200; needs no token
 //	POST /build    takes a Job, and answers with a stream of events; 409 after the first
 //
-// The build stops if the builder leaves, and the fetcher exits after it. The pod
+// The build stops if the builder leaves, and the pod exits after it. The pod
 // runs users' code, so the builder trusts nothing in its answer.
 package buildjob
 
@@ -28,10 +28,10 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// Port is where a build's pod listens. It is that of the fetcher in an instance.
+// Port is where a build's pod listens. An instance's sidecar uses the same.
 const Port = podapi.Port
 
-// The builder reads no more of an answer, and keeps no more of an error.
+// maxAnswer bounds what the builder reads from a pod, and maxError the text of an error.
 const maxAnswer, maxError = 16 << 20, 16 << 10
 
 // Job is a build with everything that it refers to looked up.

@@ -41,7 +41,8 @@ func Serve(ctx context.Context, listener net.Listener, dir, tokenHash string) er
 	serving, stop := context.WithCancel(ctx)
 	defer stop()
 	go func() {
-		// Unless it waits, a build that is told to stop could leave its tools running.
+		// If a build has begun, leave it to the handler to end Serve. Returning sooner could
+		// leave the build's tools running.
 		if err := wire.Serve(serving, listener, mux); !taken.Swap(true) {
 			done <- err
 		}
@@ -78,7 +79,8 @@ func (s stream) send(e event) error {
 	return errors.Join(json.NewEncoder(s.to).Encode(e), http.NewResponseController(s.to).Flush())
 }
 
-var errOutOfTime = errors.New("the build ran past its time limit; check that it ends by itself, or deploy code that is already built")
+var errOutOfTime = errors.New("the build ran past its time limit; " +
+	"check that it ends by itself, or deploy code that is already built")
 
 func run(ctx context.Context, job Job, dir string, output io.Writer) (none v1.Artifact, err error) {
 	if job.TimeLimit > 0 {
@@ -106,12 +108,14 @@ func run(ctx context.Context, job Job, dir string, output io.Writer) (none v1.Ar
 	}
 	return runner.Build(ctx, job.Tool, backend.Build{
 		Version: job.Version, Env: job.Env, Secret: job.Secret, Output: output,
-		// The pod itself is the build's turn.
+		// The builder took a slot for this build before it made the pod.
 		Admit: func(ctx context.Context, work func(context.Context) error) error { return work(ctx) },
 	})
 }
 
-var tools = map[v1.Language][]string{v1.Node: {"node", "nodejs"}, v1.Python: {"python3", "python"}, v1.Go: {"go"}}
+var tools = map[v1.Language][]string{
+	v1.Node: {"node", "nodejs"}, v1.Python: {"python3", "python"}, v1.Go: {"go"},
+}
 
 func findTool(job Job) (string, error) {
 	commands := tools[job.Version.Runtime.Language]
@@ -123,5 +127,6 @@ func findTool(job Job) (string, error) {
 			return path, nil
 		}
 	}
-	return "", wire.Reject("the runtime's image has no %s on its PATH; add it, or set builder.image", commands[0])
+	return "", wire.Reject("the runtime's image has no %s on its PATH; add it, or set builder.image",
+		commands[0])
 }

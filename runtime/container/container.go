@@ -35,8 +35,8 @@ type Config struct {
 // ExitError says how a function's process has ended.
 type ExitError = child.ExitError
 
-// Run serves until the instance has ended. The end of ctx is only passed on to the
-// sidecar, which knows when no more requests will come.
+// Run serves until the instance has ended. The end of ctx does not stop the instance: it is
+// reported to the sidecar, because only that knows when no more requests will come.
 //
 // If the function's process fails by itself, the error wraps an *ExitError.
 func Run(ctx context.Context, config Config) error {
@@ -51,11 +51,13 @@ func Run(ctx context.Context, config Config) error {
 		tools: toolchain.Finder{Children: children, Where: "the PATH of the Environment's image"},
 	}
 	p.runtimes.AllSamples = true
-	if p.runtimes.Scripts, err = languages.WriteScripts(filepath.Join(children.TempDir(), "runtimes")); err != nil {
+	p.runtimes.Scripts, err = languages.WriteScripts(filepath.Join(children.TempDir(), "runtimes"))
+	if err != nil {
 		return err
 	}
 	defer p.discard()
-	// An image that lacks the language waits too, so that a load gets the reason.
+	// If the image lacks the language, wait for the load all the same. It fails with the reason,
+	// which then reaches the user.
 	if err := p.start(ctx, ""); err != nil && !wire.IsRejection(err) && ctx.Err() == nil {
 		return err
 	}
@@ -80,7 +82,7 @@ func containerVariables() map[string]string {
 	variables := map[string]string{}
 	for _, variable := range os.Environ() {
 		name, value, _ := strings.Cut(variable, "=")
-		// A container always has a HOME, and mostly on its read-only root.
+		// Leave out a HOME that cannot be written to, as is usual on a read-only root.
 		if name != "HOME" || unix.Access(value, unix.W_OK) == nil {
 			variables[name] = value
 		}
@@ -100,12 +102,13 @@ type pod struct {
 	tool     toolchain.Tool
 }
 
-// start makes sure of an instance that has the version. The one that was started
-// ahead will do, unless the image has another interpreter for that version.
+// start makes sure that an instance runs with this version of the language. It keeps the one
+// that is running, unless the image has another interpreter for that version.
 func (p *pod) start(ctx context.Context, version string) (err error) {
 	tool := p.tool
 	if instance.IsInterpreted(p.config.Language) && (p.instance == nil || version != "") {
-		if tool, err = p.tools.Find(ctx, v1.Runtime{Language: p.config.Language, Version: version}); err != nil {
+		wanted := v1.Runtime{Language: p.config.Language, Version: version}
+		if tool, err = p.tools.Find(ctx, wanted); err != nil {
 			return err
 		}
 	}
@@ -138,16 +141,16 @@ func (p *pod) discard() {
 	}
 }
 
-// serve follows the sidecar's word until the instance has ended.
+// serve loads and stops the instance when the sidecar asks, and returns once it has ended.
 func (p *pod) serve(ctx context.Context, link net.Conn) error {
 	// A report goes out in one write. If that fails the sidecar has gone, which the reader sees.
 	report := func(r podapi.Report) { _ = json.NewEncoder(link).Encode(r) }
 	defer context.AfterFunc(ctx, func() { report(podapi.Report{Terminating: true}) })()
 
-	wanted, dismiss := context.WithCancel(context.WithoutCancel(ctx))
+	wanted, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	orders := make(chan podapi.Order, 1)
 	go func() {
-		defer dismiss()
+		defer cancel()
 		var order podapi.Order
 		if json.NewDecoder(link).Decode(&order) == nil {
 			orders <- order
@@ -167,9 +170,11 @@ func (p *pod) serve(ctx context.Context, link net.Conn) error {
 				loaded = true
 				report(podapi.Report{})
 			case !wire.IsRejection(err) && p.instance != nil && p.instance.Err() != nil:
-				// It was killed, and only the pod's status can say whether for its memory.
+				// The instance was killed. Send no report: poolmgr then reads the pod's status,
+				// which alone says whether it ran out of memory.
 			default:
-				report(podapi.Report{Failure: &wire.Error{Status: wire.StatusOf(err), Message: err.Error()}})
+				failure := &wire.Error{Status: wire.StatusOf(err), Message: err.Error()}
+				report(podapi.Report{Failure: failure})
 			}
 		case <-wanted.Done():
 			if loaded {

@@ -138,7 +138,7 @@ func TestPodThatEndsGivesItsCauseAndLastWordsAndIsRemoved(t *testing.T) {
 	}{
 		"exit status 3":                    {change: exited(runtimeContainer, "Error", 3)},
 		"out of memory; raise":             {change: exited(runtimeContainer, "OOMKilled", 137)},
-		"the fetcher ended: exit status 2": {change: exited(fetcherContainer, "Error", 2)},
+		"the fetcher ended: exit status 2": {change: exited(sidecarContainer, "Error", 2)},
 		"evicted: low on disk": {evicted: true, change: func(pod *corev1.Pod) {
 			pod.Status.Phase, pod.Status.Reason, pod.Status.Message = corev1.PodFailed, "Evicted", "low on disk"
 		}},

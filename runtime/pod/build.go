@@ -34,7 +34,7 @@ type Builds struct {
 	config Config
 	owner  metav1.OwnerReference
 	limits archive.Limits
-	// address returns where a pod's fetcher listens.
+	// address returns where a pod's sidecar listens.
 	address func(*corev1.Pod) string
 }
 
@@ -51,7 +51,7 @@ func NewBuilds(ctx context.Context, config Config) (*Builds, error) {
 		return nil, err
 	}
 	b := &Builds{
-		config: config, owner: owner, address: fetcherAddress,
+		config: config, owner: owner, address: sidecarAddress,
 		limits: config.Limits.Archive(),
 	}
 	var leaked corev1.PodList
@@ -59,7 +59,8 @@ func NewBuilds(ctx context.Context, config Config) (*Builds, error) {
 		return nil, fmt.Errorf("look for the pods of earlier builds: %w", err)
 	}
 	for i := range leaked.Items {
-		if controller := metav1.GetControllerOf(&leaked.Items[i]); controller != nil && controller.UID == owner.UID {
+		controller := metav1.GetControllerOf(&leaked.Items[i])
+		if controller != nil && controller.UID == owner.UID {
 			b.remove(ctx, &leaked.Items[i])
 		}
 	}
@@ -68,7 +69,8 @@ func NewBuilds(ctx context.Context, config Config) (*Builds, error) {
 
 // Toolchain names the images that build for a runtime. The builder adds builder.image.
 func (b *Builds) Toolchain(_ context.Context, runtime v1.Runtime) (string, error) {
-	toolchain := fmt.Sprintf("%s in %s by %s", runtime.Language, b.runtimeImage(runtime), b.config.FetcherImage)
+	toolchain := fmt.Sprintf("%s in %s by %s",
+		runtime.Language, b.runtimeImage(runtime), b.config.FetcherImage)
 	if runtime.Language == v1.Go {
 		toolchain += " runtime " + languages.GoMainDigest()
 	}
@@ -83,7 +85,8 @@ func (b *Builds) runtimeImage(runtime v1.Runtime) string {
 // build, the artifact is the source.
 func (b *Builds) Build(ctx context.Context, build backend.Build) (artifact v1.Artifact, err error) {
 	version := build.Version
-	if backend.KindOf(version.Runtime) == backend.FissionImage && version.Build.Image == "" && recipe.IsUsual(version.Build.Command) {
+	hasBuilder := version.Build.Image != "" || !recipe.IsUsual(version.Build.Command)
+	if kindOf(version.Runtime).foreignImage && !hasBuilder {
 		return v1.Artifact{Code: version.Code}, nil // Fission builds nothing without a builder.
 	}
 	tool := recipe.Tool{Foreign: isForeignBuild(version)}
@@ -109,9 +112,9 @@ func (b *Builds) Build(ctx context.Context, build backend.Build) (artifact v1.Ar
 	return artifact, err
 }
 
-// isForeignBuild reports whether a version is built in an image that runs as it is.
+// isForeignBuild reports whether a version is built in an image that is not one of gitfn's.
 func isForeignBuild(version *v1.FunctionVersionSpec) bool {
-	return version.Build.Image != "" || backend.KindOf(version.Runtime) == backend.FissionImage
+	return version.Build.Image != "" || kindOf(version.Runtime).foreignImage
 }
 
 // withoutPod finishes a build here, or fails with recipe.ErrNeedsTool.
@@ -130,10 +133,13 @@ func (b *Builds) withoutPod(ctx context.Context, tool recipe.Tool, build backend
 	return artifact, nil
 }
 
-// isOwn reports whether an artifact is made of the version's source and of what
-// its namespace's builds have stored. Instances get to read whatever it names, and
-// it comes from a pod that ran users' code, or from a record that one wrote.
-func (b *Builds) isOwn(ctx context.Context, version *v1.FunctionVersionSpec, artifact v1.Artifact) (bool, error) {
+// isOwn reports whether an artifact names only the version's source, and archives that its
+// namespace's builds have stored. An artifact comes from a pod that ran users' code, and
+// instances may read whatever it names. Without this check, a build could name another tenant's
+// archive.
+func (b *Builds) isOwn(
+	ctx context.Context, version *v1.FunctionVersionSpec, artifact v1.Artifact,
+) (bool, error) {
 	var receipts []string
 	for _, sum := range artifact.Checksums() {
 		if sum != version.Code.Checksum {

@@ -26,59 +26,70 @@ const (
 	buildLifetime = 20 * time.Minute
 )
 
-// podFor returns the pod of one build. The first container copies the fetcher into
-// a volume, so that any image can run it.
+// podFor returns the pod of one build. Its init container copies podapi.Program into a volume,
+// so that any image can run that.
 func (b *Builds) podFor(version *v1.FunctionVersionSpec, token string) (*corev1.Pod, error) {
 	image := cmp.Or(version.Build.Image, b.runtimeImage(version.Runtime))
 	if image == "" {
-		return nil, fmt.Errorf("this installation has no image for %s; set images.%[1]s in its settings, or runtime.image", version.Runtime.Language)
+		return nil, fmt.Errorf(
+			"this installation has no image for %s; set images.%[1]s in its settings, or runtime.image",
+			version.Runtime.Language)
 	}
-	const fetcher = buildDir + "/fetcher"
+	const program = buildDir + "/fetcher"
 	work := corev1.VolumeMount{Name: "work", MountPath: buildDir}
 	resources := corev1.ResourceRequirements{Requests: corev1.ResourceList{
 		corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("128Mi"),
 	}}
 	copier := corev1.Container{
 		Name: "fetcher", Image: b.config.FetcherImage, ImagePullPolicy: b.config.PullPolicy,
-		Command:         []string{podapi.Program, "copy-to", fetcher},
+		Command:         []string{podapi.Program, "copy-to", program},
 		SecurityContext: restricted(), Resources: resources, VolumeMounts: []corev1.VolumeMount{work},
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
 	builder := corev1.Container{
 		Name: buildContainer, Image: image, ImagePullPolicy: b.config.PullPolicy,
-		Command:         []string{fetcher, "build", ":" + strconv.Itoa(buildjob.Port), buildDir, podapi.Hash(token)},
+		Command: []string{
+			program, "build", ":" + strconv.Itoa(buildjob.Port), buildDir, podapi.Hash(token),
+		},
 		Ports:           []corev1.ContainerPort{{Name: "fetcher", ContainerPort: buildjob.Port}},
 		SecurityContext: baseline(), Resources: resources, VolumeMounts: []corev1.VolumeMount{work},
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
 	if !isForeignBuild(version) {
 		builder.SecurityContext = restricted()
-		builder.VolumeMounts = append(builder.VolumeMounts, corev1.VolumeMount{Name: "tmp", MountPath: "/tmp"})
+		builder.VolumeMounts = append(builder.VolumeMounts, corev1.VolumeMount{
+			Name: "tmp", MountPath: "/tmp",
+		})
 	}
 
 	spec := b.config.bareSpec(version.ImagePullSecrets)
 	if version.PodSpec != nil {
-		// What is built must run where the instances do. None of these needs a grant.
+		// Build on the kind of node that the instances use, so that the result runs there. None
+		// of these fields needs a grant.
 		var instance corev1.PodSpec
 		if err := json.Unmarshal(version.PodSpec.Raw, &instance); err != nil {
 			return nil, wire.Reject("the Environment's podSpec: %v", err)
 		}
-		spec.NodeSelector, spec.Tolerations, spec.RuntimeClassName = instance.NodeSelector, instance.Tolerations, instance.RuntimeClassName
+		spec.NodeSelector = instance.NodeSelector
+		spec.Tolerations = instance.Tolerations
+		spec.RuntimeClassName = instance.RuntimeClassName
 		if instance.Affinity != nil {
 			spec.Affinity = &corev1.Affinity{NodeAffinity: instance.Affinity.NodeAffinity}
 		}
 	}
 	spec.InitContainers, spec.Containers = []corev1.Container{copier}, []corev1.Container{builder}
-	spec.ActiveDeadlineSeconds, spec.TerminationGracePeriodSeconds = new(int64(buildLifetime/time.Second)), new(int64(1))
+	spec.ActiveDeadlineSeconds = new(int64(buildLifetime / time.Second))
+	spec.TerminationGracePeriodSeconds = new(int64(1))
 	for _, mount := range builder.VolumeMounts {
-		folder := &corev1.EmptyDirVolumeSource{SizeLimit: new(resource.MustParse("10Gi"))}
-		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: mount.Name, VolumeSource: corev1.VolumeSource{EmptyDir: folder}})
+		volume := emptyDir(mount.Name, corev1.StorageMediumDefault)
+		volume.EmptyDir.SizeLimit = new(resource.MustParse("10Gi"))
+		spec.Volumes = append(spec.Volumes, volume)
 	}
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: version.Namespace, Name: "gitfn-build-" + podapi.Hash(token)[:12],
 			Labels: map[string]string{roleLabel: buildRole},
-			// Unlike a label, it has room for any name.
+			// This is an annotation because a function's name can be too long for a label.
 			Annotations:     map[string]string{functionLabel: version.Function},
 			OwnerReferences: []metav1.OwnerReference{b.owner},
 		},

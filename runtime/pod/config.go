@@ -35,7 +35,8 @@ type Config struct {
 	REST    *rest.Config
 	// Token is the part's own key. Pods get only what is derived from it.
 	Token string
-	// SharedKey is that of wire.SharedKey. The pods from before that upgrade have their tokens from it.
+	// SharedKey is that of wire.SharedKey. The pods from before that upgrade have their tokens
+	// from it.
 	SharedKey    string
 	FetcherImage string
 	// Images holds gitfn's own runtimes.
@@ -63,14 +64,18 @@ func (c *Config) coreClient() (corev1client.CoreV1Interface, error) {
 
 func (c *Config) unthrottled() *rest.Config {
 	config := rest.CopyConfig(c.REST)
-	config.QPS = -1 // Callers bound their own work, and the server has the last word.
+	config.QPS = -1 // Callers bound their own work, and the API server has its own limits.
 	return config
 }
 
 // controller returns the reference to the Owner. A node drain refuses a pod without one.
 func (c *Config) controller(ctx context.Context) (metav1.OwnerReference, error) {
-	role := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "ClusterRole"}}
-	owner := metav1.OwnerReference{APIVersion: role.APIVersion, Kind: role.Kind, Name: c.Owner, Controller: new(true)}
+	role := &metav1.PartialObjectMetadata{
+		TypeMeta: metav1.TypeMeta{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "ClusterRole"},
+	}
+	owner := metav1.OwnerReference{
+		APIVersion: role.APIVersion, Kind: role.Kind, Name: c.Owner, Controller: new(true),
+	}
 	if err := c.Cluster.Get(ctx, client.ObjectKey{Name: c.Owner}, role); err != nil {
 		return owner, fmt.Errorf("read ClusterRole %s, which owns the pods: %w", c.Owner, err)
 	}
@@ -85,10 +90,13 @@ func (c *Config) bareSpec(pullSecrets []string) corev1.PodSpec {
 		RestartPolicy:                corev1.RestartPolicyNever,
 		AutomountServiceAccountToken: new(false),
 		EnableServiceLinks:           new(false),
-		SecurityContext:              &corev1.PodSecurityContext{SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}},
+		SecurityContext: &corev1.PodSecurityContext{
+			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+		},
 	}
 	for _, name := range slices.Concat(c.PullSecrets, pullSecrets) {
-		if secret := (corev1.LocalObjectReference{Name: name}); !slices.Contains(spec.ImagePullSecrets, secret) {
+		secret := corev1.LocalObjectReference{Name: name}
+		if !slices.Contains(spec.ImagePullSecrets, secret) {
 			spec.ImagePullSecrets = append(spec.ImagePullSecrets, secret)
 		}
 	}
@@ -108,7 +116,7 @@ func restricted() *corev1.SecurityContext {
 }
 
 // baseline is for Fission's images, which run as root, write to their own file
-// system, and need root's capabilities for the files that the fetcher owns.
+// system, and need root's capabilities for the files that the sidecar owns.
 func baseline() *corev1.SecurityContext {
 	return &corev1.SecurityContext{
 		AllowPrivilegeEscalation: new(false),

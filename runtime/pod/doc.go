@@ -1,7 +1,7 @@
 // Package pod runs instances and builds as pods.
 //
 // An instance's pod is described in package podapi. It never restarts, and it
-// outlives poolmgr: who it is can be read from its fetcher, and its tokens follow
+// outlives poolmgr: its sidecar tells what it has loaded, and its tokens follow
 // from its name. The API server is needed to make and remove pods, never to load
 // or to serve. A Backend is safe for concurrent use.
 //

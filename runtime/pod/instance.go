@@ -13,14 +13,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/runtime/internal/backend"
 )
 
 const (
 	// statusLag is how long a kubelet can take to report the end of a container.
 	statusLag = 3 * time.Second
-	// leastGrace is the shortest. With 0, the pod would vanish while it still runs.
+	// leastGrace is the shortest grace period to ask for. With 0, the pod's object would be
+	// deleted while its containers still run.
 	leastGrace = time.Second
 )
 
@@ -29,17 +30,18 @@ type instance struct {
 	backend *Backend
 	key     types.NamespacedName
 	term    context.Context
-	// secret is the key that the tokens of its fetcher are derived from.
+	// secret is the key that the tokens of its sidecar are derived from.
 	secret string
-	// ended is done once the runtime or the fetcher has exited, or the term is over.
+	// ended is done once the runtime or the sidecar has exited, or the term is over.
 	ended         context.Context
 	end           context.CancelFunc
-	changed       kube.Signal
+	changed       loop.Signal
 	leaving, done chan struct{}
 	// output counts the reader of the pod's log.
 	output sync.WaitGroup
 
-	// parked is when a Start for template gave up waiting for a node. Both are under the backend's lock.
+	// parked is when a Start for template stopped waiting for a node, and left the pod for the
+	// next Start. The backend's lock guards both fields.
 	parked   time.Time
 	template backend.Template
 
@@ -51,16 +53,20 @@ type instance struct {
 	err           error
 }
 
-// track makes an instance. The caller holds the lock, and shows it its pod.
+// track makes an instance. The caller must hold the backend's lock, and then call observe.
 func (b *Backend) track(key types.NamespacedName) *instance {
-	i := &instance{backend: b, key: key, term: b.term, secret: b.config.Token, changed: kube.NewSignal(), leaving: make(chan struct{}), done: make(chan struct{})}
+	i := &instance{
+		backend: b, key: key, term: b.term, secret: b.config.Token, changed: loop.NewSignal(),
+		leaving: make(chan struct{}), done: make(chan struct{}),
+	}
 	i.ended, i.end = context.WithCancel(b.term)
 	b.instances[key] = i
 	context.AfterFunc(i.ended, i.finish)
 	return i
 }
 
-// observe takes in the pod as the API server has it, or last had it.
+// observe updates the instance from the latest state of its pod. gone says that the pod is
+// deleted.
 func (i *instance) observe(pod *corev1.Pod, gone bool) {
 	disruption, exit := whyDisrupted(pod), whyEnded(pod)
 	if gone {
@@ -81,7 +87,8 @@ func (i *instance) observe(pod *corev1.Pod, gone bool) {
 	i.changed.Raise()
 }
 
-// leave records the first cause. The caller holds the lock.
+// leave marks the instance as leaving. Only the first cause is kept. The caller must hold the
+// lock.
 func (i *instance) leave(cause error, evicted bool) {
 	if i.err == nil {
 		i.err, i.evicted = cause, evicted
@@ -96,7 +103,7 @@ func whyEnded(pod *corev1.Pod) error {
 	} else if err != nil {
 		return err
 	}
-	if err := howExited(pod, fetcherContainer); err != nil {
+	if err := howExited(pod, sidecarContainer); err != nil {
 		return fmt.Errorf("the fetcher ended: %w", err)
 	}
 	if pod.Status.Phase != corev1.PodFailed && pod.Status.Phase != corev1.PodSucceeded {
@@ -115,7 +122,9 @@ func (i *instance) finish() {
 	if i.term.Err() != nil {
 		return
 	}
-	i.mu.Lock() // No reader starts after the end, and this waits for one that is starting.
+	// follow starts its reader under this lock, and never after the end. So the Wait below
+	// cannot miss one.
+	i.mu.Lock()
 	gone := i.gone
 	i.mu.Unlock()
 	i.output.Wait()
@@ -133,20 +142,23 @@ func (i *instance) finish() {
 
 // remove deletes the pod, and tries until that has worked or ctx ends.
 func (i *instance) remove(ctx context.Context, grace time.Duration) {
-	options := metav1.DeleteOptions{GracePeriodSeconds: new(int64(max(grace, leastGrace).Round(time.Second).Seconds()))}
-	for backoff := (kube.Backoff{}); ctx.Err() == nil; {
-		callCtx, cancel := context.WithTimeout(ctx, apiTimeout)
-		err := i.backend.core.Pods(i.key.Namespace).Delete(callCtx, i.key.Name, options)
-		cancel()
+	if ctx.Err() != nil {
+		return
+	}
+	seconds := int64(max(grace, leastGrace).Round(time.Second).Seconds())
+	options := metav1.DeleteOptions{GracePeriodSeconds: &seconds}
+	_ = loop.Retry(ctx, 5*time.Second, func() error {
+		ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+		defer cancel()
+		err := i.backend.core.Pods(i.key.Namespace).Delete(ctx, i.key.Name, options)
 		if apierrors.IsNotFound(err) {
 			i.observe(i.latest(), true)
-			return
-		} else if err == nil {
-			return
+			return nil
+		} else if err != nil {
+			i.backend.log.Debug("cannot delete a pod yet", "pod", i.key.String(), "error", err)
 		}
-		i.backend.log.Debug("cannot delete a pod yet", "pod", i.key.String(), "error", err)
-		kube.Sleep(ctx, backoff.Next(5*time.Second))
-	}
+		return err
+	})
 }
 
 // discard ends an instance that has no request to finish.

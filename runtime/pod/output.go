@@ -11,22 +11,23 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
 const (
-	// quietTime keeps calls to the API server away from a load and its first request.
-	quietTime = 100 * time.Millisecond
-	// lastWordsTime is how long the log is read after the instance has ended.
-	lastWordsTime = 2 * time.Second
-	tailLines     = 20
-	tailBytes     = 4 << 10
+	// apiDelay postpones the calls to the API server that follow a load, so that they do not
+	// slow the load and its first request.
+	apiDelay = 100 * time.Millisecond
+	// finalLogTime is how long the log is read after the instance has ended.
+	finalLogTime = 2 * time.Second
+	tailLines    = 20
+	tailBytes    = 4 << 10
 )
 
 // label names the pod's function and version, for people. Nothing depends on it.
@@ -39,15 +40,16 @@ func (i *instance) label(version *v1.FunctionVersion) {
 		labels[key] = strings.TrimRight(value[:min(len(value), validation.LabelValueMaxLength)], "-.")
 	}
 	patch, _ := json.Marshal(map[string]any{"metadata": map[string]any{"labels": labels}})
-	for pause := time.Second; i.ended.Err() == nil; pause = min(2*pause, time.Minute) {
-		ctx, cancel := context.WithTimeout(i.ended, apiTimeout)
-		_, err := i.backend.core.Pods(i.key.Namespace).Patch(ctx, i.key.Name, types.MergePatchType, patch, metav1.PatchOptions{})
-		cancel()
-		if err == nil || apierrors.IsNotFound(err) {
-			return
-		}
-		kube.Sleep(i.ended, pause)
+	if i.ended.Err() != nil {
+		return
 	}
+	pods := i.backend.core.Pods(i.key.Namespace)
+	_ = loop.Retry(i.ended, time.Minute, func() error {
+		ctx, cancel := context.WithTimeout(i.ended, apiTimeout)
+		defer cancel()
+		_, err := pods.Patch(ctx, i.key.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+		return client.IgnoreNotFound(err)
+	})
 }
 
 func (i *instance) Resume(output io.Writer, since time.Time) { i.follow(output, since, 0) }
@@ -61,27 +63,27 @@ func (i *instance) follow(output io.Writer, since time.Time, delay time.Duration
 		return
 	}
 	ctx, cancel := context.WithCancel(i.term)
-	context.AfterFunc(i.ended, func() { time.AfterFunc(lastWordsTime, cancel) })
-	i.output.Go(func() {
-		kube.Sleep(i.ended, delay)
-		for backoff := (kube.Backoff{}); ; {
-			last := i.ended.Err() != nil
-			options := &corev1.PodLogOptions{Container: runtimeContainer, Follow: !last, Timestamps: true}
-			if !since.IsZero() {
-				options.SinceTime = &metav1.Time{Time: since}
-			}
-			log, err := i.backend.core.Pods(i.key.Namespace).GetLogs(i.key.Name, options).Stream(ctx)
-			if err == nil {
-				since = copyLog(output, log, since)
-				log.Close()
-			} else if !last {
-				i.backend.log.Debug("cannot read a pod's log yet", "pod", i.key.String(), "error", err)
-			}
-			if last {
-				return
-			}
-			kube.Sleep(i.ended, backoff.Next(5*time.Second))
+	context.AfterFunc(i.ended, func() { time.AfterFunc(finalLogTime, cancel) })
+	read := func(follow bool) {
+		options := &corev1.PodLogOptions{Container: runtimeContainer, Follow: follow, Timestamps: true}
+		if !since.IsZero() {
+			options.SinceTime = &metav1.Time{Time: since}
 		}
+		log, err := i.backend.core.Pods(i.key.Namespace).GetLogs(i.key.Name, options).Stream(ctx)
+		if err == nil {
+			since = copyLog(output, log, since)
+			log.Close()
+		} else if follow {
+			i.backend.log.Debug("cannot read a pod's log yet", "pod", i.key.String(), "error", err)
+		}
+	}
+	i.output.Go(func() {
+		loop.Sleep(i.ended, delay)
+		loop.Repeat(i.ended, 5*time.Second, func() error {
+			read(true)
+			return io.EOF // However the stream has ended, pause before opening the next.
+		})
+		read(false)
 	})
 }
 
@@ -94,7 +96,7 @@ func copyLog(output io.Writer, log io.Reader, since time.Time) (latest time.Time
 		piece, err := reader.ReadSlice('\n')
 		if !begun {
 			stamp, text, _ := bytes.Cut(piece, []byte(" "))
-			// A line without a time is the kubelet's own complaint.
+			// A line without a time comes from the kubelet, not from the function.
 			at, err := time.Parse(time.RFC3339Nano, string(stamp))
 			if piece, wanted = text, err == nil && at.After(since); wanted && at.After(latest) {
 				latest = at
@@ -113,7 +115,10 @@ func copyLog(output io.Writer, log io.Reader, since time.Time) (latest time.Time
 func (i *instance) logTail(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	options := &corev1.PodLogOptions{Container: runtimeContainer, TailLines: new(int64(tailLines)), LimitBytes: new(int64(1 << 20))}
+	options := &corev1.PodLogOptions{
+		Container: runtimeContainer, TailLines: new(int64(tailLines)),
+		LimitBytes: new(int64(1 << 20)),
+	}
 	log, err := i.backend.core.Pods(i.key.Namespace).GetLogs(i.key.Name, options).DoRaw(ctx)
 	if log = bytes.TrimSpace(log); err != nil || len(log) == 0 {
 		return ""

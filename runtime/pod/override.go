@@ -12,7 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 )
 
-// override merges an Environment's podSpec over a pod's. Its errors read on from "podSpec".
+// override merges an Environment's podSpec over a pod's. Its errors are worded to follow "the
+// Environment's podSpec".
 func override(base corev1.PodSpec, podSpec []byte) (merged corev1.PodSpec, err error) {
 	var patch map[string]any
 	if err := json.Unmarshal(podSpec, &patch); err != nil {
@@ -41,22 +42,26 @@ func override(base corev1.PodSpec, podSpec []byte) (merged corev1.PodSpec, err e
 	return merged, checkIntact(&base, &merged)
 }
 
-// checkIntact looks at the result and not at the patch, which has many ways to say one thing.
+// checkIntact fails if the merge has changed what gitfn relies on. It checks the result, because
+// a patch has many ways to make the same change.
 func checkIntact(base, merged *corev1.PodSpec) error {
-	fetcher, runtime := containerOf(base, fetcherContainer), containerOf(merged, runtimeContainer)
+	sidecar, runtime := containerOf(base, sidecarContainer), containerOf(merged, runtimeContainer)
 	switch {
-	case !equality.Semantic.DeepEqual(fetcher, containerOf(merged, fetcherContainer)):
+	case !equality.Semantic.DeepEqual(sidecar, containerOf(merged, sidecarContainer)):
 		return errors.New("changes the container fetcher, which is gitfn's own; leave it out")
 	case runtime == nil:
 		return errors.New("removes the container runtime, which runs the function; leave it in")
-	case merged.RestartPolicy != base.RestartPolicy || runtime.RestartPolicy != nil || runtime.RestartPolicyRules != nil:
+	case merged.RestartPolicy != base.RestartPolicy || runtime.RestartPolicy != nil ||
+		runtime.RestartPolicyRules != nil:
 		return errors.New("sets restartPolicy, but a restarted runtime would have no function; leave it out")
 	}
-	for _, mount := range fetcher.VolumeMounts {
-		// A size or a medium does no harm.
-		if !slices.ContainsFunc(merged.Volumes, func(v corev1.Volume) bool {
-			return v.Name == mount.Name && v.EmptyDir != nil && v.VolumeSource == corev1.VolumeSource{EmptyDir: v.EmptyDir}
-		}) {
+	for _, mount := range sidecar.VolumeMounts {
+		// The podSpec may set a volume's size or medium, but it must stay an emptyDir.
+		isIntact := func(v corev1.Volume) bool {
+			return v.Name == mount.Name && v.EmptyDir != nil &&
+				v.VolumeSource == corev1.VolumeSource{EmptyDir: v.EmptyDir}
+		}
+		if !slices.ContainsFunc(merged.Volumes, isIntact) {
 			return fmt.Errorf("replaces the volume %s, which is gitfn's own; choose another name", mount.Name)
 		}
 	}

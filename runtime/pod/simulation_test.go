@@ -122,7 +122,7 @@ func (s *simulation) react(action clienttesting.Action) (bool, runtime.Object, e
 	case clienttesting.CreateActionImpl:
 		pod, start, fetcher := action.Object.(*corev1.Pod), s.start, &fakeFetcher{}
 		pod.CreationTimestamp, s.fetchers[pod.Name] = metav1.Now(), fetcher
-		_ = json.Unmarshal([]byte(containerOf(&pod.Spec, fetcherContainer).Env[0].Value), &fetcher.config)
+		_ = json.Unmarshal([]byte(containerOf(&pod.Spec, sidecarContainer).Env[0].Value), &fetcher.config)
 		time.AfterFunc(time.Second, func() { s.change(pod.Name, start) })
 		return true, pod, s.tracker.Create(podsResource, pod, pod.Namespace)
 	case clienttesting.DeleteActionImpl:

@@ -3,10 +3,8 @@ package pod
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"time"
 
@@ -29,7 +27,7 @@ const (
 	askEvery   = 25 * time.Millisecond
 	// eventsEvery is how often the events of a pod that does not run yet are read.
 	eventsEvery = 10 * time.Second
-	// askTimeout bounds a question that a fetcher answers from memory.
+	// askTimeout bounds a question that a sidecar answers from memory.
 	askTimeout = 2 * time.Second
 )
 
@@ -45,12 +43,13 @@ func (b *Backend) Start(ctx context.Context, template backend.Template) (backend
 	err := i.awaitReady(ctx)
 	switch {
 	case err == nil:
-		if hasOpenPort(template.Runtime) {
+		if kindOf(template.Runtime).hasOpenPort {
 			go b.checkClosed(i.latest())
 		}
 		return i, nil
 	case errors.Is(err, errUnschedulable):
-		// An autoscaler adds a node only for a pod that stays. The next Start takes it up.
+		// An autoscaler adds a node only for a pod that keeps waiting. So park the pod, for the
+		// next Start of this template to use.
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		i.template, i.parked = template, time.Now()
@@ -60,11 +59,13 @@ func (b *Backend) Start(ctx context.Context, template backend.Template) (backend
 	return nil, err
 }
 
+// unpark takes a pod that an earlier Start has parked, if possible one that has a node by now.
 func (b *Backend) unpark(template backend.Template) (best *instance) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, i := range b.instances {
-		if !i.parked.IsZero() && i.template == template && i.Err() == nil && (best == nil || i.latest().Spec.NodeName != "") {
+		fits := !i.parked.IsZero() && i.template == template && i.Err() == nil
+		if fits && (best == nil || i.latest().Spec.NodeName != "") {
 			best = i
 		}
 	}
@@ -98,12 +99,13 @@ func (b *Backend) create(ctx context.Context, template backend.Template) (*insta
 	return i, nil
 }
 
-// awaitReady asks the fetcher itself, since a kubelet's probes would add seconds.
+// awaitReady asks the sidecar itself, since a kubelet's probes would add seconds.
 func (i *instance) awaitReady(ctx context.Context) error {
 	limit, events := time.NewTimer(pendingLimit), time.NewTicker(eventsEvery)
 	defer limit.Stop()
 	defer events.Stop()
-	slow := fmt.Errorf("the pod did not start within %g minutes; see `kubectl get events -n %s`", pendingLimit.Minutes(), i.key.Namespace)
+	slow := fmt.Errorf("the pod did not start within %g minutes; see `kubectl get events -n %s`",
+		pendingLimit.Minutes(), i.key.Namespace)
 	for running := false; ; {
 		pod := i.latest()
 		if err := whyStuck(pod); err != nil {
@@ -120,7 +122,10 @@ func (i *instance) awaitReady(ctx context.Context) error {
 			running = true
 			limit.Reset(readyLimit)
 			events.Stop()
-			slow = fmt.Errorf("the runtime was not ready within %g minutes; an image must listen on port 8888, and poolmgr must be able to reach port %d of the pod", readyLimit.Minutes(), podapi.Port)
+			slow = fmt.Errorf("the runtime was not ready within %g minutes; "+
+				"an image must listen on port 8888, "+
+				"and poolmgr must be able to reach port %d of the pod",
+				readyLimit.Minutes(), podapi.Port)
 		}
 		select {
 		case <-again:
@@ -144,7 +149,8 @@ func (i *instance) awaitReady(ctx context.Context) error {
 func (i *instance) lastWarning(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	events, err := i.backend.core.Events(i.key.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.name=" + i.key.Name})
+	options := metav1.ListOptions{FieldSelector: "involvedObject.name=" + i.key.Name}
+	events, err := i.backend.core.Events(i.key.Namespace).List(ctx, options)
 	if err != nil || len(events.Items) == 0 {
 		return nil // The pod may be fine.
 	}
@@ -161,45 +167,4 @@ func (i *instance) lastWarning(ctx context.Context) error {
 		return nil
 	}
 	return fmt.Errorf("the pod cannot start: %s", last.Message)
-}
-
-// identify finds out who a pod of an earlier poolmgr is, or why it is of no use.
-func (i *instance) identify() (backend.Found, error) {
-	pod, b := i.latest(), i.backend
-	found := backend.Found{RemoteInstance: i, Template: backend.Template{Namespace: pod.Namespace, Shape: pod.Annotations[shapeAnnotation]}}
-	if i.ended.Err() != nil || pod.Status.PodIP == "" {
-		return found, errors.New("it does not run")
-	}
-	var state podapi.State
-	err := i.ask(i.term, "/state", &state)
-	// A new poolmgr's network can be late, and that must not cost the warm instances.
-	late := func() bool {
-		return err != nil && wire.StatusOf(err) != http.StatusUnauthorized && pod.DeletionTimestamp == nil && i.ended.Err() == nil && i.term.Err() == nil
-	}
-	for giveUp := time.Now().Add(4 * askTimeout); late() && time.Now().Before(giveUp); {
-		kube.Sleep(i.ended, askTimeout/4)
-		err = i.ask(i.term, "/state", &state)
-	}
-	if err != nil {
-		return found, err
-	}
-
-	var s shape
-	_ = json.Unmarshal([]byte(found.Template.Shape), &s) // If it fails, so does instancePod.
-	found.Template.Runtime = s.Runtime
-	wanted, err := b.config.instancePod(found.Template, pod.Name, b.owner)
-	current := err == nil && wanted.Annotations[specAnnotation] == pod.Annotations[specAnnotation]
-	switch {
-	case state.Loaded:
-		found.Version, found.Draining = state.Version, state.Draining || i.Err() != nil
-		if current {
-			found.Stamp = state.Stamp
-		}
-		return found, nil
-	case state.Version != "":
-		return found, errors.New("its load did not finish")
-	case !current || state.Draining || i.Err() != nil:
-		return found, errors.New("it is out of date")
-	}
-	return found, i.ask(i.term, "/healthz", nil)
 }

@@ -32,9 +32,13 @@ func whyNotCreated(pod *corev1.Pod, err error) error {
 	case apierrors.IsNotFound(err):
 		return fmt.Errorf("namespace %s does not exist; create it", pod.Namespace)
 	case apierrors.IsInvalid(err):
-		return wire.Reject("the pod is not valid: %s; correct the resources or the Environment's podSpec", text)
+		return wire.Reject(
+			"the pod is not valid: %s; correct the resources or the Environment's podSpec",
+			text)
 	case apierrors.IsForbidden(err) && strings.Contains(text, "quota"):
-		return fmt.Errorf("namespace %s admits no pod: %s; raise the quota, or set resources that fit it", pod.Namespace, text)
+		return fmt.Errorf(
+			"namespace %s admits no pod: %s; raise the quota, or set resources that fit it",
+			pod.Namespace, text)
 	case apierrors.IsForbidden(err):
 		return fmt.Errorf("namespace %s admits no pod: %s", pod.Namespace, text)
 	}
@@ -45,8 +49,11 @@ func whyNotCreated(pod *corev1.Pod, err error) error {
 // None of it is a rejection: each can be cured without a new commit.
 func whyStuck(pod *corev1.Pod) error {
 	for _, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodScheduled && condition.Reason == corev1.PodReasonUnschedulable && pod.Status.NominatedNodeName == "" {
-			return fmt.Errorf("%w: %s; add a node, or ask for less", errUnschedulable, strings.TrimRight(condition.Message, ". "))
+		unschedulable := condition.Type == corev1.PodScheduled &&
+			condition.Reason == corev1.PodReasonUnschedulable
+		if unschedulable && pod.Status.NominatedNodeName == "" {
+			return fmt.Errorf("%w: %s; add a node, or ask for less",
+				errUnschedulable, strings.TrimRight(condition.Message, ". "))
 		}
 	}
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
@@ -56,8 +63,10 @@ func whyStuck(pod *corev1.Pod) error {
 		}
 		cause := cmp.Or(waiting.Message, waiting.Reason)
 		switch waiting.Reason {
-		case "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError", "RegistryUnavailable", "SignatureValidationFailed":
-			return fmt.Errorf("cannot pull the image %s: %s; check its name and imagePullSecrets", status.Image, cause)
+		case "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName",
+			"ImageInspectError", "RegistryUnavailable", "SignatureValidationFailed":
+			return fmt.Errorf("cannot pull the image %s: %s; check its name and imagePullSecrets",
+				status.Image, cause)
 		case "CreateContainerConfigError", "CreateContainerError", "RunContainerError", "CrashLoopBackOff":
 			return fmt.Errorf("container %s cannot start: %s", status.Name, cause)
 		}

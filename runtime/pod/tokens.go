@@ -14,23 +14,27 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// fetcherTokens returns the tokens that a pod's fetcher asks for: poolmgr's, and the routers'.
-func fetcherTokens(secret string, pod types.NamespacedName) (control, call string) {
+// sidecarTokens returns the tokens that a pod's sidecar asks for: poolmgr's, and the routers'.
+func sidecarTokens(secret string, pod types.NamespacedName) (control, call string) {
 	return wire.Derive(secret, "control "+pod.String()), wire.Derive(secret, "call "+pod.String())
 }
 
-// secretOf returns the key that a pod was made with. Only one from before an upgrade has the SharedKey.
+// secretOf returns the key that a pod was made with. Only one from before an upgrade has the
+// SharedKey.
 func (c *Config) secretOf(pod *corev1.Pod) string {
-	control, _ := fetcherTokens(c.SharedKey, types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name})
-	asksForIt := func(variable corev1.EnvVar) bool { return strings.Contains(variable.Value, podapi.Hash(control)) }
-	if fetcher := containerOf(&pod.Spec, fetcherContainer); c.SharedKey != "" && fetcher != nil && slices.ContainsFunc(fetcher.Env, asksForIt) {
+	control, _ := sidecarTokens(c.SharedKey, types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name})
+	asksForIt := func(variable corev1.EnvVar) bool {
+		return strings.Contains(variable.Value, podapi.Hash(control))
+	}
+	sidecar := containerOf(&pod.Spec, sidecarContainer)
+	if c.SharedKey != "" && sidecar != nil && slices.ContainsFunc(sidecar.Env, asksForIt) {
 		return c.SharedKey
 	}
 	return c.Token
 }
 
-// delegate returns a token for a pod. The routers and the storage that an upgrade
-// has yet to replace go by its signature; the others go by wire.PodTokens.
+// delegate returns a token for a pod. Routers and storage accept it if it is listed in
+// wire.PodTokens. During an upgrade, those of the earlier release check its signature instead.
 func (c *Config) delegate(scope wire.Scope) string {
 	return wire.Delegate(cmp.Or(c.SharedKey, c.Token), scope)
 }
@@ -51,7 +55,8 @@ func (i *instance) issueToken(version *v1.FunctionVersion) string {
 	token := i.backend.config.delegate(scope)
 	release := i.backend.tokens.Hold(wire.Fingerprint(token))
 	context.AfterFunc(i.ended, func() {
-		// At the end of a term the pod runs on, and the routers must not hear otherwise.
+		// If only this poolmgr's term has ended, the pod keeps running, so its token must stay
+		// good.
 		if i.term.Err() == nil {
 			release()
 		}
@@ -59,8 +64,8 @@ func (i *instance) issueToken(version *v1.FunctionVersion) string {
 	return token
 }
 
-// renewToken makes the token of an earlier poolmgr's pod good again. A pod that is finishing
-// its last requests no longer says which version it has, so its label does.
+// renewToken makes the token of an earlier poolmgr's pod good again. A pod that is finishing its
+// last requests no longer answers questions, so its version is read from its label.
 func (i *instance) renewToken(versionName string) {
 	versionName = cmp.Or(versionName, i.latest().Labels[versionLabel])
 	if versionName == "" {

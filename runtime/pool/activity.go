@@ -20,7 +20,10 @@ func (m *manager) activity(*http.Request, wire.None) (all []protocol.Activity, _
 		activity := protocol.Activity{Function: key, ColdStarts: uint32(m.coldStarts[key])}
 		for _, v := range f.versions {
 			for _, i := range v.instances {
-				activity.Instances = append(activity.Instances, protocol.InstanceState{ID: i.ID, Version: v.name, Phase: i.phaseName(), Loaded: i.Loaded, LastUsed: i.LastUsed})
+				activity.Instances = append(activity.Instances, protocol.InstanceState{
+					ID: i.ID, Version: v.name, Phase: i.phaseName(), Loaded: i.Loaded,
+					LastUsed: i.LastUsed,
+				})
 			}
 		}
 		all = append(all, activity)

@@ -10,8 +10,9 @@ import (
 	"gitfn.dev/gitfn/runtime/pool/internal/policy"
 )
 
-// This file holds the bound on the instances of the whole machine. A version that
-// wants one more instance joins a queue, which each update serves as far as it can.
+// This file limits the instances of the whole machine to Config.MaxInstances, its capacity. A
+// version that wants one more instance joins a queue, which each update serves as far as the
+// capacity allows.
 
 // enqueue asks for one more instance of a version.
 func (m *manager) enqueue(v *version, now time.Time) {
@@ -30,7 +31,8 @@ func (f *function) size() (count int) {
 	return count
 }
 
-// occupied counts all instances that have a function, or are about to. leaving are those that are on their way out.
+// occupied counts all instances that have a function or are about to, and how many of them will
+// have gone soon.
 func (m *manager) occupied() (all, leaving int) {
 	for _, v := range m.versions {
 		all += len(v.instances)
@@ -44,14 +46,15 @@ func (m *manager) occupied() (all, leaving int) {
 	return all, leaving
 }
 
-// serveQueue launches what fits, and retires instances to make room for the rest.
-// The function with the fewest instances goes first, so a flood on one cannot starve another.
+// serveQueue launches the queued instances that fit, and evicts others to free capacity for the
+// rest. The function with the fewest instances goes first, so that a flood of requests to one
+// cannot starve another.
 func (m *manager) serveQueue(now time.Time) {
 	if m.capacity == 0 {
 		return
 	}
 	occupied, leaving := m.occupied()
-	// After a trial that went over the bound, the first instance that is idle goes.
+	// A trial load may have exceeded the capacity. Evict an idle instance to get back within it.
 	if occupied-leaving > m.capacity && m.evictFor(&version{}, 0, false, now) {
 		leaving++
 	}
@@ -59,24 +62,25 @@ func (m *manager) serveQueue(now time.Time) {
 	for v, count := range m.queued {
 		waiting[v], sizes[v.function] = count, v.function.size()
 	}
-	// A version can wait for many instances, and has the better claim only to the first.
+	// A version can wait for many instances, but only its first one has priority.
 	isFirst := func(v *version) bool { return waiting[v] == m.queued[v] && len(v.in(claiming, loading)) == 0 }
 	for len(waiting) > 0 {
-		v := neediest(waiting, sizes, isFirst)
+		v := nextToServe(waiting, sizes, isFirst)
 		first := isFirst(v)
 		free := m.capacity - occupied
 		if !first || len(v.in(ready)) > 0 {
-			free -= m.capacity / 8 // Some room stays for other versions' first instances.
+			free -= m.capacity / 8 // Reserve some for other versions' first instances.
 		}
 		switch {
 		case free > 0:
 			occupied++
 			m.launchQueued(v, now)
 		case free+leaving > 0:
-			leaving-- // Its room is on the way.
+			leaving-- // It will get the place of an instance that is leaving.
 		case m.evictFor(v, sizes[v.function], first, now):
-		case len(v.preparations) > 0 && len(v.instances) == 0 && v.object.Spec.Preview == nil && occupied < m.capacity+maxTrials:
-			// All instances are busy, and may stay so. The push can be the cure, so its trial goes ahead.
+		case v.awaitsTrial() && occupied < m.capacity+maxTrials:
+			// All instances are busy, and may stay so. The push may be the fix for that, so its
+			// trial load may exceed the capacity.
 			occupied++
 			m.launchQueued(v, now)
 		default:
@@ -89,6 +93,11 @@ func (m *manager) serveQueue(now time.Time) {
 	}
 }
 
+// awaitsTrial reports whether a push to production waits for the version's first instance.
+func (v *version) awaitsTrial() bool {
+	return len(v.preparations) > 0 && len(v.instances) == 0 && v.object.Spec.Preview == nil
+}
+
 func (m *manager) launchQueued(v *version, now time.Time) {
 	if m.queued[v]--; m.queued[v] == 0 {
 		delete(m.queued, v)
@@ -99,8 +108,9 @@ func (m *manager) launchQueued(v *version, now time.Time) {
 // urgent reports whether requests have no instance at all, or a push waits for one.
 func (v *version) urgent() bool { return v.facts().Starved() || len(v.preparations) > 0 }
 
-// neediest returns the version to serve next: an urgent one, then that of the smallest function, then the longest waiting.
-func neediest(waiting map[*version]int, sizes map[*function]int, isFirst func(*version) bool) *version {
+// nextToServe returns the version to serve next: an urgent one, then that of the smallest
+// function, then the longest waiting.
+func nextToServe(waiting map[*version]int, sizes map[*function]int, isFirst func(*version) bool) *version {
 	rank := func(v *version) int {
 		if isFirst(v) && v.urgent() {
 			return -1
@@ -112,14 +122,17 @@ func neediest(waiting map[*version]int, sizes map[*function]int, isFirst func(*v
 	})
 }
 
-// turnTime is how long a function waits while every instance is busy and none is spare, before it gets another's turn.
-const turnTime = 5 * time.Second
+// preemptAfter is how long a function with no instance waits while all others are busy. After
+// that, a busy instance is evicted for it.
+const preemptAfter = 5 * time.Second
 
-// evictFor retires one instance for a version whose function has size instances, and reports whether it found one.
+// evictFor retires one instance for a version whose function has size instances, and reports
+// whether it found one.
 func (m *manager) evictFor(claimant *version, size int, first bool, now time.Time) bool {
-	// One function's minInstances never take the room of another's.
+	// Only waiting requests or a push can evict an instance that is wanted. Filling up to
+	// minInstances cannot.
 	urgent := first && claimant.urgent()
-	overdue := urgent && !claimant.coldSince.IsZero() && now.Sub(claimant.coldSince) >= turnTime
+	overdue := urgent && !claimant.coldSince.IsZero() && now.Sub(claimant.coldSince) >= preemptAfter
 	var victim *instance
 	best := math.MaxInt
 	for _, v := range m.versions {
@@ -127,9 +140,11 @@ func (m *manager) evictFor(claimant *version, size int, first bool, now time.Tim
 		if v == claimant || len(instances) == 0 {
 			continue
 		}
-		i := slices.MinFunc(instances, func(a, b *instance) int { return policy.FirstToEvict(a.Instance, b.Instance) })
+		i := slices.MinFunc(instances, func(a, b *instance) int {
+			return policy.FirstToEvict(a.Instance, b.Instance)
+		})
 		idle := !i.InUse && (v.demand == 0 || now.Sub(i.Loaded) >= settleTime)
-		var rank int
+		var rank int // The instance with the lowest rank is evicted.
 		switch {
 		case idle && len(instances) > v.facts().Wanted():
 			rank = 0
@@ -137,7 +152,7 @@ func (m *manager) evictFor(claimant *version, size int, first bool, now time.Tim
 			rank = math.MaxInt32 - v.function.size() // It finishes its requests first.
 		case idle && urgent:
 			rank = math.MaxInt32 - 1
-		case overdue && now.Sub(i.Loaded) >= turnTime:
+		case overdue && now.Sub(i.Loaded) >= preemptAfter:
 			rank = math.MaxInt32
 		default:
 			continue

@@ -51,7 +51,9 @@ func (a apiServer) Warn(key types.NamespacedName, reason, message string) {
 
 func (a apiServer) Version(ctx context.Context, name string) (*v1.FunctionVersion, error) {
 	key := types.NamespacedName{Namespace: a.cluster.Namespace, Name: name}
-	if cached := new(v1.FunctionVersion); a.versionsCached.Load() && a.cluster.Cache.Get(ctx, key, cached) == nil && cached.Status.Artifact != nil {
+	cached := new(v1.FunctionVersion)
+	isCached := a.versionsCached.Load() && a.cluster.Cache.Get(ctx, key, cached) == nil
+	if isCached && cached.Status.Artifact != nil {
 		return cached, nil
 	}
 	// The watch can lag behind the flip.
@@ -66,7 +68,8 @@ func (a apiServer) Version(ctx context.Context, name string) (*v1.FunctionVersio
 }
 
 func (a apiServer) Watch(ctx context.Context, changed func(inputs.Name)) error {
-	// Loading thousands of versions would slow the cold starts of the callers that waited for a restart.
+	// Fill the cache of versions a little later. Right after a restart, reading thousands of
+	// them would slow the cold starts of the callers that have been waiting.
 	time.AfterFunc(time.Second, func() {
 		_, err := a.cluster.Cache.GetInformer(ctx, &v1.FunctionVersion{})
 		a.versionsCached.Store(err == nil)

@@ -14,7 +14,9 @@ func (m *manager) failures(*http.Request, wire.None) (failures []protocol.LoadFa
 	defer m.mu.Unlock()
 	for _, v := range m.versions {
 		if v.failure != nil && v.standing == policy.Serving {
-			failures = append(failures, protocol.LoadFailure{Function: v.function.key, Message: v.failure.Error()})
+			failures = append(failures, protocol.LoadFailure{
+				Function: v.function.key, Message: v.failure.Error(),
+			})
 		}
 	}
 	return failures, nil

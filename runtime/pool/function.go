@@ -15,25 +15,26 @@ import (
 // requests. The routers need a moment to send it those that it was loaded for.
 const settleTime = time.Second
 
-// function holds the versions that share one function's room.
+// function holds the versions of one function, which share one budget of instances.
 type function struct {
 	key      types.NamespacedName
 	versions []*version
 	alarm    alarm
 }
 
-// shortage is the room that a function's versions need and do not have.
+// shortage describes the instances that a function's versions need, but that exceed its budget.
 type shortage struct {
 	// count is how many more instances would have to fit.
 	count int
-	// pressing says that the serving version is short, and starved that requests have no instance at all.
-	pressing, starved bool
+	// serving says that the serving version is short of instances, and starved that some
+	// requests have no instance at all.
+	serving, starved bool
 }
 
 // reconcile brings a function's instances a step closer to what it should have.
 func (m *manager) reconcile(f *function, now time.Time) {
 	if m.functions[f.key] != f {
-		return // A late timer has touched what was forgotten.
+		return // A timer fired after the function was removed.
 	}
 	for _, v := range f.versions {
 		delete(m.queued, v) // What it still needs is asked for again below.
@@ -80,10 +81,12 @@ func (f *function) free() int {
 	extra, occupied := 0, 0
 	for _, v := range f.versions {
 		if v.canaryWeight > 0 {
-			extra += policy.Surge(v.limits) // It lives in the surge, and a rotation still needs one.
+			// A canary uses up the surge, and rotating a Secret needs one of its own.
+			extra += policy.Surge(v.limits)
 		}
 		if v.pinned {
-			extra += policy.Budget(v.limits) // Any number of them can serve at once, for good.
+			// Any number of pinned versions can serve at once, so each adds a whole budget.
+			extra += policy.Budget(v.limits)
 		} else if v.standing <= policy.Prepared {
 			coming = append(coming, v.limits, v.hold.limits)
 		} else {
@@ -122,10 +125,10 @@ func (m *manager) launchMissing(f *function, missing map[*version]int, now time.
 		}
 	}
 	for _, v := range f.versions {
-		// A replaced version grows only into room that nobody needs.
+		// A replaced version gets only what is left over, and never counts as a shortage.
 		if left := launch(v, missing[v]); left > 0 && v.standing <= policy.Prepared {
 			short.count += left
-			short.pressing = short.pressing || v.standing == policy.Serving && len(v.in(claiming, loading)) == 0
+			short.serving = short.serving || v.standing == policy.Serving && len(v.in(claiming, loading)) == 0
 		}
 	}
 	return short
@@ -134,7 +137,8 @@ func (m *manager) launchMissing(f *function, missing map[*version]int, now time.
 // evictReplaced retires instances of the versions that do not serve, and returns when to try again.
 func (m *manager) evictReplaced(f *function, short shortage, now time.Time) (again time.Time) {
 	leaving := 0
-	// Nobody waits for a spare instance's version. A needed one goes only as a last resort.
+	// An instance is spare if its version has been replaced and has no queue of requests. The
+	// others are evicted only as a last resort.
 	var spare, needed []*instance
 	for _, v := range slices.Backward(f.versions) {
 		isSpare := v.standing > policy.Prepared && !v.facts().Queueing()
@@ -155,9 +159,11 @@ func (m *manager) evictReplaced(f *function, short shortage, now time.Time) (aga
 			}
 		}
 	}
-	slices.SortStableFunc(spare, func(a, b *instance) int { return policy.LeastUseful(a.Instance, b.Instance) })
+	slices.SortStableFunc(spare, func(a, b *instance) int {
+		return policy.LeastUseful(a.Instance, b.Instance)
+	})
 	evicted := spare[:min(len(spare), max(0, short.count-leaving))]
-	if leaving+len(spare) == 0 && (short.starved || short.pressing) {
+	if leaving+len(spare) == 0 && (short.starved || short.serving) {
 		evicted = needed[:min(len(needed), 1)]
 	}
 	for _, i := range evicted {

@@ -14,16 +14,18 @@ import (
 )
 
 const (
-	// refillDelay leaves the processors to a load and its first request.
+	// refillDelay postpones refilling a pool, so that it does not compete for the CPU with a
+	// load and its first request.
 	refillDelay  = 100 * time.Millisecond
 	startTimeout = time.Minute
 )
 
-// maxStarts bounds the starts that no request waits for. Requests can use as many again.
+// maxStarts bounds the starts under way that no request waits for. If requests wait, the bound
+// is twice as high.
 var maxStarts = max(2, runtime.GOMAXPROCS(0))
 
-// maxRemoteStarts is maxStarts where they cost this machine nothing, and one
-// slow image must not hold up the other pools.
+// maxRemoteStarts replaces maxStarts for pods. It is high because their starts cost this machine
+// nothing, and one slow image must not hold up the other pools.
 const maxRemoteStarts = 50
 
 // genericPool holds the instances of one Template that have no function yet.
@@ -32,7 +34,7 @@ type genericPool struct {
 	template backend.Template
 	waiting  []*generic
 	starting int
-	// claims holds the instances to be that have no generic one yet, oldest first.
+	// claims holds the launched instances that still wait for a generic one, oldest first.
 	claims   []*instance
 	refillAt time.Time
 	backoff  policy.Backoff
@@ -42,7 +44,8 @@ type genericPool struct {
 // generic is a started instance that has no function yet.
 type generic struct {
 	backend.Instance
-	// assigned gets the instance that it becomes, or is closed if it should stop.
+	// assigned receives the instance that this one is given to. It is closed if this one should
+	// stop instead.
 	assigned chan *instance
 }
 
@@ -58,11 +61,11 @@ func (m *manager) template(load backend.Load) backend.Template {
 	return backend.Template{Namespace: load.Version.Spec.Namespace, Runtime: load.Version.Spec.Runtime}
 }
 
-// unread is the Stamp of a template that depends on values that were not looked
-// up. No instance can be started from it ahead of time.
+// unread is the Stamp of a template that depends on Secrets or ConfigMaps that have not been
+// read. No instance can be started from it ahead of time.
 const unread = "unread"
 
-// specTemplate is template, as far as a spec alone can tell.
+// specTemplate is like template, but reads no Secrets or ConfigMaps.
 func (m *manager) specTemplate(spec v1.FunctionVersionSpec) backend.Template {
 	load := backend.Load{Version: &v1.FunctionVersion{Spec: spec}, Env: map[string]string{}, Stamp: unread}
 	for _, variable := range spec.Env {
@@ -110,15 +113,15 @@ func (m *manager) reconcilePools(now time.Time) {
 	for _, p := range m.pools {
 		startUpTo(p, len(p.claims), limit)
 	}
-	room := m.spareCapacity()
+	spare := m.spareCapacity()
 	for template, p := range m.pools {
 		target, changes := p.Target(now)
 		again = policy.Earliest(again, changes)
-		for ; len(p.waiting) > target || len(p.waiting) > 0 && room < 0; room++ {
+		for ; len(p.waiting) > target || len(p.waiting) > 0 && spare < 0; spare++ {
 			close(p.waiting[0].assigned)
 			p.waiting = p.waiting[1:]
 		}
-		if len(p.waiting) < target && room > 0 {
+		if len(p.waiting) < target && spare > 0 {
 			if due := later(p.refillAt, p.backoff.Next(false)); now.Before(due) {
 				again = policy.Earliest(again, due)
 			} else if m.remote != nil && !p.failing {
@@ -126,7 +129,7 @@ func (m *manager) reconcilePools(now time.Time) {
 			} else {
 				before := p.starting
 				startUpTo(p, 1, limit) // One at a time leaves a processor to the traffic.
-				room -= p.starting - before
+				spare -= p.starting - before
 			}
 		}
 		if p.MaxSize+p.starting+len(p.claims) == 0 {
@@ -136,8 +139,8 @@ func (m *manager) reconcilePools(now time.Time) {
 	m.poolAlarm.set(again, func() { m.update(func(time.Time) {}) })
 }
 
-// handOut gives waiting instances to claims, and returns how many claims with
-// requests behind them are left. Those go first, and only they can take the reserve.
+// handOut gives waiting instances to claims. Claims that requests wait for go first, and only
+// they can take the last reserve instances. It returns how many such claims are left.
 func (m *manager) handOut(p *genericPool, reserve int, now time.Time) (requested int) {
 	for _, forRequests := range []bool{true, false} {
 		p.claims = slices.DeleteFunc(p.claims, func(i *instance) bool {
@@ -209,7 +212,7 @@ func (m *manager) waitInPool(ctx context.Context, p *genericPool, g *generic) {
 		m.update(func(now time.Time) {
 			p.waiting = slices.DeleteFunc(p.waiting, func(other *generic) bool { return other == g })
 			if !evicted(g.Instance) {
-				m.poolFailed(p, fmt.Errorf("a waiting instance ended: %s", ending(g)), now)
+				m.poolFailed(p, fmt.Errorf("a waiting instance ended: %s", exitCause(g)), now)
 			}
 		})
 		select {
@@ -235,7 +238,8 @@ func (m *manager) startFailed(p *genericPool, err error, now time.Time) {
 
 func (m *manager) poolFailed(p *genericPool, err error, now time.Time) {
 	if !p.failing && len(p.claims) == 0 {
-		m.log.Warn("cannot keep the pool filled", "namespace", p.template.Namespace, "runtime", runtimeName(p.template), "error", err)
+		m.log.Warn("cannot keep the pool filled",
+			"namespace", p.template.Namespace, "runtime", runtimeName(p.template), "error", err)
 	}
 	p.failing = true
 	p.backoff.Fail(now)

@@ -6,7 +6,8 @@ import (
 	"gitfn.dev/gitfn/runtime/internal/backend"
 )
 
-// withoutSecrets masks the error of a load. It quotes the function, and goes into statuses and on to the git host.
+// withoutSecrets masks the error of a load. That error quotes the function's output, and is
+// shown in statuses and on the git host.
 func withoutSecrets(err error, load backend.Load) error {
 	if err == nil {
 		return nil

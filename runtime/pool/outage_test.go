@@ -12,7 +12,7 @@ func TestColdStartSitsOutAnOutageButNotForEver(t *testing.T) {
 	away := wire.Outage(errors.New("the API server is away"))
 	inWorld(t, func(w *world) {
 		w.backend.failStarts(away)
-		time.AfterFunc(outagePatience/2, func() { w.backend.failStarts(nil) })
+		time.AfterFunc(maxOutageWait/2, func() { w.backend.failStarts(nil) })
 		w.call(w.fn("patient-1"), 0)
 	})
 	inWorld(t, func(w *world) {
@@ -20,8 +20,8 @@ func TestColdStartSitsOutAnOutageButNotForEver(t *testing.T) {
 		f, began := w.fn("unlucky-1"), time.Now()
 		_, err := w.router.request(f.Version, f.Limits, 0)
 		expectError(w, err, false, "the API server is away")
-		if waited := time.Since(began); waited < outagePatience || waited > outagePatience+2*time.Second {
-			w.Errorf("the request was refused after %v, want %v", waited, outagePatience)
+		if waited := time.Since(began); waited < maxOutageWait || waited > maxOutageWait+2*time.Second {
+			w.Errorf("the request was refused after %v, want %v", waited, maxOutageWait)
 		}
 	})
 }

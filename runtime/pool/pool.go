@@ -24,6 +24,7 @@ import (
 
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/live"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/internal/backend"
@@ -69,7 +70,8 @@ type manager struct {
 	log        *slog.Logger
 	// spawn runs a task that Run waits for. The task's context ends when Run's does.
 	spawn func(task func(context.Context))
-	// trials has, for each trialQueue, a channel with a slot for each preparation that can load at once.
+	// trials has, for each trialQueue, a channel with a slot for each preparation that can load
+	// at once.
 	trials        sync.Map
 	coldDurations prometheus.Histogram
 	// capacity is Config's MaxInstances.
@@ -83,7 +85,7 @@ type manager struct {
 	functions map[types.NamespacedName]*function
 	touched   map[*function]struct{}
 	versions  map[string]*version
-	// queued counts the instances that each version would get, if the machine had room.
+	// queued counts the instances that each version would get, if the machine had the capacity.
 	queued map[*version]int
 	// finding holds the names of the versions that are being looked up for a router.
 	finding   map[string]bool
@@ -116,10 +118,8 @@ func run(ctx context.Context, config Config, cluster cluster) error {
 		return err
 	}
 
-	// The logs outlive the instances, whose last words come after SIGTERM.
-	var logs sync.WaitGroup
-	logsCtx, stopLogs := context.WithCancel(context.WithoutCancel(ctx))
-	logs.Go(func() { m.logs.Run(logsCtx) })
+	// The logbook stops after the instances, which can still print after SIGTERM.
+	stopLogs := loop.Background(context.WithoutCancel(ctx), m.logs.Run)
 	unadopted, adopted := context.WithCancel(ctx)
 	defer adopted()
 	m.spawn(func(ctx context.Context) {
@@ -131,7 +131,9 @@ func run(ctx context.Context, config Config, cluster cluster) error {
 	})
 	context.AfterFunc(ctx, m.close)
 	if m.remote != nil {
-		<-unadopted.Done() // A router's first list replaces the one that it serves from.
+		// Serve only after adoption. A router replaces its list of instances by the first one
+		// that it gets, so that must not be empty.
+		<-unadopted.Done()
 	}
 
 	err := config.Endpoint.Serve(ctx, m.routes(config.PodTokens))
@@ -139,7 +141,6 @@ func run(ctx context.Context, config Config, cluster cluster) error {
 	m.close()
 	tasks.Wait()
 	stopLogs()
-	logs.Wait()
 	return err
 }
 
@@ -218,7 +219,7 @@ func (m *manager) follow(state *live.State) {
 		environment *v1.Environment
 	}
 	seen := map[use]bool{}
-	// Previews take from the pools that there are, and have no say in their size.
+	// Previews use the existing pools, and do not affect their size.
 	groups := state.Serving()
 	for _, channel := range state.Channels {
 		if canary := channel.Canary(); canary != nil {
@@ -261,24 +262,4 @@ func (m *manager) follow(state *live.State) {
 		maps.DeleteFunc(m.coldStarts, gone)
 		maps.DeleteFunc(m.lost, gone)
 	})
-}
-
-// alarm calls a function at a time that can be moved.
-type alarm struct {
-	timer *time.Timer
-	at    time.Time
-}
-
-// set moves the alarm, or with the zero time stops it. ring must do the same on each call.
-func (a *alarm) set(at time.Time, ring func()) {
-	switch {
-	case at.Equal(a.at):
-	case at.IsZero():
-		a.timer.Stop()
-	case a.timer == nil:
-		a.timer = time.AfterFunc(time.Until(at), ring)
-	default:
-		a.timer.Reset(time.Until(at))
-	}
-	a.at = at
 }

@@ -22,7 +22,8 @@ const (
 	holdGrace = 10 * time.Second
 )
 
-// trialQueue keeps one tenant's slow pods from holding up another's commit, and previews from holding up production.
+// trialQueue is the key of a queue of trial loads. There are several, so that one tenant's slow
+// pods hold up no other's commit, and previews do not hold up production.
 type trialQueue struct {
 	namespace string
 	previews  bool
@@ -35,8 +36,8 @@ type preparation struct {
 	// need is how many instances must load, and keep how many should stay.
 	need, keep int
 
-	// loaded does not fall when an instance dies, or code that exits after each
-	// load would keep the call waiting for ever.
+	// loaded counts the successful loads, even of instances that have died since. Otherwise code
+	// that exits after each load would keep the call waiting for ever.
 	loaded  int
 	last    *instance
 	err     error
@@ -76,21 +77,26 @@ func (v *version) noteLoaded(i *instance) bool {
 
 func (m *manager) prepare(r *http.Request, request protocol.Preparation) (protocol.Prepared, error) {
 	object, limits := request.Version, request.Limits
-	if object == nil || object.Name == "" || object.Status.Artifact == nil || limits.MaxInstances < 1 || limits.RequestsPerInstance < 1 {
-		return protocol.Prepared{}, wire.Errorf(http.StatusBadRequest, "a preparation needs a built version and its limits")
+	isBuilt := object != nil && object.Name != "" && object.Status.Artifact != nil
+	if !isBuilt || limits.MaxInstances < 1 || limits.RequestsPerInstance < 1 {
+		return protocol.Prepared{}, wire.Errorf(http.StatusBadRequest,
+			"a preparation needs a built version and its limits")
 	}
 	if object.Spec.Preview != nil {
 		limits.MinInstances = 0
 	}
 	if m.capacity > 0 && limits.MinInstances > m.capacity {
-		return protocol.Prepared{}, wire.Reject("minInstances is %d, and this machine runs at most %d instances; lower it, or raise `gitfn up --max-instances`",
+		return protocol.Prepared{}, wire.Reject(
+			"minInstances is %d, and this machine runs at most %d instances; "+
+				"lower it, or raise `gitfn up --max-instances`",
 			limits.MinInstances, m.capacity)
 	}
 	ctx := r.Context()
 	p := &preparation{limits: limits, changed: loop.NewSignal()}
 	m.update(func(now time.Time) { m.size(p, request, now) })
 	if p.loaded < max(p.need, p.keep) {
-		known, _ := m.trials.LoadOrStore(trialQueue{object.Spec.Namespace, object.Spec.Preview != nil}, make(chan struct{}, maxTrials))
+		queue := trialQueue{object.Spec.Namespace, object.Spec.Preview != nil}
+		known, _ := m.trials.LoadOrStore(queue, make(chan struct{}, maxTrials))
 		slots := known.(chan struct{})
 		select {
 		case slots <- struct{}{}:
@@ -121,8 +127,11 @@ func (m *manager) warnings(request protocol.Preparation) []string {
 	if request.Environment == nil {
 		return warnings
 	}
-	if template := m.specTemplate(*spec); template.Stamp == unread || template != m.poolTemplate(spec.Namespace, request.Environment) {
-		warnings = append(warnings, "it gets pods of its own, and a cold start waits for one, as it has resources or a Fission image's variables that its Environment's pool has not; set minInstances to avoid the wait")
+	template := m.specTemplate(*spec)
+	if template.Stamp == unread || template != m.poolTemplate(spec.Namespace, request.Environment) {
+		warnings = append(warnings, "it gets pods of its own, and a cold start waits for one, "+
+			"as it has resources or a Fission image's variables "+
+			"that its Environment's pool has not; set minInstances to avoid the wait")
 	}
 	return warnings
 }
@@ -149,7 +158,7 @@ func (m *manager) begin(p *preparation, request protocol.Preparation, now time.T
 		v.limits = p.limits
 	}
 	if p.loaded < p.need {
-		v.backoff = policy.Backoff{} // The caller has its own.
+		v.backoff = policy.Backoff{} // The reconciler already backs off between its calls.
 	}
 	// What was warmed for an earlier candidate will not be needed.
 	for _, other := range v.function.versions {

@@ -19,8 +19,9 @@ type orphan struct {
 	object *v1.FunctionVersion
 }
 
-// findOrphans asks a Remote for its instances. They are adopted with the first State,
-// which would otherwise take them for unlisted, or start their doubles.
+// findOrphans asks a Remote for the instances that an earlier poolmgr left. They are adopted in
+// the same update as the first State. Any sooner they would be retired as unlisted, and any
+// later duplicates would be started.
 func (m *manager) findOrphans(ctx context.Context) error {
 	if m.remote == nil {
 		return nil
@@ -35,8 +36,10 @@ func (m *manager) findOrphans(ctx context.Context) error {
 	for _, f := range found {
 		l := orphan{Found: f}
 		if f.Version != "" {
-			// Whoever can make a pod can have it claim any version, but only in their own namespace.
-			if object, err := m.cluster.Version(ctx, f.Version); err == nil && object.Spec.Namespace == f.Template.Namespace {
+			// Whoever can make a pod can have it claim any version, but only in their own
+			// namespace.
+			object, err := m.cluster.Version(ctx, f.Version)
+			if err == nil && object.Spec.Namespace == f.Template.Namespace {
 				l.object = object
 			}
 		}
@@ -99,16 +102,18 @@ type logEnd struct {
 }
 
 func (m *manager) lastLine(ctx context.Context, key types.NamespacedName, now time.Time) time.Time {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second) // Until it returns, nothing watches the instances.
+	// The limit is short, because nothing supervises the adopted instances until this returns.
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	at, err := m.logs.LastLine(ctx, key)
 	if err != nil {
-		return now // A gap is better than doubles.
+		return now // Losing some lines is better than repeating them.
 	}
 	return at
 }
 
-// removeOrphan removes an instance that no router will be told of, once it has finished its requests.
+// removeOrphan removes an instance that no router will be told of, once it has finished its
+// requests.
 func (m *manager) removeOrphan(ctx context.Context, process backend.Instance) {
 	drainCtx, cancel := context.WithTimeout(ctx, v1.FunctionSettings{}.Limits("").Timeout)
 	defer cancel()

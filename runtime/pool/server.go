@@ -48,7 +48,7 @@ func (v *version) listing() protocol.Instances {
 
 func (m *manager) publish(listing protocol.Instances) {
 	for s := range m.streams {
-		// Only an instance makes an unsent failure needless.
+		// Do not overwrite a failure that is still unsent, unless there is an instance now.
 		if len(listing.Ready) > 0 || s.unsent[listing.Version].Failure == "" {
 			s.unsent[listing.Version] = listing
 			s.changed.Raise()
@@ -74,7 +74,8 @@ func (m *manager) streamInstances(w http.ResponseWriter, r *http.Request) {
 	}()
 
 	w.Header().Set("Content-Type", "application/jsonl")
-	for encoder := json.NewEncoder(w); encoder.Encode(update) == nil && http.NewResponseController(w).Flush() == nil; {
+	encoder := json.NewEncoder(w)
+	for encoder.Encode(update) == nil && http.NewResponseController(w).Flush() == nil {
 		select {
 		case <-s.changed:
 		case <-r.Context().Done():

@@ -10,9 +10,10 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
+// reportLife is how long a router's report counts. After that the router is taken to have gone.
 const reportLife = 3 * time.Second
 
-// report is the last tap of one router.
+// report is what one router last said of its requests and of the instances that it uses.
 type report struct {
 	uses   map[string]protocol.Use
 	expiry *time.Timer
@@ -40,9 +41,11 @@ func (m *manager) tap(_ *http.Request, tap protocol.Tap) (wire.None, error) {
 			}
 		}
 		for _, id := range tap.Overdue {
-			// Nothing else can end the call, which may be a loop that blocks all others.
+			// Only stopping the instance ends the call, which may be an endless loop that blocks
+			// all other calls.
 			if i := m.instances[id]; i != nil && i.phase == ready {
-				m.logs.Note(i.version.function.key, "a request ran past the timeout, so its instance is replaced")
+				m.logs.Note(i.version.function.key,
+					"a request ran past the timeout, so its instance is replaced")
 				m.retire(i)
 				m.touch(i.version)
 			}
@@ -80,8 +83,9 @@ func (m *manager) noteUse(use protocol.Use, now time.Time) {
 	}
 }
 
-// find starts to track a version that a router asks for. No State need show it:
-// the router's can be newer, and requests can outwait their Release.
+// find starts to track a version that a router asks for. It reads the version from the API
+// server, since poolmgr's State may lack it: the router's State can be newer, and a request can
+// still be waiting after its Release was replaced.
 func (m *manager) find(ctx context.Context, name string) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()

@@ -16,8 +16,9 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// outagePatience is longer than it takes to restart storage, or to fill it again.
-const outagePatience = 30 * time.Second
+// maxOutageWait is how long requests wait during an outage before they are refused. It is longer
+// than it takes to restart storage, or to fill it again.
+const maxOutageWait = 30 * time.Second
 
 // version is a version that has instances, needs some, or has failed lately.
 type version struct {
@@ -29,7 +30,8 @@ type version struct {
 	canaryWeight int
 	// pinned says that it serves only for a pin.
 	pinned bool
-	// ceiling, if set, is what the other side of a canary leaves of maxInstances.
+	// ceiling, if set, replaces maxInstances while a canary and the live version share the
+	// budget.
 	ceiling   int
 	instances []*instance
 	// changed says that the routers' list of its instances is out of date.
@@ -53,9 +55,10 @@ type version struct {
 
 	// failure is the error of the last load, if it failed.
 	failure error
-	// failingSince is when the failures began, or began again after a rest.
+	// failingSince is when the current series of failures began.
 	failingSince time.Time
-	// retried says that a failure of the platform has had its one quiet retry.
+	// retried says that a load which failed through no fault of the code has been retried once,
+	// without being reported.
 	retried bool
 	backoff policy.Backoff
 }
@@ -154,7 +157,7 @@ func (m *manager) reconcileVersion(v *version, now time.Time) (missing int, agai
 		m.read(v)
 		return 0, again
 	case v.failure != nil:
-		return max(0, min(missing, 1-facts.Loading)), again // One finds out as well as many.
+		return max(0, min(missing, 1-facts.Loading)), again // After a failure, try one at a time.
 	}
 	return missing, again
 }
@@ -171,7 +174,8 @@ func (m *manager) read(v *version) {
 		if object == nil {
 			object, err = m.cluster.Version(readCtx, v.name)
 			err = kube.Outage(err)
-			// From here on, a change to one of its Secrets must find it.
+			// Set the object before reading its Secrets, so that inputChanged sees which ones it
+			// uses.
 			m.update(func(time.Time) {
 				if v.object == nil {
 					v.object = object
@@ -217,7 +221,7 @@ func (m *manager) setLoad(v *version, load backend.Load) {
 	template := m.template(load)
 	if template != v.template {
 		for _, i := range v.in(claiming) {
-			m.retire(i) // What it waits for starts with the old values.
+			m.retire(i) // It waits for a pod that starts with the old values.
 		}
 	}
 	v.load, v.template, v.failure = load, template, nil
@@ -256,7 +260,8 @@ func (m *manager) loadFailed(v *version, err error, now time.Time) {
 	m.touch(v)
 }
 
-// seekRebuild looks for a new artifact. One that storage has lost is built again, and seldom to the same bytes.
+// seekRebuild reads the version again, in case it has a new artifact. An artifact that storage
+// has lost is built again, and usually gets another checksum.
 func (m *manager) seekRebuild(v *version) {
 	known := v.object
 	m.spawn(func(ctx context.Context) {
@@ -272,12 +277,14 @@ func (m *manager) seekRebuild(v *version) {
 	})
 }
 
-// waitsOutOutage reports whether requests should wait for the failure to pass, rather than be refused.
+// waitsOutOutage reports whether requests should wait for the failure to pass, rather than be
+// refused.
 func (v *version) waitsOutOutage(now time.Time) bool {
-	return wire.IsOutage(v.failure) && now.Sub(v.failingSince) < outagePatience
+	return wire.IsOutage(v.failure) && now.Sub(v.failingSince) < maxOutageWait
 }
 
 // isUnused reports whether nothing is lost by forgetting the version.
 func (v *version) isUnused(now time.Time) bool {
-	return len(v.instances)+len(v.preparations)+v.facts().Wanted() == 0 && !v.reading && !now.Before(v.backoff.Forgotten())
+	return len(v.instances)+len(v.preparations)+v.facts().Wanted() == 0 && !v.reading &&
+		!now.Before(v.backoff.Forgotten())
 }

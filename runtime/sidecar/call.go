@@ -20,11 +20,12 @@ const noTimeout = 100 * 365 * 24 * time.Hour
 // call passes a router's request to the function.
 func (s *sidecar) call(w http.ResponseWriter, r *http.Request) {
 	if s.running.Err() != nil {
-		// So that no router has a connection left to be closed under its next request.
+		// The pod is stopping. Close each connection now, or one could close just as a router
+		// sends its next request on it.
 		w.Header().Set("Connection", "close")
 	}
 	if !podapi.HasToken(r, s.pod.CallHash) {
-		turnAway(w, errToken)
+		refuseUndelivered(w, errToken)
 		return
 	}
 	if !s.loaded.Load() {
@@ -39,7 +40,9 @@ func (s *sidecar) call(w http.ResponseWriter, r *http.Request) {
 	open := s.calls.Add(1)
 	uncount := sync.OnceFunc(func() { s.calls.Add(-1) })
 	defer uncount()
-	if most, _ := strconv.ParseInt(r.Header.Get(protocol.LimitHeader), 10, 64); most > 0 && open > most && r.Header[protocol.NoWaitHeader] != nil {
+	// A router that can use another instance asks not to be queued behind the limit.
+	most, _ := strconv.ParseInt(r.Header.Get(protocol.LimitHeader), 10, 64)
+	if most > 0 && open > most && r.Header[protocol.NoWaitHeader] != nil {
 		w.Header().Set(protocol.UndeliveredHeader, "true")
 		w.WriteHeader(http.StatusTooManyRequests)
 		return
@@ -65,20 +68,22 @@ func (s *sidecar) call(w http.ResponseWriter, r *http.Request) {
 	}
 	// The port closes before the router hears of the failure, so its next request is refused.
 	if !errors.Is(err, proxy.ErrLeft) && s.gone() && !call.Sent() {
-		turnAway(w, wire.Errorf(http.StatusUnauthorized, "the token has lapsed: the runtime has ended"))
+		refuseUndelivered(
+			w, wire.Errorf(http.StatusUnauthorized, "the token has lapsed: the runtime has ended"))
 		return
 	}
 	panic(http.ErrAbortHandler) // The router sees what it would of a runtime that broke off.
 }
 
-// turnAway makes a router drop this instance, and send the request to another.
-func turnAway(w http.ResponseWriter, err error) {
+// refuseUndelivered makes a router drop this instance, and send the request to another.
+func refuseUndelivered(w http.ResponseWriter, err error) {
 	w.Header().Set(protocol.UndeliveredHeader, "true")
 	w.Header().Set("Connection", "close")
 	wire.Fail(w, err)
 }
 
-// passRoutersHeaders adds what a Call leaves out because only a router may say it.
+// passRoutersHeaders copies the headers that only a router may set. A proxy.Call strips those,
+// but here they do come from a router.
 func passRoutersHeaders(call *proxy.Call, header http.Header) {
 	for name, values := range header {
 		switch name {

@@ -35,7 +35,9 @@ func fetch(ctx context.Context, from *fetcher.Fetcher, artifact v1.Artifact) (*f
 
 // place puts the function's own file or folder at path, as a Fission image expects.
 // With keepArchive, that is always one file.
-func place(ctx context.Context, from *fetcher.Fetcher, artifact v1.Artifact, keepArchive bool, path string) error {
+func place(
+	ctx context.Context, from *fetcher.Fetcher, artifact v1.Artifact, keepArchive bool, path string,
+) error {
 	if keepArchive && artifact.Code.Main == "" {
 		return from.FetchFile(ctx, artifact.Code.Checksum, path)
 	}
@@ -49,14 +51,16 @@ func place(ctx context.Context, from *fetcher.Fetcher, artifact v1.Artifact, kee
 	if isAlone(code) {
 		return os.Rename(code.Main, path)
 	}
-	// Through a link, relative paths still lead to what was included.
+	// Link instead of moving, so that relative paths still lead to the other files of the
+	// archive.
 	return os.Symlink(code.Main, path)
 }
 
 // isAlone reports whether an archive holds nothing but the function's own file or folder.
 func isAlone(code *fetcher.Code) bool {
 	for path := code.Main; path != code.Root; path = filepath.Dir(path) {
-		if siblings, err := os.ReadDir(filepath.Dir(path)); err != nil || len(siblings) > 1 || siblings[0].Type() == fs.ModeSymlink {
+		siblings, err := os.ReadDir(filepath.Dir(path))
+		if err != nil || len(siblings) > 1 || siblings[0].Type() == fs.ModeSymlink {
 			return false
 		}
 	}
@@ -75,7 +79,10 @@ func pack(folder, name string) error {
 		if err != nil {
 			return err
 		}
-		file := archive.File{Path: path, Executable: info.Mode()&0o100 != 0, Open: func() (io.ReadCloser, error) { return tree.Open(path) }}
+		file := archive.File{
+			Path: path, Executable: info.Mode()&0o100 != 0,
+			Open: func() (io.ReadCloser, error) { return tree.Open(path) },
+		}
 		if entry.Type() == fs.ModeSymlink {
 			file.Link, err = fs.ReadLink(tree, path)
 		}

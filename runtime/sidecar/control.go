@@ -24,13 +24,7 @@ var (
 
 func (s *sidecar) controlRoutes() http.Handler {
 	private := http.NewServeMux()
-	private.Handle("POST /load", wire.Handle(func(r *http.Request, load podapi.Load) (podapi.Loaded, error) {
-		began := time.Now()
-		if err := s.load(r.Context(), &load); err != nil {
-			return podapi.Loaded{}, err
-		}
-		return podapi.Loaded{Fetch: s.fetched.Sub(began)}, nil
-	}))
+	private.Handle("POST /load", wire.Handle(s.serveLoad))
 	private.Handle("GET /state", wire.Handle(func(*http.Request, wire.None) (podapi.State, error) {
 		return s.currentState(), nil
 	}))
@@ -46,9 +40,13 @@ func (s *sidecar) controlRoutes() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/", authenticated)
 	mux.Handle("GET /healthz", wire.Handle(s.serveHealth))
-	// As a preStop hook, this holds back the SIGTERM of a Fission image, which would not wait for its requests.
-	mux.HandleFunc("GET /idle", func(_ http.ResponseWriter, r *http.Request) { s.awaitIdle(r.Context(), func() {}) })
-	// Fission's images fail a WebSocket unless these answer. Sockets are counted as they pass.
+	// As a preStop hook, this holds back the SIGTERM of a Fission image, which would not wait
+	// for its requests.
+	mux.HandleFunc("GET /idle", func(_ http.ResponseWriter, r *http.Request) {
+		s.awaitIdle(r.Context(), func() {})
+	})
+	// Fission's images report each WebSocket to these paths, and drop it unless they get a 200.
+	// Nothing else needs doing, since the sidecar counts the sockets that pass through it.
 	for _, pattern := range []string{"GET /wsevent/start", "GET /wsevent/end"} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			if peer, err := netip.ParseAddrPort(r.RemoteAddr); err != nil || !peer.Addr().IsLoopback() {
@@ -57,6 +55,14 @@ func (s *sidecar) controlRoutes() http.Handler {
 		})
 	}
 	return mux
+}
+
+func (s *sidecar) serveLoad(r *http.Request, load podapi.Load) (podapi.Loaded, error) {
+	began := time.Now()
+	if err := s.load(r.Context(), &load); err != nil {
+		return podapi.Loaded{}, err
+	}
+	return podapi.Loaded{Fetch: s.fetched.Sub(began)}, nil
 }
 
 func (s *sidecar) currentState() podapi.State {
@@ -94,16 +100,17 @@ func (s *sidecar) serveDrain(r *http.Request, none wire.None) (wire.None, error)
 func (s *sidecar) claim(load *podapi.Load) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.spent {
+	if s.claimed {
 		return wire.Errorf(http.StatusConflict, "this instance has had its load")
 	}
 	if s.running.Err() != nil {
 		return errStopping
 	}
-	s.spent, s.state.Version, s.state.Stamp = true, load.Version, load.Stamp
+	s.claimed, s.state.Version, s.state.Stamp = true, load.Version, load.Stamp
 	// The router takes the caller's name, which differs in a preview, from the token.
 	router := protocol.Router{Client: wire.Dial(s.pod.RouterURL, load.Token)}
-	s.closeGateway, err = gateway.Open(s.Gateway, router, types.NamespacedName{Namespace: load.Namespace, Name: load.Function}, load.Version, s.Log)
+	caller := types.NamespacedName{Namespace: load.Namespace, Name: load.Function}
+	s.closeGateway, err = gateway.Open(s.Gateway, router, caller, load.Version, s.Log)
 	return err
 }
 
@@ -114,7 +121,7 @@ func (s *sidecar) load(ctx context.Context, load *podapi.Load) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.running, cancel)()
-	err := s.provide(ctx, load)
+	err := s.fetchAndLoad(ctx, load)
 	// A load that SIGTERM has cut short says nothing about the function.
 	if s.running.Err() != nil {
 		return errStopping
@@ -123,7 +130,7 @@ func (s *sidecar) load(ctx context.Context, load *podapi.Load) error {
 	return err
 }
 
-func (s *sidecar) provide(ctx context.Context, load *podapi.Load) error {
+func (s *sidecar) fetchAndLoad(ctx context.Context, load *podapi.Load) error {
 	select {
 	case <-s.ready:
 	case <-ctx.Done():

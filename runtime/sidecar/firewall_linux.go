@@ -18,7 +18,8 @@ import (
 func ClosePort(port uint16) error {
 	for _, family := range []int{unix.AF_INET, unix.AF_INET6} {
 		err := discardFrom(family, port)
-		if lacksIPv6 := family == unix.AF_INET6 && errors.Is(err, unix.EAFNOSUPPORT); err != nil && !lacksIPv6 {
+		lacksIPv6 := family == unix.AF_INET6 && errors.Is(err, unix.EAFNOSUPPORT)
+		if err != nil && !lacksIPv6 {
 			return fmt.Errorf("close port %d to other pods: %w", port, err)
 		}
 	}
@@ -34,8 +35,10 @@ func discardFrom(family int, port uint16) error {
 	}
 	// Linux before 4.17 ignores the port without a word, and would discard everything.
 	rules, err := netlink.RuleList(family)
-	if !slices.ContainsFunc(rules, func(kept netlink.Rule) bool { return kept.Priority == rule.Priority && kept.Sport != nil }) {
-		return errors.Join(errors.New("the kernel has no routing rules for ports"), err, netlink.RuleDel(rule))
+	hasPort := func(kept netlink.Rule) bool { return kept.Priority == rule.Priority && kept.Sport != nil }
+	if !slices.ContainsFunc(rules, hasPort) {
+		return errors.Join(
+			errors.New("the kernel has no routing rules for ports"), err, netlink.RuleDel(rule))
 	}
 	return nil
 }

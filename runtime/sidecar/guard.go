@@ -49,12 +49,14 @@ func mayLoad(name string) bool {
 		}
 	}
 	for _, reading := range readings {
-		if _, rest, _ := strings.Cut(strings.TrimLeft(reading, "/"), "/"); strings.HasPrefix(reading, "//") {
+		_, rest, _ := strings.Cut(strings.TrimLeft(reading, "/"), "/")
+		if strings.HasPrefix(reading, "//") {
 			readings = append(readings, "/"+rest)
 		}
 	}
 	return slices.ContainsFunc(readings, func(reading string) bool {
-		return loadPath.MatchString(reading) || loadPath.MatchString(path.Clean(reading)) || loadPath.MatchString(resolve(reading))
+		return loadPath.MatchString(reading) || loadPath.MatchString(path.Clean(reading)) ||
+			loadPath.MatchString(resolve(reading))
 	})
 }
 

@@ -26,8 +26,8 @@ const (
 	maxErrorText = 8 << 10
 	// watchInterval is the pause between two looks at an idle image.
 	watchInterval = 500 * time.Millisecond
-	// connectPatience is how long a load tries to connect to an image that has been listening.
-	connectPatience = 3 * time.Second
+	// connectTimeout is how long a load tries to connect to an image that has been listening.
+	connectTimeout = 3 * time.Second
 )
 
 // image is a container with a Fission environment image.
@@ -83,17 +83,22 @@ func (i *image) load(ctx context.Context, from *fetcher.Fetcher, load *podapi.Lo
 
 // specialize sends the load once: an image may have run the code of a call that it did not answer.
 func (i *image) specialize(ctx context.Context, call, contentType string, body []byte) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+i.address+call, bytes.NewReader(body))
+	req, err := http.NewRequestWithContext(
+		ctx, http.MethodPost, "http://"+i.address+call, bytes.NewReader(body))
 	if err != nil {
 		return err
 	}
 	req.Header.Set("Content-Type", contentType)
-	// As a request, so that an image that opens its port anew is not taken for dead.
+	// Count the load as an open request. That pauses watch, which would take an image for dead
+	// if it reopens its port during the load.
 	if !i.gate.Enter(ctx, 0) {
 		return ctx.Err()
 	}
 	defer i.gate.Leave()
-	resp, err := (&http.Transport{DialContext: dialPatiently, DisableKeepAlives: true, DisableCompression: true}).RoundTrip(req)
+	transport := &http.Transport{
+		DialContext: dialWithRetries, DisableKeepAlives: true, DisableCompression: true,
+	}
+	resp, err := transport.RoundTrip(req)
 	if err != nil {
 		i.gone()
 		if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
@@ -105,12 +110,13 @@ func (i *image) specialize(ctx context.Context, call, contentType string, body [
 	if resp.StatusCode < http.StatusMultipleChoices {
 		return nil
 	}
-	text, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorText)) // What has come of it will do.
-	return wire.Reject("the image refused to load the function, with %s\n%s", resp.Status, strings.ToValidUTF8(string(text), "?"))
+	text, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorText)) // Part of the text is enough.
+	return wire.Reject("the image refused to load the function, with %s\n%s",
+		resp.Status, strings.ToValidUTF8(string(text), "?"))
 }
 
-func dialPatiently(ctx context.Context, network, address string) (conn net.Conn, err error) {
-	ctx, cancel := context.WithTimeout(ctx, connectPatience)
+func dialWithRetries(ctx context.Context, network, address string) (conn net.Conn, err error) {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	poll(ctx, func() bool {
 		conn, err = new(net.Dialer).DialContext(ctx, network, address)

@@ -1,4 +1,4 @@
-// Package sidecar is the fetcher in an instance's pod. It speaks the protocol of
+// Package sidecar runs in the container "fetcher" of an instance's pod. It speaks the protocol of
 // package podapi, puts a function's code and files in the pod's volumes, loads
 // them into the runtime container, and passes all the function's requests to it.
 //
@@ -32,7 +32,7 @@ import (
 // ConfigVariable names the variable that poolmgr sets on the container.
 const ConfigVariable = podapi.ConfigVariable
 
-// Config configures Run. A zero stands for what a pod has.
+// Config configures Run. The zero values are right for a pod; tests set the others.
 type Config struct {
 	// Pod is the value of ConfigVariable.
 	Pod string
@@ -47,7 +47,7 @@ type Config struct {
 	Log    *slog.Logger
 }
 
-// container is the pod's other container: one of gitfn's runtimes, or a Fission image.
+// container is the pod's other container. There is one implementation for each backend.Kind.
 type container interface {
 	// connect reports whether the runtime is ready for its load. Once it has
 	// said so, it is not called again.
@@ -93,7 +93,7 @@ type sidecar struct {
 	drains       host.Gate
 	mu           sync.Mutex
 	state        podapi.State
-	spent        bool
+	claimed      bool
 	closeGateway func()
 }
 
@@ -108,10 +108,13 @@ func Run(ctx context.Context, config Config) error {
 	s.alive, s.die = context.WithCancel(context.Background())
 	defer s.die()
 	s.storage = newStorage(s.running, s.pod.StorageURL)
-	if backend.KindOf(s.pod.Runtime) == backend.Handler {
-		s.runtime, s.network, s.address = &own{sidecar: s}, "unix", s.path(podapi.RunDir, podapi.CallSocket)
-	} else {
-		s.runtime, s.network, s.address = &image{s}, "tcp", s.Image
+	switch backend.KindOf(s.pod.Runtime) {
+	case backend.Handler:
+		s.runtime = &handler{sidecar: s}
+		s.network, s.address = "unix", s.path(podapi.RunDir, podapi.CallSocket)
+	case backend.FissionImage:
+		s.runtime = &image{s}
+		s.network, s.address = "tcp", s.Image
 	}
 	s.upstream = proxy.NewUpstream(s.network, s.address, "")
 	s.control = s.controlRoutes()
@@ -121,7 +124,8 @@ func Run(ctx context.Context, config Config) error {
 	}
 	failed := make(chan error, 1)
 	go func() {
-		if err := s.server.Serve(s.Listener); !errors.Is(err, net.ErrClosed) && !errors.Is(err, http.ErrServerClosed) {
+		err := s.server.Serve(s.Listener)
+		if !errors.Is(err, net.ErrClosed) && !errors.Is(err, http.ErrServerClosed) {
 			failed <- err
 			s.terminate()
 		}
@@ -145,7 +149,8 @@ func Run(ctx context.Context, config Config) error {
 // configure fills in the defaults.
 func (s *sidecar) configure() (err error) {
 	if err := json.Unmarshal([]byte(s.Pod), &s.pod); err != nil {
-		return fmt.Errorf("read $%s: %w; this command is for the pods that poolmgr makes", podapi.ConfigVariable, err)
+		return fmt.Errorf("read $%s: %w; this command is for the pods that poolmgr makes",
+			podapi.ConfigVariable, err)
 	}
 	s.Image = cmp.Or(s.Image, "127.0.0.1:"+strconv.Itoa(podapi.ImagePort))
 	// Longer than a router keeps an idle connection.

@@ -34,14 +34,15 @@ func newStorage(ctx context.Context, address string) *storage {
 
 func (s *storage) client(token string) protocol.Storage {
 	transport := &http.Transport{DialContext: s.dial, DisableCompression: true, IdleConnTimeout: time.Second}
-	return protocol.Storage{Client: &wire.Client{URL: s.url, Transport: wire.WithHeader(transport, wire.TokenHeader, token)}}
+	withToken := wire.WithHeader(transport, wire.TokenHeader, token)
+	return protocol.Storage{Client: &wire.Client{URL: s.url, Transport: withToken}}
 }
 
-// storagePatience lets a cold start wait out a restart of the storage service.
-const storagePatience = 30 * time.Second
+// storageDialTimeout lets a cold start wait out a restart of the storage service.
+const storageDialTimeout = 30 * time.Second
 
 func (s *storage) dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
-	ctx, cancel := context.WithTimeout(ctx, storagePatience)
+	ctx, cancel := context.WithTimeout(ctx, storageDialTimeout)
 	defer cancel()
 	poll(ctx, func() bool {
 		conn, err = s.dialOnce(ctx, network, address)
@@ -52,8 +53,9 @@ func (s *storage) dial(ctx context.Context, network, address string) (conn net.C
 
 func (s *storage) dialOnce(ctx context.Context, network, address string) (net.Conn, error) {
 	if _, port, err := net.SplitHostPort(address); err == nil && s.known.Load() != nil {
-		// A Service that was made again has a new address.
-		if conn, err := (&net.Dialer{Timeout: time.Second}).DialContext(ctx, network, net.JoinHostPort(*s.known.Load(), port)); err == nil {
+		// If this fails, look the name up again: a Service that was recreated has a new address.
+		known := net.JoinHostPort(*s.known.Load(), port)
+		if conn, err := (&net.Dialer{Timeout: time.Second}).DialContext(ctx, network, known); err == nil {
 			return conn, nil
 		}
 	}

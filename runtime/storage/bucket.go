@@ -48,8 +48,8 @@ type bucket struct {
 
 	started time.Time
 	renewed sync.Map // By key, a time.Time.
-	// A key's lock is held to write or renew its object, and alone to delete it.
-	// So no delete acts on a time that it read before a renewal.
+	// A key's lock is read-locked to write or renew its object, and write-locked to delete it.
+	// So a delete never acts on a time that it read before a renewal.
 	locks [256]sync.RWMutex
 }
 
@@ -58,14 +58,17 @@ func openBucket(ctx context.Context, config S3, incoming string) (*bucket, error
 	switch {
 	case err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Host == "" ||
 		address.User != nil || strings.Trim(address.Path, "/") != "":
-		return nil, errors.New("s3.endpoint cannot be read; write it as https://HOST, without the bucket or credentials")
+		return nil, errors.New(
+			"s3.endpoint cannot be read; write it as https://HOST, without the bucket or credentials")
 	case config.Bucket == "":
 		return nil, errors.New("s3.bucket is empty; name a bucket that exists")
 	case os.Getenv("AWS_ACCESS_KEY_ID") == "" || os.Getenv("AWS_SECRET_ACCESS_KEY") == "":
-		return nil, errors.New("there are no credentials for the bucket; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+		return nil, errors.New(
+			"there are no credentials for the bucket; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
 	}
 	client, err := minio.NewCore(address.Host, &minio.Options{
-		Creds: credentials.NewEnvAWS(), Secure: address.Scheme == "https", Region: config.Region, MaxRetries: 3,
+		Creds: credentials.NewEnvAWS(), Secure: address.Scheme == "https", Region: config.Region,
+		MaxRetries: 3,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("s3.endpoint: %w", err)
@@ -75,10 +78,12 @@ func openBucket(ctx context.Context, config S3, incoming string) (*bucket, error
 	}
 	b := &bucket{S3: config, client: *client, incoming: incoming, started: time.Now()}
 
-	// Unlike the answer to a HEAD, that to a listing says what is wrong.
+	// Check the access with a listing. Its error says what is wrong, and that of a HEAD does
+	// not.
 	trial, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	for first := range client.ListObjectsIter(trial, b.Bucket, minio.ListObjectsOptions{Prefix: b.Prefix, MaxKeys: 1}) {
+	options := minio.ListObjectsOptions{Prefix: b.Prefix, MaxKeys: 1}
+	for first := range client.ListObjectsIter(trial, b.Bucket, options) {
 		return b, b.explain(first.Err)
 	}
 	return b, b.explain(trial.Err())
@@ -93,7 +98,9 @@ func (b *bucket) explain(err error) error {
 	case answer.Code == minio.NoSuchBucket:
 		return fmt.Errorf("%s has no bucket %q; create it, or correct s3.bucket", b.Endpoint, b.Bucket)
 	case answer.StatusCode == http.StatusForbidden || answer.StatusCode == http.StatusUnauthorized:
-		return fmt.Errorf("%s refused the credentials (%s); check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and that they can list, read, write and delete in the bucket %q",
+		return fmt.Errorf("%s refused the credentials (%s); "+
+			"check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "+
+			"and that they can list, read, write and delete in the bucket %q",
 			b.Endpoint, answer.Code, b.Bucket)
 	default:
 		return fmt.Errorf("the bucket %q at %s: %w", b.Bucket, b.Endpoint, err)
@@ -134,7 +141,8 @@ func (b *bucket) put(ctx context.Context, key string, content io.Reader) error {
 		return err
 	}
 	return b.renewBy(key, func() error {
-		_, err := b.client.Client.PutObject(ctx, b.Bucket, b.Prefix+key, io.NewSectionReader(file, 0, size), size, minio.PutObjectOptions{})
+		_, err := b.client.Client.PutObject(ctx, b.Bucket, b.Prefix+key,
+			io.NewSectionReader(file, 0, size), size, minio.PutObjectOptions{})
 		return err
 	})
 }
@@ -159,7 +167,8 @@ func (b *bucket) serve(w http.ResponseWriter, r *http.Request, key string) error
 	content, info, header, err := b.client.GetObject(r.Context(), b.Bucket, b.Prefix+key, options)
 	if minio.ToErrorResponse(err).StatusCode == http.StatusRequestedRangeNotSatisfiable {
 		// An empty object has no ranges, and is sent whole.
-		if info, err = b.client.StatObject(r.Context(), b.Bucket, b.Prefix+key, minio.StatObjectOptions{}); err != nil || info.Size == 0 {
+		info, err = b.client.StatObject(r.Context(), b.Bucket, b.Prefix+key, minio.StatObjectOptions{})
+		if err != nil || info.Size == 0 {
 			return b.explain(err)
 		}
 		return wire.Errorf(http.StatusRequestedRangeNotSatisfiable, "%s has only %d bytes", key, info.Size)
@@ -175,7 +184,7 @@ func (b *bucket) serve(w http.ResponseWriter, r *http.Request, key string) error
 		w.WriteHeader(http.StatusPartialContent)
 	}
 	if _, err := io.Copy(w, content); err != nil {
-		panic(http.ErrAbortHandler) // A part must not pass for the whole.
+		panic(http.ErrAbortHandler) // Or the caller could take a part for the whole object.
 	}
 	return nil
 }
@@ -216,7 +225,8 @@ func (b *bucket) remove(ctx context.Context, key string, cutoff time.Time) error
 	// A delete that was abandoned halfway could take effect after a later renewal.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
-	if err := b.explain(b.client.RemoveObject(ctx, b.Bucket, b.Prefix+key, minio.RemoveObjectOptions{})); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	err := b.explain(b.client.RemoveObject(ctx, b.Bucket, b.Prefix+key, minio.RemoveObjectOptions{}))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	b.renewed.Delete(key)
@@ -224,12 +234,15 @@ func (b *bucket) remove(ctx context.Context, key string, cutoff time.Time) error
 }
 
 func (b *bucket) list(ctx context.Context, folder string) (objects []protocol.StoredObject, err error) {
-	for object := range b.client.ListObjectsIter(ctx, b.Bucket, minio.ListObjectsOptions{Prefix: b.Prefix + folder, Recursive: true}) {
+	options := minio.ListObjectsOptions{Prefix: b.Prefix + folder, Recursive: true}
+	for object := range b.client.ListObjectsIter(ctx, b.Bucket, options) {
 		if object.Err != nil {
 			return nil, b.explain(object.Err)
 		}
 		if key := strings.TrimPrefix(object.Key, b.Prefix); validKey.MatchString(key) {
-			objects = append(objects, protocol.StoredObject{Key: key, Size: object.Size, Renewed: b.renewedAt(key)})
+			objects = append(objects, protocol.StoredObject{
+				Key: key, Size: object.Size, Renewed: b.renewedAt(key),
+			})
 		}
 	}
 	return objects, ctx.Err()

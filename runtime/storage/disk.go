@@ -21,10 +21,10 @@ import (
 // when it was renewed.
 type disk struct {
 	objects, incoming string
-	// stamps is held to rename or renew an object, and alone to delete one. So no
-	// delete acts on a time that it read before a renewal.
+	// stamps is read-locked to rename or renew an object, and write-locked to delete one. So a
+	// delete never acts on a time that it read before a renewal.
 	stamps sync.RWMutex
-	// writing is held by each put, and alone by close.
+	// writing is read-locked by each put, and write-locked by close.
 	writing sync.RWMutex
 	closed  bool
 }
@@ -165,14 +165,17 @@ func (d *disk) list(_ context.Context, folder string) (objects []protocol.Stored
 			return nil
 		}
 		if err == nil {
-			objects = append(objects, protocol.StoredObject{Key: key, Size: info.Size(), Renewed: info.ModTime()})
+			objects = append(objects, protocol.StoredObject{
+				Key: key, Size: info.Size(), Renewed: info.ModTime(),
+			})
 		}
 		return err
 	})
 	return objects, err
 }
 
-// stamp uses this process's clock, as the kernel's for files lags by some milliseconds.
+// stamp marks a file as renewed now. It uses this process's clock, because the one that the
+// kernel uses for files lags by some milliseconds.
 func stamp(name string) error { return os.Chtimes(name, time.Time{}, time.Now()) }
 
 // makeFolder is os.MkdirAll, made to last through a power cut.

@@ -46,7 +46,8 @@ func (s scoped) isSharedRecord(key string) bool {
 	return ok && s.scope.Build != "" && !strings.Contains(digest, ".") // A receipt has one more dot.
 }
 
-// mayRead also renews the receipt that it rests on.
+// mayRead reports whether the pod may read a key. If a receipt allows that, it renews the
+// receipt.
 func (s scoped) mayRead(ctx context.Context, key string) (bool, error) {
 	sum, isArchive := strings.CutPrefix(key, protocol.ArchivePrefix)
 	switch {
@@ -84,7 +85,8 @@ func (s scoped) put(ctx context.Context, key string, content io.Reader) error {
 	return s.all.put(ctx, protocol.ReceiptKey(s.scope.Build, sum), http.NoBody)
 }
 
-// renew calls missing what the build cannot read, so that it stores its own copy.
+// renew reports a key that the build may not read as missing, so that the build stores its own
+// copy.
 func (s scoped) renew(ctx context.Context, keys []string) (hidden []string, err error) {
 	if s.scope.Build == "" {
 		return nil, errOutOfScope

@@ -64,7 +64,8 @@ func Run(ctx context.Context, config Config) error {
 			return fmt.Errorf("open storage: %w", err)
 		}
 	}
-	return wire.Serve(ctx, config.Endpoint.Listener, authorize(config.Endpoint, verified{s, cmp.Or(config.Log, slog.Default())}))
+	s = verified{s, cmp.Or(config.Log, slog.Default())}
+	return wire.Serve(ctx, config.Endpoint.Listener, authorize(config.Endpoint, s))
 }
 
 func routes(s store) *http.ServeMux {
@@ -150,7 +151,8 @@ var validKey = regexp.MustCompile(`^(` +
 func checkKeys(keys ...string) error {
 	for _, key := range keys {
 		if !validKey.MatchString(key) {
-			return wire.Errorf(http.StatusBadRequest, "%.100q is no storage key; use %sSUM, %sDIGEST, %sCHANNEL or %sNAMESPACE/NAME",
+			return wire.Errorf(http.StatusBadRequest,
+				"%.100q is no storage key; use %sSUM, %sDIGEST, %sCHANNEL or %sNAMESPACE/NAME",
 				key, protocol.ArchivePrefix, protocol.BuildPrefix, protocol.JournalPrefix, protocol.LogPrefix)
 		}
 	}

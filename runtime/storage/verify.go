@@ -30,7 +30,7 @@ func (v verified) serve(w http.ResponseWriter, r *http.Request, key string) erro
 	}
 	began, answer := time.Now(), &heldAnswer{ResponseWriter: w, hash: sha256.New()}
 	if err := v.store.serve(answer, r, key); err != nil {
-		// Each miss asks anew, as a repair that was under way may have passed this archive.
+		// Ask at every miss, since a repair that is under way may already be past this archive.
 		if errors.Is(err, fs.ErrNotExist) {
 			v.askForRepair(r.Context())
 		}
@@ -40,12 +40,15 @@ func (v verified) serve(w http.ResponseWriter, r *http.Request, key string) erro
 		_, _ = w.Write(answer.held) // It fails only if the caller has left.
 		return nil
 	}
-	// An upload has no other copy, and the fault may have been on the way from a bucket.
+	// Read it once more before deleting it. An upload has no other copy, and the damage may have
+	// happened on the way from the bucket.
 	again := &heldAnswer{ResponseWriter: nowhere{}, hash: sha256.New()}
 	if v.store.serve(again, r, key) != nil || !again.contradicts(sum) {
 		panic(http.ErrAbortHandler)
 	}
-	v.log.Warn("an archive in storage does not match its checksum, and counts as lost; check the disk or the bucket", "archive", sum)
+	v.log.Warn("an archive in storage does not match its checksum, and counts as lost; "+
+		"check the disk or the bucket",
+		"archive", sum)
 	// The cutoff spares a good copy that was put meanwhile.
 	if err := v.remove(r.Context(), key, began); err != nil {
 		v.log.Warn("cannot delete a damaged archive", "archive", sum, "error", err)
@@ -54,11 +57,14 @@ func (v verified) serve(w http.ResponseWriter, r *http.Request, key string) erro
 	panic(http.ErrAbortHandler)
 }
 
+// askForRepair deletes the sentinel object. The reconciler notices that, and fills storage
+// again.
 func (v verified) askForRepair(ctx context.Context) {
 	_ = v.remove(ctx, protocol.SentinelKey, time.Now()) // The next miss tries again.
 }
 
-// heldAnswer hashes a body and keeps its last write back, so that no reader gets all of a damaged one.
+// heldAnswer hashes a body and keeps its last write back, so that no reader gets all of a
+// damaged one.
 type heldAnswer struct {
 	http.ResponseWriter
 	hash hash.Hash
@@ -78,7 +84,8 @@ func (a *heldAnswer) Write(p []byte) (int, error) {
 func (a *heldAnswer) contradicts(sum string) bool {
 	span := a.Header().Get("Content-Range")
 	return a.Header().Get("Content-Length") == strconv.FormatInt(a.size, 10) &&
-		(span == "" || span == fmt.Sprintf("bytes 0-%d/%d", a.size-1, a.size)) && hex.EncodeToString(a.hash.Sum(nil)) != sum
+		(span == "" || span == fmt.Sprintf("bytes 0-%d/%d", a.size-1, a.size)) &&
+		hex.EncodeToString(a.hash.Sum(nil)) != sum
 }
 
 // nowhere is a ResponseWriter that keeps only the header.

@@ -28,9 +28,10 @@ type Instances interface {
 type Template struct {
 	Namespace string
 	Runtime   v1.Runtime
-	// Shape is all else that a Remote needs to start one.
+	// Shape is the rest of what a Remote needs to start one, in that Remote's own encoding.
 	Shape string
-	// Stamp is the Load's, if instances start with values from Secrets or ConfigMaps.
+	// Stamp equals Load.Stamp if instances get values from Secrets or ConfigMaps as they start.
+	// A change in those values then gives another Template.
 	Stamp string
 }
 
@@ -43,14 +44,17 @@ type Instance interface {
 	Load(ctx context.Context, load Load) error
 	// Drain returns once the instance has no request open, or has died, or ctx ends.
 	Drain(ctx context.Context)
-	// AwaitBackground returns once the work that was handed to waitUntil so far has ended, or ctx has.
+	// AwaitBackground returns once the work that was handed to waitUntil so far has ended, or
+	// ctx has.
 	AwaitBackground(ctx context.Context)
 	// Stop sends SIGTERM, waits for the exit until ctx ends, and then kills the
 	// instance with all that it started.
 	Stop(ctx context.Context)
-	// Done is closed once the instance has gone, for whatever reason, and all its output is written.
+	// Done is closed once the instance has gone, for whatever reason, and all its output is
+	// written.
 	Done() <-chan struct{}
-	// Err says how it ended, such as "exit status 1" or "out of memory: ...". It is set once Done is closed.
+	// Err says how it ended, such as "exit status 1" or "out of memory: ...". It is set once
+	// Done is closed.
 	Err() error
 }
 
@@ -69,7 +73,8 @@ type Load struct {
 	Secrets, ConfigMaps map[string]map[string][]byte
 	// Output gets the function's output. It never blocks.
 	Output io.Writer
-	// Fetched, if set, is told how much of the load went into fetching the code, before that returns.
+	// Fetched, if set, is called before the load returns, with the time that fetching the code
+	// took.
 	Fetched func(time.Duration)
 }
 
@@ -93,7 +98,7 @@ type Build struct {
 	Secret map[string]bool
 	// Output gets the tools' output.
 	Output io.Writer
-	// Admit runs work in its turn, and under the time limit. All that runs a tool
-	// goes through it, so what needs none never waits. Calls must not nest.
+	// Admit runs work under the time limit, once a slot for a build is free. Every step that
+	// runs a tool goes through it, and other steps never wait. Calls must not nest.
 	Admit func(ctx context.Context, work func(context.Context) error) error
 }

@@ -2,7 +2,8 @@ package backend
 
 import v1 "gitfn.dev/gitfn/specs/v1"
 
-// Kind says what serves an instance's requests.
+// Kind says what serves an instance's requests. Each has one entry in the table `kinds` of
+// package pod, and one implementation of `container` in package sidecar.
 type Kind int
 
 const (

@@ -6,20 +6,21 @@ import (
 	"time"
 )
 
-// Remote is Instances that run on other machines, and outlive poolmgr. Its Start
-// bounds itself, as only it can tell slow from stuck, and returns a RemoteInstance.
+// Remote starts instances that run on other machines, and outlive poolmgr. Its Start returns a
+// RemoteInstance. Start sets its own time limits, because only the Remote can tell a slow start
+// from a stuck one.
 type Remote interface {
 	Instances
 	// Template returns what an instance must be started from to take a load. The
 	// version need have no artifact.
 	Template(load Load) Template
-	// Adopt comes before all else. It returns the usable instances that an earlier
-	// poolmgr left, and removes the others. When ctx ends the Remote lets go of all
-	// instances: they run on, and their Done is never closed.
+	// Adopt must be called first. It returns the usable instances that an earlier poolmgr left,
+	// and removes the others. When ctx ends, the Remote stops tracking all instances: they keep
+	// running, and their Done is never closed.
 	Adopt(ctx context.Context) ([]Found, error)
 }
 
-// RemoteInstance is an Instance that others can take away.
+// RemoteInstance is an Instance that the cluster can evict or delete.
 type RemoteInstance interface {
 	Instance
 	// Leaving is closed once it should get no new request, which can be long before
@@ -27,8 +28,8 @@ type RemoteInstance interface {
 	Leaving() <-chan struct{}
 	// Evicted reports whether it leaves through no fault of its own.
 	Evicted() bool
-	// Resume stands for Load in one that was found loaded. output gets what it
-	// has printed after since, and will print.
+	// Resume is called in place of Load on an adopted instance that is already loaded. output
+	// gets all that it prints after since.
 	Resume(output io.Writer, since time.Time)
 }
 
@@ -38,7 +39,8 @@ type Found struct {
 	Template Template
 	// Version is empty for a generic instance.
 	Version string
-	// Stamp is that of its Load. It is empty if gitfn would no longer start the instance as it is.
+	// Stamp is that of its Load. It is empty if gitfn would now start the instance differently,
+	// so that the instance counts as stale and is replaced.
 	Stamp    string
 	Draining bool
 }

@@ -19,17 +19,18 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// format is raised when the same inputs come to give another result.
+// format is part of every key. Raise it when a change to gitfn makes the same inputs give
+// another result.
 const format = "1"
 
 // maxRecord bounds what is read of a record, which a build's pod may have written.
 const maxRecord = 1 << 20
 
-// Key returns the key of a record that only the builder can reach. It is made of
-// the parts, the build's variables and its namespace: a result is as trustworthy
-// as the tenant whose code made it, so it is no hit for another.
+// Key returns the key of a record that only the builder can read and write. It is a digest of
+// the parts, the build's variables and its namespace. A tenant's code can put anything in a
+// result, so no other tenant may get it from the cache.
 //
-// A secret variable counts by its name, so a rotation rebuilds nothing.
+// Only the name of a secret variable counts, so rotating a Secret rebuilds nothing.
 func Key(build backend.Build, parts ...string) string {
 	return protocol.BuildPrefix + digest(build, parts)
 }
@@ -54,14 +55,16 @@ func digest(build backend.Build, parts []string) string {
 	return v1.ChecksumOf(inputs).Sum
 }
 
-// Sources returns the keys to read for a key, in order. A preview takes what production has made.
+// Sources returns the keys to try for a key, in order. A preview tries production's first.
 func Sources(key string) []string {
 	return slices.Compact([]string{strings.TrimSuffix(key, protocol.PreviewRecordSuffix), key})
 }
 
-// Get returns the first result among the Sources of key, and renews it with its archives. A record that
-// is damaged, or has lost an archive, is no hit.
-func Get(ctx context.Context, storage protocol.Storage, key string) (result protocol.BuildResult, hit bool, err error) {
+// Get returns the first result among the Sources of key, and renews it with its archives. A
+// record that is damaged, or has lost an archive, is no hit.
+func Get(
+	ctx context.Context, storage protocol.Storage, key string,
+) (result protocol.BuildResult, hit bool, err error) {
 	for _, source := range Sources(key) {
 		if result, hit, err = get(ctx, storage, source); hit || err != nil {
 			break
@@ -70,7 +73,9 @@ func Get(ctx context.Context, storage protocol.Storage, key string) (result prot
 	return result, hit, err
 }
 
-func get(ctx context.Context, storage protocol.Storage, key string) (result protocol.BuildResult, hit bool, err error) {
+func get(
+	ctx context.Context, storage protocol.Storage, key string,
+) (result protocol.BuildResult, hit bool, err error) {
 	content, err := storage.Get(ctx, key)
 	if wire.StatusOf(err) == http.StatusNotFound {
 		return result, false, nil

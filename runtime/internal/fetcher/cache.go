@@ -4,7 +4,6 @@ import (
 	"container/list"
 	"context"
 	"crypto/rand"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
@@ -12,7 +11,7 @@ import (
 	"gitfn.dev/gitfn/runtime/internal/flight"
 )
 
-// keepUnused is how many bytes of trees that nobody holds stay on disk.
+// keepUnused bounds the bytes on disk of the trees that are not in use.
 const keepUnused = 1 << 30
 
 // tree is one unpacked archive.
@@ -22,14 +21,14 @@ type tree struct {
 	dir, root string
 	zipped    bool
 	size      int64
-	// open holds the folders that a link leads out of.
-	open map[string]bool
+	// escaped holds the folders that contain a symbolic link to somewhere outside them.
+	escaped map[string]bool
 
 	holders int
 	unused  *list.Element
 }
 
-// cache knows its trees from memory alone, so that one left half unpacked is never found.
+// cache lists its trees only in memory, so one that a crash left half unpacked is never used.
 type cache struct {
 	dir       string
 	keep      int64
@@ -49,47 +48,10 @@ func newCache(dir string) (*cache, error) {
 	return &cache{dir: dir, keep: keepUnused, trees: map[string]*tree{}}, nil
 }
 
-// FreshFolder returns the real path of a new folder in dir. All else in dir is
-// removed in the background, as that can take longer than a start should.
-func FreshFolder(dir string) (string, error) {
-	dir, err := filepath.Abs(dir)
-	if err != nil {
-		return "", err
-	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return "", err
-	}
-	if dir, err = filepath.EvalSymlinks(dir); err != nil {
-		return "", err
-	}
-	leftovers, err := os.ReadDir(dir)
-	if err != nil {
-		return "", err
-	}
-	go func() {
-		for _, leftover := range leftovers {
-			Remove(filepath.Join(dir, leftover.Name()))
-		}
-	}()
-	return os.MkdirTemp(dir, "")
-}
-
-// Remove removes a folder, even if a program has made parts of it read-only. What stays goes at the next start.
-func Remove(dir string) {
-	if os.RemoveAll(dir) == nil {
-		return
-	}
-	_ = filepath.WalkDir(dir, func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = os.Chmod(name, 0o700)
-		}
-		return nil
-	})
-	_ = os.RemoveAll(dir)
-}
-
 // hold returns the tree for key, which fill makes if there is none.
-func (c *cache) hold(ctx context.Context, key string, fill func(context.Context, *tree) error) (*tree, error) {
+func (c *cache) hold(
+	ctx context.Context, key string, fill func(context.Context, *tree) error,
+) (*tree, error) {
 	for {
 		if t := c.take(key); t != nil {
 			return t, nil
@@ -119,7 +81,7 @@ func (c *cache) take(key string) *tree {
 
 func (c *cache) add(ctx context.Context, key string, fill func(context.Context, *tree) error) error {
 	c.mu.Lock()
-	finished := c.trees[key] != nil // Just before this run began.
+	finished := c.trees[key] != nil // Another run may have ended just before this one began.
 	c.mu.Unlock()
 	if finished {
 		return nil
@@ -133,14 +95,14 @@ func (c *cache) add(ctx context.Context, key string, fill func(context.Context, 
 		return err
 	}
 	c.mu.Lock()
-	// A run that was cancelled too late to stop can finish beside its successor.
-	twin := c.trees[key] != nil
-	if !twin {
+	// A run that was cancelled too late can still finish, so two may have unpacked the same key.
+	duplicate := c.trees[key] != nil
+	if !duplicate {
 		c.trees[key] = t
 		c.markUnused(t)
 	}
 	c.mu.Unlock()
-	if twin {
+	if duplicate {
 		return os.RemoveAll(t.dir)
 	}
 	return nil

@@ -113,7 +113,8 @@ func (f *Fetcher) fetch(ctx context.Context, a v1.Artifact) (_ *Code, err error)
 			return nil, err
 		}
 		held, code.Dependencies, code.layerPath = append(held, layer), layer.root, layerPath
-		// A tree links to one copy of the layer, and is of no use once that is evicted.
+		// The code's tree has links into this copy of the layer, and breaks once that is
+		// evicted. So the copy's folder is part of the key.
 		key += " " + layer.dir + " " + layerPath
 	}
 	own, err := f.trees.hold(ctx, key, func(ctx context.Context, t *tree) error {
@@ -121,7 +122,7 @@ func (f *Fetcher) fetch(ctx context.Context, a v1.Artifact) (_ *Code, err error)
 		if err := f.unpack(ctx, a.Code.Checksum, t); err != nil || layer == nil {
 			return err
 		}
-		return graft(layer, t.root, layerPath)
+		return linkLayer(layer, t.root, layerPath)
 	})
 	if err != nil {
 		return nil, err
@@ -136,13 +137,16 @@ func (f *Fetcher) fetch(ctx context.Context, a v1.Artifact) (_ *Code, err error)
 	}
 	code.Root, code.Main = own.root, filepath.Join(own.root, main)
 	if _, err := os.Stat(code.Main); err != nil {
-		return nil, wire.Reject("the function's code has no %q; check its path, and that the build leaves it in place", main)
+		return nil, wire.Reject(
+			"the function's code has no %q; check its path, and that the build leaves it in place",
+			main)
 	}
 	return code, nil
 }
 
 func (f *Fetcher) layer(ctx context.Context, sum v1.Checksum, at string) (*tree, error) {
-	// Node looks for a package's neighbours in a folder of this name above its real path.
+	// Node resolves links, and then looks for a package's dependencies in a node_modules above
+	// it. So the layer's real folder must have that name too.
 	name := "layer"
 	if path.Base(at) == "node_modules" {
 		name = "node_modules"

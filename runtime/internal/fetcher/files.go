@@ -14,8 +14,11 @@ func WriteFiles(dir, namespace string, objects map[string]map[string][]byte) err
 	for name, files := range objects {
 		for key, content := range files {
 			relative := namespace + "/" + name + "/" + key
-			if !filepath.IsLocal(relative) || filepath.Clean(relative) != relative || strings.Count(relative, "/") != 2 {
-				return wire.Reject("key %q of %s cannot be a file's name; use letters, digits, \"-\", \"_\" and \".\"", key, name)
+			isPlain := filepath.IsLocal(relative) && filepath.Clean(relative) == relative
+			if !isPlain || strings.Count(relative, "/") != 2 {
+				return wire.Reject(
+					"key %q of %s cannot be a file's name; use letters, digits, \"-\", \"_\" and \".\"",
+					key, name)
 			}
 			file := filepath.Join(dir, relative)
 			if err := os.MkdirAll(filepath.Dir(file), 0o755); err != nil {

@@ -40,12 +40,14 @@ func (f *Fetcher) unpack(ctx context.Context, sum v1.Checksum, t *tree) error {
 	}
 	t.zipped = zipped
 	t.size = contents.Bytes + blockSize*int64(2+len(contents.Files)+len(contents.Folders))
-	t.open = openFolders(contents.Files)
+	t.escaped = escapedFolders(contents.Files)
 	return contents.Unpack(ctx, t.root)
 }
 
 // Contents lists code: the files of a zip, or else one executable called SingleFile.
-func Contents(code io.ReaderAt, size int64, limits archive.Limits) (contents *archive.Zip, zipped bool, err error) {
+func Contents(
+	code io.ReaderAt, size int64, limits archive.Limits,
+) (contents *archive.Zip, zipped bool, err error) {
 	head := make([]byte, min(size, 4))
 	if _, err := io.ReadFull(io.NewSectionReader(code, 0, size), head); err != nil {
 		return nil, false, err
@@ -55,7 +57,8 @@ func Contents(code io.ReaderAt, size int64, limits archive.Limits) (contents *ar
 		return contents, true, err
 	}
 	open := func() (io.ReadCloser, error) { return io.NopCloser(io.NewSectionReader(code, 0, size)), nil }
-	return &archive.Zip{Files: []archive.File{{Path: SingleFile, Executable: true, Open: open}}, Bytes: size}, false, limits.Check(1, size)
+	file := archive.File{Path: SingleFile, Executable: true, Open: open}
+	return &archive.Zip{Files: []archive.File{file}, Bytes: size}, false, limits.Check(1, size)
 }
 
 func (f *Fetcher) download(ctx context.Context, sum v1.Checksum, to io.Writer) (int64, error) {
@@ -75,27 +78,27 @@ func (f *Fetcher) download(ctx context.Context, sum v1.Checksum, to io.Writer) (
 	return size, nil
 }
 
-// openFolders returns the folders that a link leads out of.
-func openFolders(files []archive.File) map[string]bool {
-	open := map[string]bool{}
+// escapedFolders returns the folders that contain a symbolic link to somewhere outside them.
+func escapedFolders(files []archive.File) map[string]bool {
+	escaped := map[string]bool{}
 	for _, file := range files {
 		folder := path.Dir(file.Path)
 		for step := range strings.SplitSeq(file.Link, "/") {
 			if step == ".." {
-				open[folder], folder = true, path.Dir(folder)
+				escaped[folder], folder = true, path.Dir(folder)
 			}
 		}
 	}
-	return open
+	return escaped
 }
 
-// graft makes a layer appear at a path within root, by as few links as it can.
+// linkLayer makes a layer appear at a path within root, by as few links as it can.
 //
 // A folder of the layer is linked whole, unless the code has that folder too or
 // a link leads out of it. Such a link, as npm makes to a workspace, is made again
 // in the code's tree, where it finds the code of this version. Where both have a
 // file, the code's stays.
-func graft(layer *tree, root, at string) error {
+func linkLayer(layer *tree, root, at string) error {
 	// os.Root keeps a link in the code from steering these writes elsewhere.
 	code, err := os.OpenRoot(root)
 	if err != nil {
@@ -119,7 +122,7 @@ func graft(layer *tree, root, at string) error {
 		case err == nil:
 		case !errors.Is(err, fs.ErrNotExist):
 			return err
-		case layer.open[name]:
+		case layer.escaped[name]:
 			return code.Mkdir(link, 0o755)
 		default:
 			if entry.Type() == fs.ModeSymlink {

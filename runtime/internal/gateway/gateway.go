@@ -16,9 +16,13 @@ import (
 	"gitfn.dev/gitfn/internal/wire"
 )
 
-// Open serves on listener until stop is called. It closes listener, also if it fails.
-// The version keeps the calls of a commit that is not live yet within that commit.
-func Open(listener net.Listener, to protocol.Router, caller types.NamespacedName, version string, log *slog.Logger) (stop func(), err error) {
+// Open serves on listener until stop is called. It closes listener, also if it fails. Each call
+// carries the caller's version, so that a function of a commit that is not live yet reaches that
+// commit's functions.
+func Open(
+	listener net.Listener, to protocol.Router, caller types.NamespacedName, version string,
+	log *slog.Logger,
+) (stop func(), err error) {
 	router, err := url.Parse(to.URL)
 	if err != nil {
 		_ = listener.Close()
@@ -42,7 +46,7 @@ func Open(listener net.Listener, to protocol.Router, caller types.NamespacedName
 			wire.Fail(w, wire.Errorf(http.StatusBadGateway, "call the router: %v", err))
 		},
 	}
-	server := &http.Server{ErrorLog: quiet, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	serve := func(w http.ResponseWriter, r *http.Request) {
 		// An answer can begin while the request's body still comes. What is left
 		// of that must then be read before the connection's next request.
 		_ = http.NewResponseController(w).EnableFullDuplex()
@@ -50,7 +54,8 @@ func Open(listener net.Listener, to protocol.Router, caller types.NamespacedName
 		if r.ContentLength != 0 {
 			_, _ = io.Copy(io.Discard, http.MaxBytesReader(w, r.Body, 256<<10))
 		}
-	})}
+	}
+	server := &http.Server{ErrorLog: quiet, Handler: http.HandlerFunc(serve)}
 	go func() { _ = server.Serve(listener) }() // It returns only once it is closed.
 	return func() { _ = server.Close(); _ = listener.Close() }, nil
 }

@@ -10,8 +10,9 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// Binding holds, by the name that a spec gives a Secret, the name of the one to
-// read. A Secret that a preview goes without has no entry.
+// Binding maps the name that a spec gives a Secret to the name of the Secret to read. They
+// differ for an encrypted Secret and in a preview. A Secret that a preview does not get has no
+// entry.
 type Binding map[string]string
 
 // Bind finds the Secrets of a version's own inputs, or of its build's.
@@ -36,7 +37,8 @@ func Bind(ctx context.Context, l Lookup, version *v1.FunctionVersionSpec, in v1.
 	return binding, nil
 }
 
-// Apply returns variables that name the Secrets to read, less those whose Secret is left out.
+// Apply returns the variables of in, each naming the Secret to read. It drops those whose Secret
+// has no entry.
 func (b Binding) Apply(in v1.Inputs) (env []v1.EnvVar, from []v1.EnvFromSource) {
 	bound := in.DeepCopy()
 	leftOut := func(ref *v1.DataReference) bool {
@@ -44,9 +46,12 @@ func (b Binding) Apply(in v1.Inputs) (env []v1.EnvVar, from []v1.EnvFromSource) 
 		return ref.Name == ""
 	}
 	env = slices.DeleteFunc(bound.Env, func(v v1.EnvVar) bool {
-		return v.ValueFrom != nil && v.ValueFrom.SecretKeyRef != nil && leftOut(&v.ValueFrom.SecretKeyRef.DataReference)
+		return v.ValueFrom != nil && v.ValueFrom.SecretKeyRef != nil &&
+			leftOut(&v.ValueFrom.SecretKeyRef.DataReference)
 	})
-	return env, slices.DeleteFunc(bound.EnvFrom, func(all v1.EnvFromSource) bool { return all.SecretRef != nil && leftOut(all.SecretRef) })
+	return env, slices.DeleteFunc(bound.EnvFrom, func(all v1.EnvFromSource) bool {
+		return all.SecretRef != nil && leftOut(all.SecretRef)
+	})
 }
 
 // HasStandIn reports whether a preview's version reads any Secret that production does not.

@@ -56,8 +56,8 @@ type Cache struct {
 	reads map[Name]*cachedRead
 }
 
-// cachedRead is entered before its read begins. A change during the read removes
-// it, so that what was read too early is not kept.
+// cachedRead is put in the cache before its read begins. A change during the read removes it
+// again, so an outdated value is never kept.
 type cachedRead struct {
 	data map[string][]byte
 	done bool
@@ -70,7 +70,7 @@ func NewCache(cluster Lookup, storage protocol.Storage) *Cache {
 	return &Cache{cluster: cluster, storage: storage, reads: map[Name]*cachedRead{}}
 }
 
-// Forget is for when a Secret or a ConfigMap has changed.
+// Forget drops a Secret or a ConfigMap that has changed.
 func (c *Cache) Forget(input Name) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -102,8 +102,9 @@ func (c *Cache) Get(ctx context.Context, input Name) (map[string][]byte, error) 
 	return data, err
 }
 
-// GetAsWatched is Get for a caller that comes back after each change, and so
-// need not ask again for what was missing. A cold start may be ahead of the watch.
+// GetAsWatched is like Get, but also remembers that an object was missing. Use it only if you
+// read again after each change. A cold start must use Get, because it can come before the watch
+// has reported a new object.
 func (c *Cache) GetAsWatched(ctx context.Context, input Name) (map[string][]byte, error) {
 	c.mu.Lock()
 	missing := cmp.Or(c.reads[input], &cachedRead{}).missing
@@ -124,35 +125,42 @@ func (c *Cache) Load(ctx context.Context, object *v1.FunctionVersion) (load back
 	bound := *object // A pod's spec refers to Secrets by their real names.
 	spec := &bound.Spec
 	spec.Env, spec.EnvFrom = binding.Apply(object.Spec.Inputs)
-	load = backend.Load{Version: &bound, Secrets: map[string]map[string][]byte{}, ConfigMaps: map[string]map[string][]byte{}}
+	load = backend.Load{
+		Version: &bound, Secrets: map[string]map[string][]byte{},
+		ConfigMaps: map[string]map[string][]byte{},
+	}
 	if load.Env, load.Secret, err = Variables(ctx, lookup, spec.Namespace, spec.Env, spec.EnvFrom); err != nil {
 		return load, err
 	}
 	for _, name := range spec.Secrets {
 		source := binding[name]
 		if source == "" {
-			continue // A preview goes without.
+			continue // This is a Secret that previews do not get.
 		}
 		if load.Secrets[name], err = lookup.Secret(ctx, spec.Namespace, source); err != nil {
-			return load, Name{Secret, spec.Namespace, source}.Explain(err, "run `gitfn secret set "+source+" KEY`")
+			fix := "run `gitfn secret set " + source + " KEY`"
+			return load, Name{Secret, spec.Namespace, source}.Explain(err, fix)
 		}
 	}
 	for _, name := range spec.ConfigMaps {
 		if load.ConfigMaps[name], err = lookup.ConfigMap(ctx, spec.Namespace, name); err != nil {
-			return load, Name{ConfigMap, spec.Namespace, name}.Explain(err, "add it to the commit or to the cluster")
+			fix := "add it to the commit or to the cluster"
+			return load, Name{ConfigMap, spec.Namespace, name}.Explain(err, fix)
 		}
 	}
-	// fmt sorts keys, and unlike JSON it keeps bytes that are not text.
+	// The stamp is hashed from fmt's output, which sorts keys and, unlike JSON, keeps bytes that
+	// are not UTF-8.
 	hash := sha256.New()
 	fmt.Fprintf(hash, "%q %q %q", load.Env, load.Secrets, load.ConfigMaps)
 	load.Stamp = hex.EncodeToString(hash.Sum(nil))
 	return load, nil
 }
 
-// Explain words the error of a read for the user.
+// Explain turns the error of a read into a message for the user.
 func (input Name) Explain(err error, fixIfMissing string) error {
 	if apierrors.IsNotFound(err) {
-		return fmt.Errorf("%s %s/%s does not exist; %s", input.Kind, input.Namespace, input.Name, fixIfMissing)
+		return fmt.Errorf("%s %s/%s does not exist; %s",
+			input.Kind, input.Namespace, input.Name, fixIfMissing)
 	}
 	return fmt.Errorf("read %s %s/%s: %w", input.Kind, input.Namespace, input.Name, err)
 }
@@ -167,7 +175,9 @@ func (l versionLookup) Secret(ctx context.Context, namespace, name string) (map[
 	return l.cache.Get(ctx, Name{Secret, namespace, name})
 }
 
-func (l versionLookup) ConfigMap(ctx context.Context, namespace, name string) (data map[string][]byte, err error) {
+func (l versionLookup) ConfigMap(
+	ctx context.Context, namespace, name string,
+) (data map[string][]byte, err error) {
 	checksum, committed := l.committed[name]
 	if !committed {
 		return l.cache.Get(ctx, Name{ConfigMap, namespace, name})

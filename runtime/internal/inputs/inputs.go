@@ -6,59 +6,21 @@ package inputs
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"regexp"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 
-	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/wire"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// Lookup reads the keys of Secrets and ConfigMaps. For one that is missing, the
-// error satisfies apierrors.IsNotFound.
-type Lookup interface {
-	Secret(ctx context.Context, namespace, name string) (map[string][]byte, error)
-	ConfigMap(ctx context.Context, namespace, name string) (map[string][]byte, error)
-}
-
-// FromCluster returns a Lookup that asks the API server each time.
-func FromCluster(c *kube.Cluster) Lookup { return direct{c} }
-
-type direct struct{ cluster *kube.Cluster }
-
-func (d direct) Secret(ctx context.Context, namespace, name string) (map[string][]byte, error) {
-	var secret corev1.Secret
-	err := d.cluster.Get(ctx, types.NamespacedName{Namespace: namespace, Name: name}, &secret)
-	if err == nil && strings.HasPrefix(name, v1.DecryptedPrefix) && secret.Labels[v1.DecryptedLabel] != d.cluster.Namespace {
-		return nil, errors.New("gitfn did not make it; delete it")
-	}
-	return secret.Data, err
-}
-
-func (d direct) ConfigMap(ctx context.Context, namespace, name string) (map[string][]byte, error) {
-	var configMap corev1.ConfigMap
-	if err := d.cluster.Get(ctx, types.NamespacedName{Namespace: namespace, Name: name}, &configMap); err != nil {
-		return nil, err
-	}
-	data := configMap.BinaryData
-	if data == nil {
-		data = make(map[string][]byte, len(configMap.Data))
-	}
-	for key, value := range configMap.Data {
-		data[key] = []byte(value)
-	}
-	return data, nil
-}
-
 // Variables resolves env and from as for a container: a later entry wins, and
 // env wins over from. It also says which values came from a Secret.
-func Variables(ctx context.Context, l Lookup, namespace string, env []v1.EnvVar, from []v1.EnvFromSource) (values map[string]string, secret map[string]bool, err error) {
+func Variables(
+	ctx context.Context, l Lookup, namespace string, env []v1.EnvVar, from []v1.EnvFromSource,
+) (values map[string]string, secret map[string]bool, err error) {
 	r := resolver{
 		lookup: l, namespace: namespace,
 		read: map[source]map[string][]byte{}, values: map[string]string{}, secret: map[string]bool{},
@@ -75,7 +37,9 @@ func Variables(ctx context.Context, l Lookup, namespace string, env []v1.EnvVar,
 	}
 	for name, value := range r.values {
 		if strings.ContainsRune(value, 0) {
-			return nil, nil, fmt.Errorf("the value of %s holds a NUL byte, which no variable can; encode it, or read it as a file", name)
+			return nil, nil, fmt.Errorf("the value of %s holds a NUL byte, which no variable can; "+
+				"encode it, or read it as a file",
+				name)
 		}
 	}
 	return r.values, r.secret, nil
@@ -90,7 +54,8 @@ type source struct {
 type resolver struct {
 	lookup    Lookup
 	namespace string
-	// read keeps two keys of one Secret from straddling a rotation.
+	// read holds each object after its first read, so that two keys of one Secret cannot come
+	// from before and after a rotation.
 	read   map[source]map[string][]byte
 	values map[string]string
 	secret map[string]bool
@@ -135,7 +100,8 @@ func (r *resolver) add(ctx context.Context, variable v1.EnvVar) error {
 	return nil
 }
 
-// maxValue is the most that Linux lets one variable hold. It also stops references that double at each step.
+// maxValue is the most that Linux lets one variable hold. It also stops references that double
+// at each step.
 const maxValue = 128 << 10
 
 var reference = regexp.MustCompile(`\$?\$\(([^()]+)\)`)
@@ -156,7 +122,8 @@ func (r *resolver) addLiteral(variable v1.EnvVar) error {
 		return known
 	})
 	if size > maxValue && value != variable.Value {
-		return wire.Reject("the variable %s expands to over %d KiB; pass large values as files", variable.Name, maxValue>>10)
+		return wire.Reject("the variable %s expands to over %d KiB; pass large values as files",
+			variable.Name, maxValue>>10)
 	}
 	r.set(variable.Name, value, secret)
 	return nil
@@ -170,7 +137,9 @@ func (r *resolver) set(name, value string, secret bool) {
 	}
 }
 
-func (r *resolver) data(ctx context.Context, from source, optional bool, key string) (map[string][]byte, error) {
+func (r *resolver) data(
+	ctx context.Context, from source, optional bool, key string,
+) (map[string][]byte, error) {
 	if data, ok := r.read[from]; ok {
 		return data, nil
 	}

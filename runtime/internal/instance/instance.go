@@ -55,9 +55,11 @@ type Config struct {
 // Runtimes is what the instances of one machine share.
 type Runtimes struct {
 	Scripts languages.Scripts
-	// AllSamples has each instance rehearse all that could speed up its load. It is for an instance that has no forerunner to learn from.
+	// AllSamples makes each instance warm up with the optional sample too. It is for a pod,
+	// where no earlier load can have shown whether that sample is needed.
 	AllSamples bool
-	// samples holds, by interpreter, the extra rehearsal that a load has asked for.
+	// samples holds, by interpreter, the optional sample that an earlier load turned out to
+	// need.
 	samples sync.Map
 }
 
@@ -82,7 +84,8 @@ type Instance struct {
 	done chan struct{}
 
 	stopping atomic.Bool
-	// server is the runtime's process. A binary instance has none, nor has a Go instance before its load.
+	// server is the runtime's process. A binary instance has none, nor has a Go instance before
+	// its load.
 	server atomic.Pointer[server]
 
 	mu sync.Mutex
@@ -90,20 +93,22 @@ type Instance struct {
 	work sync.WaitGroup
 }
 
-// Start returns an instance that is ready for its load. ctx bounds the start, and life the instance.
+// Start returns an instance that is ready for its load. ctx bounds the start, and life the
+// instance.
 func Start(ctx, life context.Context, config Config) (*Instance, error) {
 	i := &Instance{config: config, done: make(chan struct{})}
 	i.life, i.kill = context.WithCancelCause(life)
-	i.control = &http.Transport{DisableCompression: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", config.Socket)
-	}}
+	}
+	i.control = &http.Transport{DisableCompression: true, DialContext: dial}
 	go i.awaitEnd()
 	if !IsInterpreted(config.Language) {
 		return i, nil
 	}
 	err := i.startServer(i.interpreterCommand(), i.path("home"), i.baseVariables())
 	if err == nil {
-		err = i.prime(ctx)
+		err = i.warmUp(ctx)
 	}
 	if err != nil {
 		i.Kill(err)
@@ -115,8 +120,8 @@ func Start(ctx, life context.Context, config Config) (*Instance, error) {
 
 func (i *Instance) path(name string) string { return filepath.Join(i.config.Dir, name) }
 
-// Hold keeps the instance from being done until release is called. It fails if the instance has ended.
-// The context ends when the instance does, or when ctx does.
+// Hold keeps the instance from being done until release is called. It fails if the instance has
+// ended. The context ends when the instance does, or when ctx does.
 func (i *Instance) Hold(ctx context.Context) (_ context.Context, release func(), err error) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
@@ -139,7 +144,9 @@ func (i *Instance) awaitEnd() {
 	case <-i.config.Sandbox.Broken():
 		i.endedBy(&child.ExitError{Status: syscall.WaitStatus(syscall.SIGKILL)})
 	}
-	_, _, _ = i.Hold(i.life) // It fails, and so waits for a call that saw the instance alive.
+	// This Hold fails. Taking its lock waits for any Hold that still saw the instance alive, so
+	// none adds to work after the Wait below has begun.
+	_, _, _ = i.Hold(i.life)
 	i.work.Wait()
 	i.control.CloseIdleConnections()
 	close(i.done)
@@ -164,7 +171,7 @@ func (i *Instance) spawn(ctx context.Context, command child.Command) (wait func(
 		release()
 		return nil, err
 	}
-	if i.stopping.Load() { // Stop can have looked just before it was listed.
+	if i.stopping.Load() { // Stop may have sent its signal just before this process started.
 		process.Signal(syscall.SIGTERM)
 	}
 	return func() error {

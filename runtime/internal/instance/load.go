@@ -27,13 +27,15 @@ import (
 type LoadOptions struct {
 	// Output gets the function's output.
 	Output io.Writer
-	// Restart says that the interpreter which waits cannot reach the function's files.
+	// Restart replaces the waiting interpreter by a new one. Set it if the one that waits cannot
+	// reach the function's files.
 	Restart bool
 	// Advice, if set, is added to the output when the function is first refused a file.
 	Advice string
 }
 
-// Load loads code that is on the disk. It works once; after an error the instance can only be stopped.
+// Load loads code that is on the disk. It works once; after an error the instance can only be
+// stopped.
 func (i *Instance) Load(ctx context.Context, request host.FunctionLoadRequest, options LoadOptions) error {
 	if err := checkVariables(request.Env); err != nil {
 		return err
@@ -55,7 +57,8 @@ func (i *Instance) load(ctx context.Context, request host.FunctionLoadRequest, r
 	if info, err := os.Stat(folder); err == nil && !info.IsDir() {
 		folder = filepath.Dir(folder)
 	}
-	// A process that starts now gets its variables as it starts, and one that waits gets them in the request.
+	// A process that starts now gets its variables as it starts, and one that waits gets them in
+	// the request.
 	own, all := request.Env, i.baseVariables()
 	maps.Copy(all, own)
 	request.Env, request.ReadOnly = nil, i.config.ReadOnly
@@ -67,7 +70,9 @@ func (i *Instance) load(ctx context.Context, request host.FunctionLoadRequest, r
 	case i.config.Language == v1.Go:
 		err = i.startServer([]string{request.FilePath, socketAddress}, folder, all)
 		if errors.Is(err, syscall.ENOEXEC) || errors.Is(err, fs.ErrPermission) {
-			return wire.Reject("%s is no program that gitfn has built; give the Package the Go code as its source, not as its deployment", request.FilePath)
+			return wire.Reject("%s is no program that gitfn has built; "+
+				"give the Package the Go code as its source, not as its deployment",
+				request.FilePath)
 		}
 	case restart || needsFreshProcess(own):
 		err = i.startServer(i.interpreterCommand(), folder, all)
@@ -75,7 +80,8 @@ func (i *Instance) load(ctx context.Context, request host.FunctionLoadRequest, r
 		request.Env = own
 	}
 	if errors.Is(err, syscall.E2BIG) {
-		return wire.Reject("the function's variables are more than the system allows; pass large values as files, with secrets or configMaps")
+		return wire.Reject("the function's variables are more than the system allows; " +
+			"pass large values as files, with secrets or configMaps")
 	} else if err != nil {
 		return err
 	}
@@ -112,7 +118,7 @@ func (i *Instance) loadFailure(cause error) error {
 	return fmt.Errorf("the load was cut short: %w", cause)
 }
 
-// shortenPaths makes the paths in a runtime's text count from the repository's root.
+// shortenPaths makes the paths in a runtime's message relative to the repository's root.
 func shortenPaths(text string, request host.FunctionLoadRequest) string {
 	var pairs []string
 	shorten := func(long, short string) {

@@ -20,11 +20,17 @@ type output struct {
 	advised bool
 }
 
-// refusals are how languages and SQLite word a refused file.
-var refusals = []string{"EROFS", "EACCES", "ead-only file system", "ermission denied", "readonly database", "unable to open database file"}
+// refusals are the phrases with which the languages and SQLite report that a file was refused.
+// Some lack their first letter, which comes in either case.
+var refusals = []string{
+	"EROFS", "EACCES", "ead-only file system", "ermission denied",
+	"readonly database", "unable to open database file",
+}
 
 func mentionsRefusal(text []byte) bool {
-	return slices.ContainsFunc(refusals, func(phrase string) bool { return bytes.Contains(text, []byte(phrase)) })
+	return slices.ContainsFunc(refusals, func(phrase string) bool {
+		return bytes.Contains(text, []byte(phrase))
+	})
 }
 
 func (o *output) Write(p []byte) (int, error) {
@@ -35,8 +41,10 @@ func (o *output) Write(p []byte) (int, error) {
 	if o.to != nil {
 		_, _ = o.to.Write(p) // A function must not fail because its log does.
 	}
-	// Only after a whole line, which can have begun in an earlier write.
-	if o.to != nil && o.advice != "" && !o.advised && bytes.HasSuffix(p, []byte("\n")) && mentionsRefusal(o.last[max(0, len(o.last)-len(p)-256):]) {
+	// Advise only at the end of a line. Look a little further back than this write, as the line
+	// may have begun in an earlier one.
+	mayAdvise := o.to != nil && o.advice != "" && !o.advised && bytes.HasSuffix(p, []byte("\n"))
+	if mayAdvise && mentionsRefusal(o.last[max(0, len(o.last)-len(p)-256):]) {
 		_, _ = io.WriteString(o.to, "gitfn: "+o.advice+"\n")
 		o.advised = true
 	}
@@ -53,7 +61,7 @@ func (o *output) withAdvice(text string) string {
 	return text + "\n" + o.advice
 }
 
-// sendTo begins the function's own output.
+// sendTo passes all further output to w, and forgets what the warm-up printed.
 func (o *output) sendTo(w io.Writer, advice string) {
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -20,8 +20,8 @@ import (
 	"gitfn.dev/gitfn/runtime/internal/languages/host"
 )
 
-// socketAddress tells a Go program where its socket is. Those that are built now need
-// no telling, but those that are in storage may.
+// socketAddress tells a Go program where its socket is. Only the programs that an earlier gitfn
+// built read it, but storage may still hold those.
 const socketAddress = "fd:3"
 
 // server is a runtime's process.
@@ -31,11 +31,12 @@ type server struct {
 }
 
 func (i *Instance) interpreterCommand() []string {
-	return append([]string{i.config.Tool.Path}, i.config.Runtimes.Scripts.Arguments(i.config.Language, i.config.Tool.Version)...)
+	arguments := i.config.Runtimes.Scripts.Arguments(i.config.Language, i.config.Tool.Version)
+	return append([]string{i.config.Tool.Path}, arguments...)
 }
 
-// Listen leaves it to the socket's folder to keep strangers out, since the two
-// containers of a pod can have different users.
+// Listen makes a socket that any user can connect to, because the two containers of a pod can
+// have different users. The socket's folder must keep others out.
 func Listen(path string) (*net.UnixListener, error) {
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: path})
 	if err != nil {
@@ -106,7 +107,8 @@ func (i *Instance) serveBinary() error {
 	if err != nil {
 		return errors.Join(err, listener.Close())
 	}
-	server := host.NewServer(binary.Runtime{Dir: i.config.BodyDir, Output: &i.output, Run: i.runProgram}.Load)
+	runtime := binary.Runtime{Dir: i.config.BodyDir, Output: &i.output, Run: i.runProgram}
+	server := host.NewServer(runtime.Load)
 	context.AfterFunc(ended, func() { _ = server.Close() })
 	go func() {
 		defer release()
@@ -134,18 +136,23 @@ func (i *Instance) runProgram(ctx context.Context, command child.Command) error 
 	return err
 }
 
-// prime makes a generic instance load and serve samples, so that the code of a
-// cold start is compiled before it counts.
-func (i *Instance) prime(ctx context.Context) error {
+// warmUp has a generic instance load and serve sample functions. The interpreter then has the
+// code of a load compiled before a request waits for it.
+func (i *Instance) warmUp(ctx context.Context) error {
 	asked, _ := i.config.Runtimes.samples.Load(i.config.Tool.Path)
 	name, _ := asked.(string)
 	if i.config.Runtimes.AllSamples {
 		name = languages.ExtraSample(i.config.Language)
 	}
-	asRouter := http.Header{protocol.VersionHeader: {"sample"}, protocol.LimitHeader: {"1"}, "Content-Type": {"application/json"}}
+	asRouter := http.Header{
+		protocol.VersionHeader: {"sample"}, protocol.LimitHeader: {"1"},
+		"Content-Type": {"application/json"},
+	}
 	for _, sample := range i.config.Runtimes.Scripts.Rehearsals(i.config.Language, name) {
 		// A sample that does not load only leaves the instance slower.
-		_, _, err := i.specialize(ctx, host.FunctionLoadRequest{FilePath: sample, Rehearsal: true, ReadOnly: i.config.ReadOnly, Env: i.baseVariables()})
+		_, _, err := i.specialize(ctx, host.FunctionLoadRequest{
+			FilePath: sample, Rehearsal: true, ReadOnly: i.config.ReadOnly, Env: i.baseVariables(),
+		})
 		if err == nil {
 			_, _, err = i.call(ctx, http.MethodGet, "/sample?a=1", asRouter, nil)
 		}
@@ -159,15 +166,20 @@ func (i *Instance) prime(ctx context.Context) error {
 	return nil
 }
 
-func (i *Instance) specialize(ctx context.Context, request host.FunctionLoadRequest) (status int, answer []byte, err error) {
+func (i *Instance) specialize(
+	ctx context.Context, request host.FunctionLoadRequest,
+) (status int, answer []byte, err error) {
 	body, err := json.Marshal(request)
 	if err != nil {
 		return 0, nil, err
 	}
-	return i.call(ctx, http.MethodPost, "/v2/specialize", http.Header{"Content-Type": {"application/json"}}, body)
+	return i.call(ctx, http.MethodPost, "/v2/specialize",
+		http.Header{"Content-Type": {"application/json"}}, body)
 }
 
-func (i *Instance) call(ctx context.Context, method, path string, header http.Header, body []byte) (status int, answer []byte, err error) {
+func (i *Instance) call(
+	ctx context.Context, method, path string, header http.Header, body []byte,
+) (status int, answer []byte, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(i.life, cancel)()

@@ -13,7 +13,8 @@ import (
 
 // readAtStart matches the variables that an interpreter, the loader or the C
 // library reads only as a process starts.
-var readAtStart = regexp.MustCompile(`^(NODE_|UV_|PYTHON|LD_|DYLD_|LC_|OPENSSL_|SSL_CERT_|MALLOC_|GLIBC_|ICU_)|^(TZ|LANG|LANGUAGE)$`)
+var readAtStart = regexp.MustCompile(
+	`^(NODE_|UV_|PYTHON|LD_|DYLD_|LC_|OPENSSL_|SSL_CERT_|MALLOC_|GLIBC_|ICU_)|^(TZ|LANG|LANGUAGE)$`)
 
 // needsFreshProcess reports whether a running interpreter cannot take the variables.
 func needsFreshProcess(variables map[string]string) bool {
@@ -35,7 +36,9 @@ func (i *Instance) baseVariables() map[string]string {
 	if i.config.Tool.Path != "" {
 		path = filepath.Dir(i.config.Tool.Path) + ":" + path
 	}
-	variables := map[string]string{"PATH": path, "LANG": locale, "HOME": i.path("home"), "TMPDIR": i.path("tmp")}
+	variables := map[string]string{
+		"PATH": path, "LANG": locale, "HOME": i.path("home"), "TMPDIR": i.path("tmp"),
+	}
 	maps.Copy(variables, i.config.Variables)
 	return variables
 }
@@ -43,7 +46,9 @@ func (i *Instance) baseVariables() map[string]string {
 func checkVariables(variables map[string]string) error {
 	for name, value := range variables {
 		if name == "" || strings.ContainsAny(name, "=\x00") || strings.Contains(value, "\x00") {
-			return wire.Reject("%q cannot be a variable: its name has a \"=\", or its value a zero byte; pass it as a file, with secrets or configMaps", name)
+			return wire.Reject("%q cannot be a variable: its name has a \"=\", "+
+				"or its value a zero byte; pass it as a file, with secrets or configMaps",
+				name)
 		}
 	}
 	return nil

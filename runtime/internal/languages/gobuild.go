@@ -12,7 +12,8 @@ import (
 
 // RemoveGoMain removes the files that WriteGoMain added, so that it can run again.
 func RemoveGoMain(dir string) error {
-	return errors.Join(os.RemoveAll(filepath.Join(dir, hostName)), os.RemoveAll(filepath.Join(dir, hostName+"_main.go")))
+	return errors.Join(os.RemoveAll(filepath.Join(dir, hostName)),
+		os.RemoveAll(filepath.Join(dir, hostName+"_main.go")))
 }
 
 // GoMainDigest identifies the runtime that WriteGoMain compiles into a function.

@@ -63,7 +63,8 @@ func WriteGoMain(dir string) error {
 		}
 	}
 	if !found {
-		return wire.Reject("the function's folder has no .go file; point path at the folder of its package main")
+		return wire.Reject(
+			"the function's folder has no .go file; point path at the folder of its package main")
 	}
 	if err := writeHost(filepath.Join(dir, hostName)); err != nil {
 		return err
@@ -110,7 +111,8 @@ func adoptGoFile(name string, exports *strings.Builder) error {
 			if d.Name.IsExported() {
 				fmt.Fprintf(exports, "\t\t%q: %[1]s,\n", d.Name.Name)
 			} else if d.Name.Name == "main" {
-				// Of the same length, so that errors keep their positions.
+				// The new name is as long as the old, so the compiler's errors keep their
+				// positions.
 				copy(source[d.Name.Pos()-file.FileStart:], "_   ")
 				// The file can be a link to one that others share.
 				if err := errors.Join(os.Remove(name), os.WriteFile(name, source, 0o644)); err != nil {
@@ -142,5 +144,6 @@ func writeHost(dir string) error {
 		return err
 	}
 	// A go.mod from before Go 1.18 has no "any".
-	return os.WriteFile(filepath.Join(dir, "any.go"), []byte("package host\n\ntype any = interface{}\n"), 0o644)
+	return os.WriteFile(
+		filepath.Join(dir, "any.go"), []byte("package host\n\ntype any = interface{}\n"), 0o644)
 }

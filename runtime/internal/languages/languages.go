@@ -41,7 +41,9 @@ type Loaded struct {
 func Variables(own map[string]string, secrets, configs, gateway string) map[string]string {
 	variables := map[string]string{}
 	maps.Copy(variables, own)
-	maps.Copy(variables, map[string]string{"GITFN_SECRETS": secrets, "GITFN_CONFIGS": configs, "GITFN_URL": gateway})
+	maps.Copy(variables, map[string]string{
+		"GITFN_SECRETS": secrets, "GITFN_CONFIGS": configs, "GITFN_URL": gateway,
+	})
 	variables["GITFN_TOPICS_URL"] = gateway + protocol.TopicsPath
 	return variables
 }
@@ -75,7 +77,7 @@ func (s Scripts) Arguments(language v1.Language, version string) []string {
 	return append(flags, filepath.Join(string(s), "node", "serve.cjs"))
 }
 
-// Rehearsals returns the files of the samples that prime a new instance: the
+// Rehearsals returns the files of the samples that warm up a new instance: the
 // usual ones, and extra if it is set. An interpreter compiles its code on first
 // use, and that is most of the time of a cold start.
 func (s Scripts) Rehearsals(language v1.Language, extra string) []string {

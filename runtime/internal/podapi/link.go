@@ -12,7 +12,7 @@ const (
 	// CallSocket is the function's process itself, as package languages describes it.
 	CallSocket = "calls"
 	// LinkSocket appears once the runtime is ready, and takes one connection, the
-	// fetcher's. The fetcher sends one Order, and closes its sending side when the
+	// sidecar's. The sidecar sends one Order, and closes its sending side when the
 	// function is to stop. The runtime sends Reports, and closes when it has ended.
 	LinkSocket = "link"
 )
@@ -20,7 +20,7 @@ const (
 // Order asks for the load of code that is on the disk. Its paths are absolute.
 type Order struct {
 	host.FunctionLoadRequest
-	// Env stands in for the request's, which JSON could not carry whole.
+	// Env replaces the request's own field, whose JSON would lose bytes that are not UTF-8.
 	Env Variables `json:"env,omitempty"`
 	// Version is runtime.version.
 	Version string `json:"version,omitempty"`

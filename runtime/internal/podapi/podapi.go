@@ -1,10 +1,9 @@
 // Package podapi says what an instance's pod looks like, and what poolmgr asks of
-// the fetcher in it.
+// the sidecar in it.
 //
-// The pod has two containers, the runtime and the fetcher. Everything from outside
-// goes to the fetcher's Port: a request with protocol.VersionHeader is for the
-// function and needs the call token, and any other is one of these, and needs
-// the control token:
+// The pod has two containers, the runtime and the sidecar (named "fetcher"). Everything from
+// outside goes to the sidecar's Port: a request with protocol.VersionHeader is for the function
+// and needs the call token, and any other is one of these, and needs the control token:
 //
 //	GET  /healthz  200 once the runtime is ready for its load; needs no token
 //	GET  /idle     200 once a pod that is being deleted can stop without failing a
@@ -15,16 +14,16 @@
 //
 // A wrong call token gets 401 with protocol.UndeliveredHeader, before the body is
 // read: the router then knows that the address has passed to another pod, and
-// sends the request elsewhere. The fetcher takes that header off the function's
+// sends the request elsewhere. The sidecar takes that header off the function's
 // answers. A streamed body comes only after "100 Continue"; Expect is for the
-// fetcher, not for the runtime.
+// sidecar, not for the runtime.
 //
 // A call that the runtime can no longer be given gets that 401 too. Once the
 // runtime has gone, Port refuses connections. If it goes during the load without a
 // word, as when the kernel kills its container, the load gets StatusEnded, and only
 // the pod's status tells why.
 //
-// It imports no Kubernetes client, so that the fetcher stays small.
+// It imports no Kubernetes client, so that the sidecar stays small.
 package podapi
 
 import (
@@ -38,7 +37,7 @@ import (
 )
 
 const (
-	// Port is the fetcher's, as in Fission.
+	// Port is the sidecar's, as in Fission.
 	Port = 8000
 	// ImagePort is where a Fission image listens.
 	ImagePort = 8888
@@ -46,9 +45,9 @@ const (
 	StatusEnded = http.StatusBadGateway
 	// GatewayURL is $GITFN_URL in a pod.
 	GatewayURL = "http://127.0.0.1:8002"
-	// Program is the fetcher's path in its own image and in those of gitfn's
-	// runtimes. `fetcher sidecar` is the entry point of the first, and `fetcher
-	// runtime LANGUAGE` that of the others.
+	// Program is the path of cmd/fetcher in its own image and in those of gitfn's runtimes.
+	// `fetcher sidecar` is the entry point of the first, and `fetcher runtime LANGUAGE` that of
+	// the others.
 	Program = "/gitfn/fetcher"
 )
 
@@ -61,10 +60,10 @@ const (
 	RunDir = "/run/gitfn"
 )
 
-// ConfigVariable holds the fetcher container's Config, as JSON.
+// ConfigVariable holds the sidecar container's Config, as JSON.
 const ConfigVariable = "GITFN_FETCHER"
 
-// Config is what the fetcher knows before its load. Whoever can read pods can
+// Config is what the sidecar knows before its load. Whoever can read pods can
 // read it, so it holds no secret.
 type Config struct {
 	// Runtime has a Language if the other container is one of gitfn's own runtimes.
@@ -119,7 +118,7 @@ type Loaded struct {
 type State struct {
 	// Version is empty until a load has begun.
 	Version string `json:"version,omitempty"`
-	// Stamp is poolmgr's note of which Secrets and ConfigMaps were loaded.
+	// Stamp is poolmgr's hash of the Secrets and ConfigMaps that were loaded.
 	Stamp string `json:"stamp,omitempty"`
 	// Loaded is set once the load has succeeded, and Draining once /drain was called.
 	Loaded   bool `json:"loaded,omitempty"`

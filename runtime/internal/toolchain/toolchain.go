@@ -30,15 +30,25 @@ type toolSpec struct {
 }
 
 var toolSpecs = map[v1.Language]toolSpec{
-	v1.Node:   {[]string{"node", "nodejs"}, []string{"-p", `process.execPath + "\n" + process.versions.node`}, "18"},
-	v1.Python: {[]string{"python3", "python"}, []string{"-c", `import sys; print(sys.base_prefix); print(sys.executable); print("%d.%d.%d" % sys.version_info[:3])`}, "3.9"},
-	v1.Go:     {[]string{"go"}, []string{"env", "GOROOT", "GOVERSION"}, "1.18"},
+	v1.Node: {
+		commands: []string{"node", "nodejs"},
+		ask:      []string{"-p", `process.execPath + "\n" + process.versions.node`},
+		oldest:   "18",
+	},
+	v1.Python: {
+		commands: []string{"python3", "python"},
+		ask: []string{"-c", `import sys; print(sys.base_prefix); print(sys.executable); ` +
+			`print("%d.%d.%d" % sys.version_info[:3])`},
+		oldest: "3.9",
+	},
+	v1.Go: {commands: []string{"go"}, ask: []string{"env", "GOROOT", "GOVERSION"}, oldest: "1.18"},
 }
 
 // Tool is what a command on the PATH turned out to be.
 type Tool struct {
 	Path, Version string
-	// Bins are the folders of programs whose installations it needs. A virtual environment's Python needs two.
+	// Bins are the folders of programs whose installations it needs. A virtual environment's
+	// Python needs two.
 	Bins     []string
 	modified time.Time
 }
@@ -54,12 +64,15 @@ type Finder struct {
 	asking flight.Group[Tool]
 }
 
-// LanguageOf returns the runtime of gitfn's that can stand for one, or a rejection.
+// LanguageOf returns which of gitfn's own runtimes can run a runtime's functions. It is a
+// rejection if none can.
 func LanguageOf(runtime v1.Runtime) (v1.Language, error) {
 	if language := runtime.OwnLanguage(); language != "" {
 		return language, nil
 	}
-	return "", wire.Reject("`gitfn up` runs no images, and has no runtime of its own for %s; set runtime.language to node, python, go or binary", runtime.Image)
+	return "", wire.Reject("`gitfn up` runs no images, and has no runtime of its own for %s; "+
+		"set runtime.language to node, python, go or binary",
+		runtime.Image)
 }
 
 // Find returns the real interpreter or go command behind any shim; for the
@@ -89,20 +102,23 @@ func (f *Finder) Find(ctx context.Context, runtime v1.Runtime) (none Tool, err e
 			return none, err
 		case err != nil:
 		case runtime.Version != "" && !strings.HasPrefix(found.Version+".", runtime.Version+"."):
-			err = wire.Reject("runtime.version asks for %s %s, but %s is %s; put that version on %s, or change runtime.version",
+			err = wire.Reject("runtime.version asks for %s %s, but %s is %s; "+
+				"put that version on %s, or change runtime.version",
 				language, runtime.Version, found.Path, found.Version, f.Where)
 		case languages.Older(found.Version, spec.oldest):
-			err = wire.Reject("%s is %s %s, and gitfn needs %s or later; put a newer one on %s", found.Path, language, found.Version, spec.oldest, f.Where)
+			err = wire.Reject("%s is %s %s, and gitfn needs %s or later; put a newer one on %s",
+				found.Path, language, found.Version, spec.oldest, f.Where)
 		default:
 			return found, nil
 		}
-		// The language's usual command says the most about what is installed.
+		// If no command fits, report the problem with the language's usual one.
 		if problem == nil || command == spec.commands[0] {
 			problem = err
 		}
 	}
 	if problem == nil {
-		problem = wire.Reject("%s is not on %s; install %s", spec.commands[0], f.Where, strings.TrimSpace(string(language)+" "+runtime.Version))
+		problem = wire.Reject("%s is not on %s; install %s",
+			spec.commands[0], f.Where, strings.TrimSpace(string(language)+" "+runtime.Version))
 	}
 	return none, problem
 }
@@ -134,12 +150,14 @@ func (f *Finder) ask(ctx context.Context, language v1.Language, command string) 
 		Args: append([]string{command}, toolSpecs[language].ask...), Stdout: &stdout, Stderr: &stderr,
 		Env: append(os.Environ(), "GOTOOLCHAIN=local", "NODE_OPTIONS="),
 	})
-	if exit, exited := errors.AsType[*child.ExitError](err); err != nil && (!exited || exit.Status.Signaled()) {
+	exit, exited := errors.AsType[*child.ExitError](err)
+	if err != nil && (!exited || exit.Status.Signaled()) {
 		return Tool{}, fmt.Errorf("ask %s for its version: %w", command, err)
 	}
 	lines := strings.Split(strings.TrimSpace(stdout.String()), "\n")
 	if err != nil || len(lines) < 2 {
-		return Tool{}, wire.Reject("%s does not tell its version; repair or reinstall it\n%s", command, &stderr)
+		return Tool{}, wire.Reject("%s does not tell its version; repair or reinstall it\n%s",
+			command, &stderr)
 	}
 	found := Tool{Path: lines[len(lines)-2], Version: lines[len(lines)-1]}
 	if language == v1.Go {
@@ -148,7 +166,8 @@ func (f *Finder) ask(ctx context.Context, language v1.Language, command string) 
 	}
 	info, err := os.Stat(found.Path)
 	if err != nil {
-		return Tool{}, wire.Reject("%s stands for %s, which is missing; repair or reinstall it", command, found.Path)
+		return Tool{}, wire.Reject("%s stands for %s, which is missing; repair or reinstall it",
+			command, found.Path)
 	}
 	found.modified = info.ModTime()
 	found.Bins = []string{filepath.Dir(found.Path)}

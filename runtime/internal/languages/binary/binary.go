@@ -97,8 +97,10 @@ func requestVariables(r *http.Request, length int64) []string {
 		"HTTP_HOST=" + r.Host,
 	}
 	for header, values := range r.Header {
-		// HTTP_PROXY would redirect the program's own calls, and X_Gitfn_Revision would pass for X-Gitfn-Revision.
-		if header == "Proxy" || strings.Contains(header, "_") && !strings.HasPrefix(header, "X-Fission-Params-") {
+		// HTTP_PROXY would redirect the program's own calls, and X_Gitfn_Revision would pass for
+		// X-Gitfn-Revision.
+		if header == "Proxy" ||
+			strings.Contains(header, "_") && !strings.HasPrefix(header, "X-Fission-Params-") {
 			continue
 		}
 		// Fission keeps the dashes, which most shells cannot read.

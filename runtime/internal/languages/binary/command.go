@@ -38,7 +38,9 @@ func locate(main, entry string) (folder, file string, err error) {
 			return main, file, nil
 		}
 	}
-	return "", "", fmt.Errorf("%s has no file %s; set entrypoint to the path of a script or a program in it", main, strings.Join(candidates, " or "))
+	return "", "", fmt.Errorf(
+		"%s has no file %s; set entrypoint to the path of a script or a program in it",
+		main, strings.Join(candidates, " or "))
 }
 
 // commandFor returns how to run a file, whether or not it is marked executable.
@@ -59,13 +61,16 @@ func commandFor(file string, env map[string]string) ([]string, error) {
 	case !strings.Contains(line, "\x00") && !isProgram(head):
 		return []string{"/bin/sh", file}, nil
 	case !isProgram(head):
-		return nil, fmt.Errorf("%s is no script, and no program for %s; build it for this machine", file, runtime.GOOS)
+		return nil, fmt.Errorf("%s is no script, and no program for %s; build it for this machine",
+			file, runtime.GOOS)
 	}
 	if info, err := content.Stat(); err != nil || info.Mode()&0o100 != 0 {
 		return []string{file}, err
 	}
-	// The code's folder is shared, so the mark goes on a copy.
-	program, err := os.OpenFile(filepath.Join(env["TMPDIR"], filepath.Base(file)), os.O_WRONLY|os.O_CREATE, 0o700)
+	// The file is not executable. Other instances share the code's folder, so run an executable
+	// copy.
+	program, err := os.OpenFile(
+		filepath.Join(env["TMPDIR"], filepath.Base(file)), os.O_WRONLY|os.O_CREATE, 0o700)
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +92,8 @@ func interpreted(file, line, searchPath string) ([]string, error) {
 		return nil, fmt.Errorf("%s:1: the line ends in CRLF; save the script with LF line endings", file)
 	}
 	interpreter, argument, _ := strings.Cut(strings.Join(strings.Fields(line), " "), " ")
-	if filepath.Base(interpreter) == "env" && argument != "" && !strings.HasPrefix(argument, "-") && !strings.Contains(argument, " ") {
+	if filepath.Base(interpreter) == "env" && argument != "" && !strings.HasPrefix(argument, "-") &&
+		!strings.Contains(argument, " ") {
 		interpreter, argument = argument, ""
 		// The function's PATH comes before gitfn's, whose shims can depend on gitfn's variables.
 		for _, dir := range filepath.SplitList(searchPath) {
@@ -98,7 +104,9 @@ func interpreted(file, line, searchPath string) ([]string, error) {
 	}
 	path, err := exec.LookPath(interpreter)
 	if err != nil {
-		return nil, fmt.Errorf("%s:1: the interpreter %q is not installed; install it, or change the #! line", file, interpreter)
+		return nil, fmt.Errorf(
+			"%s:1: the interpreter %q is not installed; install it, or change the #! line",
+			file, interpreter)
 	}
 	if argument == "" {
 		return []string{path, file}, nil
@@ -109,7 +117,8 @@ func interpreted(file, line, searchPath string) ([]string, error) {
 // checkSyntax lets a shell parse its script, so that a broken one fails to load
 // and not at each request.
 func (f *function) checkSyntax() error {
-	flags, ok := map[string][]string{"sh": {"-n"}, "dash": {"-n"}, "bash": {"-n", "-O", "extglob"}}[filepath.Base(f.command[0])]
+	parseOnly := map[string][]string{"sh": {"-n"}, "dash": {"-n"}, "bash": {"-n", "-O", "extglob"}}
+	flags, ok := parseOnly[filepath.Base(f.command[0])]
 	if !ok || len(f.command) == 1 {
 		return nil
 	}
@@ -117,7 +126,8 @@ func (f *function) checkSyntax() error {
 	defer cancel()
 	var complaint bytes.Buffer
 	args := slices.Concat(f.command[:1], flags, f.command[len(f.command)-1:])
-	if err := f.Run(ctx, child.Command{Args: args, Dir: f.folder, Env: f.env, Stderr: &complaint}); err != nil && complaint.Len() > 0 {
+	err := f.Run(ctx, child.Command{Args: args, Dir: f.folder, Env: f.env, Stderr: &complaint})
+	if err != nil && complaint.Len() > 0 {
 		return errors.New(complaint.String())
 	}
 	return nil // A shell that could not run at all says nothing about the script.

@@ -44,7 +44,9 @@ func find(exports map[string]any, name string) (http.Handler, error) {
 		return handler, nil
 	}
 	if ok {
-		return nil, fmt.Errorf("%s is no handler, or is nil; write func %s(w http.ResponseWriter, r *http.Request)", name, name)
+		return nil, fmt.Errorf(
+			"%s is no handler, or is nil; write func %s(w http.ResponseWriter, r *http.Request)",
+			name, name)
 	}
 	var names []string
 	for other, export := range exports {
@@ -53,10 +55,13 @@ func find(exports map[string]any, name string) (http.Handler, error) {
 		}
 	}
 	if len(names) == 0 {
-		return nil, fmt.Errorf("package main exports no %s; write func %s(w http.ResponseWriter, r *http.Request)", name, name)
+		return nil, fmt.Errorf(
+			"package main exports no %s; write func %s(w http.ResponseWriter, r *http.Request)",
+			name, name)
 	}
 	sort.Strings(names)
-	return nil, fmt.Errorf("package main exports no %s; set entrypoint to one of: %s", name, strings.Join(names, ", "))
+	return nil, fmt.Errorf("package main exports no %s; set entrypoint to one of: %s",
+		name, strings.Join(names, ", "))
 }
 
 func asHandler(export any) http.Handler {

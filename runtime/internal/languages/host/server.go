@@ -31,11 +31,13 @@ type FunctionLoadRequest struct {
 
 	// Root is the folder that holds FilePath and whatever was included with it.
 	Root string `json:"root,omitempty"`
-	// Dependencies is the folder of installed packages. They also appear at DependenciesAt, counted from Root.
+	// Dependencies is the folder of installed packages. They also appear at DependenciesAt,
+	// counted from Root.
 	DependenciesAt string            `json:"dependenciesAt,omitempty"`
 	Dependencies   string            `json:"dependencies,omitempty"`
 	Env            map[string]string `json:"env,omitempty"`
-	// ReadOnly says that a sandbox refuses writes in Root. The runtime reports the first, even if the function does not.
+	// ReadOnly says that a sandbox refuses writes in Root. The runtime reports the first, even
+	// if the function does not.
 	ReadOnly bool `json:"readOnly,omitempty"`
 	// Rehearsal marks a sample that only warms up an interpreter: another load can follow.
 	Rehearsal bool `json:"rehearsal,omitempty"`

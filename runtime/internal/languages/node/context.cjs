@@ -13,9 +13,10 @@ const noBytes = Buffer.alloc(0);
 const maxInflated = 100 << 20;
 /** @type {Record<string, string>} */
 const shortTypes = {
-  html: "text/html", text: "text/plain", txt: "text/plain", css: "text/css", csv: "text/csv", js: "text/javascript",
-  json: "application/json", xml: "application/xml", pdf: "application/pdf", urlencoded: "application/x-www-form-urlencoded",
-  png: "image/png", jpg: "image/jpeg", jpeg: "image/jpeg", gif: "image/gif", svg: "image/svg+xml", multipart: "multipart/*",
+  html: "text/html", text: "text/plain", txt: "text/plain", css: "text/css", csv: "text/csv",
+  js: "text/javascript", json: "application/json", xml: "application/xml", pdf: "application/pdf",
+  png: "image/png", jpg: "image/jpeg", jpeg: "image/jpeg", gif: "image/gif", svg: "image/svg+xml",
+  urlencoded: "application/x-www-form-urlencoded", multipart: "multipart/*",
 };
 
 /** A body that is not what its headers say. It is answered with 400. */
@@ -70,10 +71,15 @@ class Request extends http.IncomingMessage {
       const encoding = this.headers["content-encoding"];
       if (encoding === "gzip" || encoding === "deflate" || encoding === "br") {
         const zlib = require("node:zlib");
-        bytes = (encoding === "br" ? zlib.brotliDecompressSync : zlib.unzipSync)(bytes, { maxOutputLength: maxInflated });
+        const inflate = encoding === "br" ? zlib.brotliDecompressSync : zlib.unzipSync;
+        bytes = inflate(bytes, { maxOutputLength: maxInflated });
       }
-      if (type === "application/json" || type.endsWith("+json")) return JSON.parse(bytes.toString().replace(/^\uFEFF/, ""));
-      if (type === shortTypes.urlencoded) return { ...querystring.parse(bytes.toString(), "&", "=", { maxKeys: 0 }) };
+      if (type === "application/json" || type.endsWith("+json")) {
+        return JSON.parse(bytes.toString().replace(/^\uFEFF/, ""));
+      }
+      if (type === shortTypes.urlencoded) {
+        return { ...querystring.parse(bytes.toString(), "&", "=", { maxKeys: 0 }) };
+      }
       if (!type.startsWith("text/")) return bytes;
       return new TextDecoder(/charset="?([\w-]+)/i.exec(this.headers["content-type"] ?? "")?.[1]).decode(bytes);
     } catch (error) {
@@ -86,7 +92,8 @@ class Request extends http.IncomingMessage {
   }
 
   get query() {
-    return (this.#known.query ??= querystring.parse(this.originalUrl.slice(this.path.length + 1), "&", "=", { maxKeys: 0 }));
+    return (this.#known.query ??=
+      querystring.parse(this.originalUrl.slice(this.path.length + 1), "&", "=", { maxKeys: 0 }));
   }
   set query(value) {
     this.#known.query = value;
@@ -98,7 +105,10 @@ class Request extends http.IncomingMessage {
     /** @type {Record<string | symbol, string>} */
     const params = {};
     for (const [header, value] of Object.entries(this.headers)) {
-      if (header.startsWith(parameterPrefix)) params[header.slice(parameterPrefix.length)] = Buffer.from(String(value), "latin1").toString();
+      if (header.startsWith(parameterPrefix)) {
+        const name = header.slice(parameterPrefix.length);
+        params[name] = Buffer.from(String(value), "latin1").toString();
+      }
     }
     return (this.#known.params = new Proxy(params, {
       get: (_, name) => params[name] ?? (typeof name === "string" ? params[name.toLowerCase()] : undefined),
@@ -137,7 +147,8 @@ class Request extends http.IncomingMessage {
   /** @param {(string | string[])[]} types such as "json" or "text/*" */
   is(...types) {
     const actual = this.#mediaType();
-    const matches = (/** @type {string} */ type) => actual === type || (type.endsWith("/*") && actual.startsWith(type.slice(0, -1)));
+    const matches = (/** @type {string} */ type) =>
+      actual === type || (type.endsWith("/*") && actual.startsWith(type.slice(0, -1)));
     return types.flat().find((type) => matches(shortTypes[type] ?? type)) ?? false;
   }
 }
@@ -153,7 +164,8 @@ class Response extends http.ServerResponse {
   }
 
   /**
-   * @param {string | Record<string, HeaderValue | undefined> | Headers} name one name, or several with their values
+   * @param {string | Record<string, HeaderValue | undefined> | Headers} name
+   *   one name, or several with their values
    * @param {HeaderValue} [value]
    */
   set(name, value) {
@@ -183,13 +195,15 @@ class Response extends http.ServerResponse {
   }
   /** @param {string} type a media type, or a short name such as "json" */
   type(type) {
-    return this.setHeader("Content-Type", type.includes("/") ? type : (shortTypes[type.replace(/^\./, "")] ?? "application/octet-stream"));
+    const full = type.includes("/") ? type : shortTypes[type.replace(/^\./, "")];
+    return this.setHeader("Content-Type", full ?? "application/octet-stream");
   }
 
   /**
    * @param {string} name
    * @param {string} value
-   * @param {{maxAge?: number, expires?: Date, domain?: string, path?: string, secure?: boolean, httpOnly?: boolean, sameSite?: string | boolean}} [options]
+   * @param {{maxAge?: number, expires?: Date, domain?: string, path?: string,
+   *   secure?: boolean, httpOnly?: boolean, sameSite?: string | boolean}} [options]
    */
   cookie(name, value, { maxAge, expires, domain, path = "/", secure, httpOnly, sameSite } = {}) {
     const parts = [
@@ -210,7 +224,8 @@ class Response extends http.ServerResponse {
     if (body === undefined || body === null) return this.end();
     if (typeof body === "string") return this.#sendText("text/html; charset=utf-8", body);
     const isStream = typeof body.pipe === "function";
-    if (!isStream && !body[Symbol.asyncIterator] && !ArrayBuffer.isView(body) && !(body instanceof ArrayBuffer)) return this.json(body);
+    const isBytes = ArrayBuffer.isView(body) || body instanceof ArrayBuffer;
+    if (!isStream && !body[Symbol.asyncIterator] && !isBytes) return this.json(body);
     if (!this.hasHeader("content-type")) this.setHeader("Content-Type", "application/octet-stream");
     if (body instanceof ArrayBuffer) return this.end(Buffer.from(body));
     if (ArrayBuffer.isView(body)) return this.end(Buffer.from(body.buffer, body.byteOffset, body.byteLength));
@@ -250,7 +265,9 @@ class Response extends http.ServerResponse {
     if (type === undefined) this.setHeader("Content-Type", defaultType);
     else if (/^text\/[^;]*$/.test(String(type))) this.setHeader("Content-Type", `${type}; charset=utf-8`);
     // A length copied from another answer would cut this one short, or hang it.
-    if (this.hasHeader("content-length") && this.req.method !== "HEAD") this.setHeader("Content-Length", Buffer.byteLength(text));
+    if (this.hasHeader("content-length") && this.req.method !== "HEAD") {
+      this.setHeader("Content-Length", Buffer.byteLength(text));
+    }
     return this.end(text);
   }
 
@@ -261,12 +278,13 @@ class Response extends http.ServerResponse {
   fail(error) {
     if (!(error instanceof BadBody)) console.error(withoutOurFrames(format(error)));
     if (this.writableEnded) return;
-    // Half an answer must not pass for a whole one.
+    // The answer has begun. Cut the connection, or the caller would take the part for the whole.
     if (this.headersSent) return void this.destroy();
     for (const name of this.getHeaderNames()) this.removeHeader(name);
     const text = error instanceof BadBody ? error.message : "Internal server error";
     this.statusMessage = "";
-    this.status(error instanceof BadBody ? 400 : 500).setHeader("Content-Length", Buffer.byteLength(text)).text(text);
+    this.status(error instanceof BadBody ? 400 : 500);
+    this.setHeader("Content-Length", Buffer.byteLength(text)).text(text);
     // The function may still answer, from a timer, where a throw would end the instance.
     this.setHeader = this.writeHead = () => this;
   }

@@ -15,7 +15,10 @@ const { newWaitUntil } = require("./background.cjs");
  * @returns {Promise<void>}
  */
 
-/** @typedef {(request: import("./context.cjs").Request, response: import("./context.cjs").Response) => Promise<void>} PlainHandler */
+/**
+ * @typedef {(request: import("./context.cjs").Request, response: import("./context.cjs").Response)
+ *   => Promise<void>} PlainHandler
+ */
 
 /**
  * @param {import("./load.cjs").Exported} exported
@@ -43,9 +46,14 @@ function returnForm(fn) {
     const result = await fn({ request, response });
     if (response.headersSent || result === response) return;
     if (result?.[Symbol.toStringTag] === "Response") return sendStandard(result, response);
-    if (result?.status !== undefined || result?.body !== undefined) return answer(response, result.status, result.body, result.headers);
-    // As in Fission, an object with neither leaves the answer to the function. So does piping into it.
-    if (response.listenerCount("unpipe") > 0 || (result?.constructor === Object && Object.keys(result).every((key) => ["status", "body", "headers"].includes(key)))) return;
+    if (result?.status !== undefined || result?.body !== undefined) {
+      return answer(response, result.status, result.body, result.headers);
+    }
+    // As in Fission, the function answers by itself if it pipes into the response, or returns an
+    // object with neither a status nor a body.
+    if (response.listenerCount("unpipe") > 0) return;
+    const isAnswerKey = (/** @type {string} */ key) => ["status", "body", "headers"].includes(key);
+    if (result?.constructor === Object && Object.keys(result).every(isAnswerKey)) return;
     throw new TypeError("the handler gave no answer; return { status, body, headers }");
   };
 }
@@ -79,7 +87,9 @@ function callbackForm(fn) {
 function answer(response, status = response.statusCode, body, headers) {
   if (status instanceof Error) throw status;
   const code = Number(status);
-  if (!(code >= 200 && code <= 599)) throw new RangeError(`the handler gave the status ${status}; use a number from 200 to 599`);
+  if (!(code >= 200 && code <= 599)) {
+    throw new RangeError(`the handler gave the status ${status}; use a number from 200 to 599`);
+  }
   if (headers) response.set(headers);
   response.status(code).send(body);
 }
@@ -90,7 +100,8 @@ function answer(response, status = response.statusCode, body, headers) {
  * @returns {Handler}
  */
 function fetchForm(exported) {
-  const { Request: StandardRequest } = globalThis; // Node loads it on first use, which is better now than in a request.
+  // Node loads this class on first use. Use it now, so that no request waits for that.
+  const { Request: StandardRequest } = globalThis;
   return async (request, response, hold, release) => {
     const { method, rawHeaders } = request;
     const gone = new AbortController();
@@ -99,7 +110,8 @@ function fetchForm(exported) {
       request.resume(); // Unread bytes would block the connection's next request.
     });
     const hasBody = request.hasBody && method !== "GET" && method !== "HEAD";
-    const standard = new StandardRequest(`${request.protocol}://${request.headers.host || "localhost"}${request.url}`, {
+    const url = `${request.protocol}://${request.headers.host || "localhost"}${request.url}`;
+    const standard = new StandardRequest(url, {
       method,
       body: hasBody ? bodyStream(request) : undefined,
       duplex: "half",
@@ -108,7 +120,9 @@ function fetchForm(exported) {
     for (let i = 0; i < rawHeaders.length; i += 2) standard.headers.append(rawHeaders[i], rawHeaders[i + 1]);
 
     const result = await exported.fetch(standard, process.env, { waitUntil: newWaitUntil(hold, release) });
-    if (result?.[Symbol.toStringTag] !== "Response") throw new TypeError("fetch() gave no answer; return a Response");
+    if (result?.[Symbol.toStringTag] !== "Response") {
+      throw new TypeError("fetch() gave no answer; return a Response");
+    }
     sendStandard(result, response);
   };
 }
@@ -141,7 +155,9 @@ function sendStandard(result, response) {
   response.status(result.status).set(result.headers);
   if (result.url) {
     // It came from fetch(), which has decoded the body but kept these headers.
-    for (const name of ["content-encoding", "content-length", "connection", "keep-alive"]) if (response.hasHeader(name)) response.removeHeader(name);
+    for (const name of ["content-encoding", "content-length", "connection", "keep-alive"]) {
+      if (response.hasHeader(name)) response.removeHeader(name);
+    }
   }
   if (!result.body) return void response.end();
   // A stream's first bytes can be long in coming, and the timeout is on the headers.

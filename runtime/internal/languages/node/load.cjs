@@ -81,7 +81,10 @@ function mainScript(folder) {
     if (file) return file;
   }
   const first = fs.readdirSync(folder).sort().find((name) => extensions.includes(path.extname(name)));
-  if (!first && main) throw new EntryError(`${manifest} names ${main} as main, which is missing; commit it, or add a build script that makes it`);
+  if (!first && main) {
+    const fix = "commit it, or add a build script that makes it";
+    throw new EntryError(`${manifest} names ${main} as main, which is missing; ${fix}`);
+  }
   return first && path.join(folder, first);
 }
 
@@ -125,21 +128,25 @@ function pick(exports, file, entry) {
   const standard = layers.findLast(isHandler);
   if (wantsDefault && standard) return standard;
 
-  const names = new Set(layers.flatMap((layer) => Object.keys(layer).filter((key) => key !== "default" && isHandler(layer[key]))));
+  const names = new Set(layers.flatMap((layer) =>
+    Object.keys(layer).filter((key) => key !== "default" && isHandler(layer[key]))));
   let fix = "export one, as in module.exports = async (context) => ({ status: 200 })";
   if (standard) fix = "remove entrypoint to use its default export";
   if (names.size > 0) fix = `set entrypoint to one of: ${[...names].map((key) => `${stem}.${key}`).join(", ")}`;
-  throw new EntryError(`${file} exports no ${wantsDefault ? "default function" : `function named ${name}`}; ${fix}`);
+  const wanted = wantsDefault ? "default function" : `function named ${name}`;
+  throw new EntryError(`${file} exports no ${wanted}; ${fix}`);
 }
 
 /**
- * Leaves in a stack only the frames of the user's code. A brace after the last one opens the error's properties.
+ * Leaves in a stack only the frames of the user's code.
+ * A brace after the last one opens the error's properties.
  * @param {string} text
  */
-const withoutOurFrames = (text) => text.replace(/\n +at (.*?)(?=( \{)?$)/gm, (frame) => (frame.includes(__dirname) || /\bnode:/.test(frame) ? "" : frame));
+const withoutOurFrames = (text) => text.replace(/\n +at (.*?)(?=( \{)?$)/gm, (frame) =>
+  (frame.includes(__dirname) || /\bnode:/.test(frame) ? "" : frame));
 
 /**
- * Words a failed load for the user: with file and line, without our frames or Node's.
+ * Describes a failed load for the user: with file and line, without our frames or Node's.
  * @param {unknown} error
  */
 function describe(error) {
@@ -156,9 +163,12 @@ function describe(error) {
     }
   }
   if (error.cause !== undefined) text += `\nCaused by: ${error.cause}`;
-  text = withoutOurFrames(text).split("\n").filter((line) => !line.includes(__dirname)).join("\n"); // Our files are in a require stack too.
+  // The runtime's own files also appear in the "Require stack" of a missing module.
+  text = withoutOurFrames(text).split("\n").filter((line) => !line.includes(__dirname)).join("\n");
   const missing = "code" in error && String(error.code).endsWith("MODULE_NOT_FOUND");
-  return missing ? `${text}\nList a package in package.json. Shared code, and a package.json in another folder, go under include.` : text;
+  const advice = "List a package in package.json. " +
+    "Shared code, and a package.json in another folder, go under include.";
+  return missing ? `${text}\n${advice}` : text;
 }
 
 module.exports = { describe, load, withoutOurFrames };

@@ -32,7 +32,9 @@ async function serveUpgrade(request, response, fn, form) {
     const result = await fn(ws, callback && !ws.accepted ? callbackOrClients(callback, ws) : clients);
     // fn(context) has to answer, so one that does not has kept its socket for later.
     const answers = result?.constructor === Object || result?.status !== undefined || result === response;
-    if (!callback && !answers && !contextName.test(first) && response.listenerCount("unpipe") === 0) ws.accept();
+    if (!callback && !answers && !contextName.test(first) && response.listenerCount("unpipe") === 0) {
+      ws.accept();
+    }
     return result;
   };
   try {

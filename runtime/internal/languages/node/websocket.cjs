@@ -27,7 +27,10 @@ class WebSocket extends EventEmitter {
   #pending = [];
   /** How many more bytes must come before it is worth another look. */
   #missing = 0;
-  /** @type {{opcode: number, parts: Buffer[], size: number} | undefined} A message whose last fragment is to come. */
+  /**
+   * A message whose last fragment is still to come.
+   * @type {{opcode: number, parts: Buffer[], size: number} | undefined}
+   */
   #message;
   /** @type {[number, Buffer]} */
   #closure = [1006, Buffer.alloc(0)];
@@ -88,18 +91,22 @@ class WebSocket extends EventEmitter {
     if (typeof options === "function") [options, sent] = [{}, options];
     if (typeof data === "number") data = String(data);
     const binary = options.binary ?? typeof data !== "string";
-    const bytes = ArrayBuffer.isView(data) ? Buffer.from(data.buffer, data.byteOffset, data.byteLength) : Buffer.from(data);
+    const bytes = ArrayBuffer.isView(data)
+      ? Buffer.from(data.buffer, data.byteOffset, data.byteLength)
+      : Buffer.from(data);
     this.#write(binary ? Opcode.binary : Opcode.text, bytes, sent);
   }
 
   /** @param {string | Buffer} [data] */
   ping(data) {
-    this.#write(Opcode.ping, Buffer.from(typeof data === "string" || Buffer.isBuffer(data) ? data : "").subarray(0, 125));
+    const payload = Buffer.from(typeof data === "string" || Buffer.isBuffer(data) ? data : "");
+    this.#write(Opcode.ping, payload.subarray(0, 125));
   }
 
   close(code = 1000, reason = "") {
     if (this.readyState !== OPEN) return;
-    this.#write(Opcode.close, Buffer.concat([Buffer.of(code >> 8, code & 0xff), Buffer.from(reason).subarray(0, 123)]));
+    const status = Buffer.of(code >> 8, code & 0xff);
+    this.#write(Opcode.close, Buffer.concat([status, Buffer.from(reason).subarray(0, 123)]));
     this.#state = CLOSING;
     setTimeout(() => this.terminate(), closeWaitMs).unref();
   }
@@ -191,7 +198,9 @@ class WebSocket extends EventEmitter {
       case Opcode.pong:
         return this.#notify("pong", payload);
     }
-    if (opcode > Opcode.binary || (opcode === Opcode.continuation) !== Boolean(this.#message)) return this.#hangUp(1002);
+    if (opcode > Opcode.binary || (opcode === Opcode.continuation) !== Boolean(this.#message)) {
+      return this.#hangUp(1002);
+    }
     const message = (this.#message ??= { opcode, parts: [], size: 0 });
     message.parts.push(payload);
     message.size += payload.length;

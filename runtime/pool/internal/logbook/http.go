@@ -16,8 +16,10 @@ func (b *Book) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	key := types.NamespacedName{Namespace: r.PathValue("namespace"), Name: r.PathValue("name")}
 	// The name becomes a key in storage.
 	invalid := func(part string) bool { return len(validation.IsDNS1123Subdomain(part)) > 0 }
-	if len(validation.IsDNS1123Label(key.Namespace)) > 0 || slices.ContainsFunc(strings.SplitN(key.Name, "@", 2), invalid) {
-		wire.Fail(w, wire.Errorf(http.StatusBadRequest, "%q cannot name a function; use lower-case letters, digits and dashes", key))
+	nameAndPreview := strings.SplitN(key.Name, "@", 2)
+	if len(validation.IsDNS1123Label(key.Namespace)) > 0 || slices.ContainsFunc(nameAndPreview, invalid) {
+		wire.Fail(w, wire.Errorf(http.StatusBadRequest,
+			"%q cannot name a function; use lower-case letters, digits and dashes", key))
 		return
 	}
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")

@@ -17,7 +17,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 )
@@ -36,9 +36,9 @@ const (
 type Book struct {
 	storage protocol.Storage
 	log     *slog.Logger
-	written kube.Signal
-	// moving is held while lines are on their way to storage, where a reader
-	// would find them twice or not at all.
+	written loop.Signal
+	// moving is held while lines move from memory to storage. A reader in between would see them
+	// twice, or not at all.
 	moving sync.Mutex
 
 	mu        sync.Mutex
@@ -49,13 +49,13 @@ type Book struct {
 type follower struct {
 	function types.NamespacedName
 	unread   []byte
-	written  kube.Signal
+	written  loop.Signal
 }
 
 // New returns a Book, which stores nothing until Run is called.
 func New(storage protocol.Storage, log *slog.Logger) *Book {
 	return &Book{
-		storage: storage, log: log, written: kube.NewSignal(),
+		storage: storage, log: log, written: loop.NewSignal(),
 		unstored: map[types.NamespacedName][]byte{}, followers: map[*follower]struct{}{},
 	}
 }
@@ -67,7 +67,7 @@ func (b *Book) Run(ctx context.Context) {
 		case <-b.written:
 		case <-ctx.Done():
 		}
-		kube.Sleep(ctx, batchDelay)
+		loop.Sleep(ctx, batchDelay)
 		last := ctx.Err() != nil
 		err := b.storeAll(context.WithoutCancel(ctx))
 		if err != nil && (last || !failing) {
@@ -120,8 +120,10 @@ func (b *Book) store(ctx context.Context, function types.NamespacedName) error {
 
 // Read calls send with a function's kept lines. With follow, it goes on with
 // new ones until ctx ends or send fails.
-func (b *Book) Read(ctx context.Context, function types.NamespacedName, follow bool, send func(lines []byte) error) error {
-	f := &follower{function: function, written: kube.NewSignal()}
+func (b *Book) Read(
+	ctx context.Context, function types.NamespacedName, follow bool, send func(lines []byte) error,
+) error {
+	f := &follower{function: function, written: loop.NewSignal()}
 	lines, err := b.open(ctx, f)
 	if err != nil {
 		return err

@@ -29,7 +29,9 @@ type storedLog struct {
 	segments []protocol.StoredObject
 }
 
-func openStored(ctx context.Context, storage protocol.Storage, function types.NamespacedName) (*storedLog, error) {
+func openStored(
+	ctx context.Context, storage protocol.Storage, function types.NamespacedName,
+) (*storedLog, error) {
 	segments, err := storage.ListFolder(ctx, protocol.LogKey(function)+protocol.LogFolderSuffix)
 	if err != nil {
 		return nil, fmt.Errorf("read the log of %s: %w", function, err)
@@ -54,7 +56,8 @@ func (l *storedLog) append(ctx context.Context, lines []byte) error {
 func (l *storedLog) nextKey(lines []byte) string {
 	start, _ := timeOf(lines) // Every line has one.
 	if len(l.segments) > 0 {
-		last, _ := strconv.ParseInt(path.Base(l.segments[len(l.segments)-1].Key), 10, 64) // Storage lists only valid keys.
+		// Storage lists only valid keys.
+		last, _ := strconv.ParseInt(path.Base(l.segments[len(l.segments)-1].Key), 10, 64)
 		start = time.UnixMilli(max(start.UnixMilli(), last+1))
 	}
 	return protocol.LogSegmentKey(l.function, start)

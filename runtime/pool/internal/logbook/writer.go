@@ -19,7 +19,8 @@ type Writer struct {
 	function types.NamespacedName
 
 	mu sync.Mutex
-	// line is not ended yet. Past maxLine it holds one more byte, as a sign that it was cut.
+	// line is the last line, which has no newline yet. It keeps one byte beyond maxLine, to show
+	// that it was cut.
 	line []byte
 }
 
@@ -33,7 +34,8 @@ func (b *Book) Note(function types.NamespacedName, text string) {
 	fmt.Fprintln(b.Writer(function), "gitfn:", text)
 }
 
-// LastLine returns a time just after that of a function's last line, or the zero time if it has none.
+// LastLine returns a time just after that of a function's last line, or the zero time if it has
+// none.
 func (b *Book) LastLine(ctx context.Context, function types.NamespacedName) (after time.Time, err error) {
 	err = b.Read(ctx, function, false, func(lines []byte) error {
 		for line := range bytes.Lines(lines) {

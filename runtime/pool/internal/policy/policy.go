@@ -57,18 +57,20 @@ func Budget(limits ...v1.Limits) int {
 	return most + surge
 }
 
-// Share returns the most instances that a live version and its canary may have now.
-// Each is sure of its weight's part of the room, and can use what the other does not need.
+// Share returns the most instances that a live version and its canary may have now. Each is
+// guaranteed its weight's share of the budget, and can use what the other does not need.
 func Share(live, canary Version, weight int) (forLive, forCanary int) {
 	budget := Budget(live.Limits, canary.Limits)
 	part := divideUp(budget*weight, 100)
-	// Neither wants more than its maximum, so the other always has the surge, which holds its minimum.
+	// Neither side wants more than its maximum. That leaves at least the surge to the other,
+	// which is enough for its minimum.
 	liveGets := min(live.Wanted(), max(budget-part, budget-canary.Wanted()))
 	canaryGets := min(canary.Wanted(), max(part, budget-live.Wanted()))
 	return min(live.Limits.MaxInstances, budget-canaryGets), min(canary.Limits.MaxInstances, budget-liveGets)
 }
 
-// Either returns limits that do for the requests of two commits which have the same version.
+// Either returns limits that satisfy both a and b. It is for a version that two commits share,
+// each with its own limits.
 func Either(a, b v1.Limits) v1.Limits {
 	return v1.Limits{
 		Timeout: max(a.Timeout, b.Timeout), IdleTimeout: max(a.IdleTimeout, b.IdleTimeout),

@@ -21,7 +21,7 @@ type Standing int
 const (
 	// Serving takes the function's traffic, or a canary's or a pin's part of it.
 	Serving Standing = iota
-	// Prepared is about to.
+	// Prepared is about to serve.
 	Prepared
 	// Retained was replaced a moment ago, and can still be asked for.
 	Retained
@@ -97,10 +97,12 @@ func (v Version) Reap(now time.Time) (retire []string, again time.Time) {
 		return !now.Before(at)
 	}
 	wanted, successors := v.Wanted(), v.successors()
-	// Until one has loaded with the new values, nobody knows that any will.
+	// Keep the serving version's stale instances until one has loaded with the new values, since
+	// those may be broken.
 	superseded := v.fresh() > 0 || v.Standing != Serving
 	for _, instance := range slices.SortedStableFunc(slices.Values(v.Ready), LeastUseful) {
 		left := len(v.Ready) - len(retire)
+		// The order matters: due also sets again, so it is asked only if all else holds.
 		if left > max(v.Limits.MaxInstances, v.Held) ||
 			instance.Stale && superseded && left > successors ||
 			v.Standing == Unlisted && !v.Queueing() && due(instance.Loaded.Add(unlistedLife)) ||

@@ -1,7 +1,8 @@
-// Package secretfeed hands the few Secrets that they need to parts which may read none:
-// routes' keys to the routers, and brokers' logins to the queue consumer.
+// Package secretfeed passes Secrets to the parts that have no right to read them: routes' keys
+// to the routers, and brokers' logins to the queue consumer.
 //
-// It gives out only what something in the live view names. A Feed is safe for concurrent use.
+// It gives out only the Secrets that something in the live view names. A Feed is safe for
+// concurrent use.
 package secretfeed
 
 import (
@@ -28,7 +29,10 @@ type Feed struct {
 
 // New returns a Feed that reads through a cache.
 func New(secrets *inputs.Cache, log *slog.Logger) *Feed {
-	return &Feed{secrets: secrets, log: log, state: &live.State{Loose: &live.Group{}}, streams: map[loop.Signal]struct{}{}}
+	return &Feed{
+		secrets: secrets, log: log, state: &live.State{Loose: &live.Group{}},
+		streams: map[loop.Signal]struct{}{},
+	}
 }
 
 // Follow takes in a new State.
@@ -54,7 +58,8 @@ func (f *Feed) groups() []*live.Group {
 	state := f.state
 	f.mu.Unlock()
 	groups := []*live.Group{state.Loose}
-	for _, channel := range slices.AppendSeq(slices.Collect(maps.Values(state.Channels)), maps.Values(state.Previews)) {
+	channels := slices.Collect(maps.Values(state.Channels))
+	for _, channel := range slices.AppendSeq(channels, maps.Values(state.Previews)) {
 		groups = append(groups, channel.Groups()...)
 	}
 	return groups

@@ -15,7 +15,7 @@ import (
 	"gitfn.dev/gitfn/runtime/internal/inputs"
 )
 
-// keysRetry is the pause after a failed read of a route's Secret.
+// keysRetry is the longest pause after a failed read of a route's Secret.
 const keysRetry = time.Second
 
 const readTimeout = 30 * time.Second
@@ -34,30 +34,27 @@ func (f *Feed) ServeKeys(w http.ResponseWriter, r *http.Request) {
 
 	w.Header().Set("Content-Type", "application/jsonl")
 	var sent protocol.RouteSecrets
-	for {
-		secrets, complete := f.readKeys(r.Context(), f.groups(), sent)
-		if !reflect.DeepEqual(secrets, sent) && (json.NewEncoder(w).Encode(secrets) != nil || http.NewResponseController(w).Flush() != nil) {
-			return
+	ctx, hangUp := context.WithCancel(r.Context())
+	defer hangUp()
+	loop.Reconcile(ctx, changed, keysRetry, func() error {
+		secrets, err := f.readKeys(ctx, f.groups(), sent)
+		if !reflect.DeepEqual(secrets, sent) {
+			if json.NewEncoder(w).Encode(secrets) != nil || http.NewResponseController(w).Flush() != nil {
+				hangUp()
+			}
+			sent = secrets
 		}
-		sent = secrets
-		var again <-chan time.Time
-		if !complete {
-			again = time.After(keysRetry)
-		}
-		select {
-		case <-changed:
-		case <-again:
-		case <-r.Context().Done():
-			return
-		}
-	}
+		return err
+	})
 }
 
 // readKeys reads the Secrets of all routes. One that cannot be read for now stays as it was.
-func (f *Feed) readKeys(ctx context.Context, groups []*live.Group, before protocol.RouteSecrets) (secrets protocol.RouteSecrets, complete bool) {
+func (f *Feed) readKeys(
+	ctx context.Context, groups []*live.Group, before protocol.RouteSecrets,
+) (secrets protocol.RouteSecrets, failure error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	secrets, complete = protocol.RouteSecrets{}, true
+	secrets = protocol.RouteSecrets{}
 	for input := range routeSecrets(groups) {
 		name := input.Namespace + "/" + input.Name
 		data, err := f.secrets.GetAsWatched(ctx, input)
@@ -65,16 +62,17 @@ func (f *Feed) readKeys(ctx context.Context, groups []*live.Group, before protoc
 		case err == nil:
 			secrets[name] = protocol.RouteSecret{Data: data}
 		case apierrors.IsNotFound(err):
-			secrets[name] = protocol.RouteSecret{Problem: input.Explain(err, "add a key with `gitfn secret set "+input.Name+" NAME`").Error()}
+			problem := input.Explain(err, "add a key with `gitfn secret set "+input.Name+" NAME`")
+			secrets[name] = protocol.RouteSecret{Problem: problem.Error()}
 		default:
 			if last, ok := before[name]; ok {
 				secrets[name] = last
 			}
-			complete = false
+			failure = err
 			f.log.Warn("cannot read a route's keys; the last ones stay", "secret", name, "error", err)
 		}
 	}
-	return secrets, complete
+	return secrets, failure
 }
 
 func routeSecrets(groups []*live.Group) map[inputs.Name]bool {

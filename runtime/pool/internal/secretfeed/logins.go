@@ -24,7 +24,8 @@ func (f *Feed) BrokerLogin(r *http.Request, _ wire.None) (protocol.BrokerLogin, 
 	defer cancel()
 	for !namesBrokerLogin(f.groups(), secret) {
 		if !loop.Sleep(waiting, 50*time.Millisecond) {
-			return protocol.BrokerLogin{}, wire.Errorf(http.StatusForbidden, "no live queue trigger names this Secret")
+			return protocol.BrokerLogin{}, wire.Errorf(http.StatusForbidden,
+				"no live queue trigger names this Secret")
 		}
 	}
 	data, err := f.secrets.Get(r.Context(), secret)
@@ -38,7 +39,8 @@ func namesBrokerLogin(groups []*live.Group, secret inputs.Name) bool {
 	for _, group := range groups {
 		for _, trigger := range group.QueueTriggers {
 			broker := trigger.Spec.Broker
-			if trigger.Namespace == secret.Namespace && broker != nil && broker.SecretRef != nil && broker.SecretRef.Name == secret.Name {
+			hasLogin := broker != nil && broker.SecretRef != nil
+			if hasLogin && trigger.Namespace == secret.Namespace && broker.SecretRef.Name == secret.Name {
 				return true
 			}
 		}

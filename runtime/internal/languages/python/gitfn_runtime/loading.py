@@ -50,7 +50,8 @@ def load(message: FunctionLoadRequest) -> tuple[Callable[[Exchange], None], str]
     os.chdir(folder)
     if message.get("readOnly") and not message.get("rehearsal"):
         refusals.report_writes_in(own)
-    # After the standard library, which a function called email.py must not hide, and before the machine's packages.
+    # The function's paths go after the standard library, so that a file called email.py cannot
+    # hide that, but before the machine's packages.
     installed = next((i for i, entry in enumerate(BASE_PATH) if is_installed(entry)), len(BASE_PATH))
     sys.path[:] = BASE_PATH[:installed] + own + BASE_PATH[installed:]
     if message.get("dependencies"):
@@ -58,7 +59,10 @@ def load(message: FunctionLoadRequest) -> tuple[Callable[[Exchange], None], str]
 
     before = set(sys.modules) if message.get("rehearsal") else None
     wants_flask = imports_flask(main) or "root" in message and root != main and imports_flask(root)
-    if rehearsed and (not wants_flask or any(name.partition(".")[0] in rehearsed for path in own for name in os.listdir(path))):
+    if rehearsed and (
+        not wants_flask
+        or any(name.partition(".")[0] in rehearsed for path in own for name in os.listdir(path))
+    ):
         for name in [name for name in sys.modules if name.partition(".")[0] in rehearsed]:
             del sys.modules[name]
 
@@ -71,7 +75,10 @@ def load(message: FunctionLoadRequest) -> tuple[Callable[[Exchange], None], str]
     function = views.adapt(handler)
 
     if before is not None:
-        rehearsed.update(name for name in sys.modules.keys() - before if is_installed(file_of(name)) and "." not in name)
+        rehearsed.update(
+            name for name in sys.modules.keys() - before
+            if is_installed(file_of(name)) and "." not in name
+        )
         for name in [name for name in sys.modules.keys() - before if file_of(name) == main]:
             del sys.modules[name]
     machines_flask = "flask" in sys.modules and not file_of("flask").startswith(tuple(own))
@@ -121,7 +128,8 @@ def find_handler(root: str, main: str, entry: str) -> Callable[..., Any]:
     if not callable(handler):
         others = [
             key for key, value in vars(module).items()
-            if isinstance(value, FunctionType) and value.__module__ == module.__name__ and not key.startswith("_")
+            if isinstance(value, FunctionType) and value.__module__ == module.__name__
+            and not key.startswith("_")
         ]
         fix = f"set entrypoint to one of: {', '.join(others)}" if others else f"add def {name or 'main'}():"
         raise EntryError(f"{module.__file__} has no function named {name or 'main'}; {fix}")
@@ -146,7 +154,7 @@ def run_file(root: str, file: str) -> ModuleType:
 
 
 def describe(error: BaseException) -> str:
-    """Words a failed load for the user: with file and line, without our frames or importlib's."""
+    """Describes a failed load for the user: with file and line, without our frames or importlib's."""
     if isinstance(error, EntryError):
         return str(error)
     ours = (os.path.dirname(__file__), os.path.dirname(importlib.__file__), "<frozen importlib")

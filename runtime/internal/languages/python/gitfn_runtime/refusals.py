@@ -17,7 +17,11 @@ def report_writes_in(folders: list[str]) -> None:
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "os.mkdir" or event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR):
             name = arguments[0]
-            if read_only and not isinstance(name, int) and os.path.abspath(os.fsdecode(name)).startswith(tuple(read_only)):
+            if (
+                read_only
+                and not isinstance(name, int)
+                and os.path.abspath(os.fsdecode(name)).startswith(tuple(read_only))
+            ):
                 read_only.clear()
                 sys.stderr.write(f"a file was refused: Read-only file system: {os.fsdecode(name)!r}\n")
 

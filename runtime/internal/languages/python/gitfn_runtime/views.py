@@ -59,7 +59,9 @@ def with_flask(view: Callable[[], Any]) -> Application:
     app.logger.setLevel("INFO")
     # Rules with no methods take every method.
     app.url_map.merge_slashes = False
-    app.url_map.converters["anything"] = type("Anything", (app.url_map.converters["path"],), {"regex": "(?s:.*)", "part_isolating": False})
+    app.url_map.converters["anything"] = type(
+        "Anything", (app.url_map.converters["path"],), {"regex": "(?s:.*)", "part_isolating": False}
+    )
     app.url_map.add(app.url_rule_class("/<anything:path>", endpoint="handler"))
     app.view_functions["handler"] = lambda path: view()
     wsgi_app: Application = app
@@ -81,7 +83,10 @@ def without_flask(view: Callable[[], Any]) -> Application:
         elif isinstance(content, Iterator):
             content, headers = stream(content), []
         else:
-            raise TypeError(f"the handler returned {type(body).__name__}; return a str, bytes, dict, list, generator or (body, status, headers)")
+            raise TypeError(
+                f"the handler returned {type(body).__name__}; "
+                "return a str, bytes, dict, list, generator or (body, status, headers)"
+            )
         headers += [header for header in extra if not (headers and header[0].lower() == "content-length")]
         if not any(name.lower() == "content-type" for name, _ in headers):
             headers.append(("Content-Type", content_type))
@@ -105,7 +110,11 @@ def split(result: Any) -> tuple[Any, str, Headers]:
     if not 200 <= code <= 599:
         raise ValueError(f"the handler gave the status {status}; use a number from 200 to 599")
     pairs: Iterable[tuple[object, object]] = headers.items() if isinstance(headers, Mapping) else headers or ()
-    flat = [(str(name), str(each)) for name, value in pairs for each in (value if isinstance(value, (list, tuple)) else [value])]
+    flat = [
+        (str(name), str(each))
+        for name, value in pairs
+        for each in (value if isinstance(value, (list, tuple)) else [value])
+    ]
     return body, f"{code} {REASONS.get(code, 'Unknown')}", flat
 
 
@@ -135,7 +144,8 @@ def plain_value(value: Any) -> object:
 
     if isinstance(value, datetime.date):
         moment = value if isinstance(value, datetime.datetime) else datetime.datetime.combine(value, datetime.time())
-        moment = moment.astimezone(datetime.timezone.utc) if moment.tzinfo else moment.replace(tzinfo=datetime.timezone.utc)
+        utc = datetime.timezone.utc
+        moment = moment.astimezone(utc) if moment.tzinfo else moment.replace(tzinfo=utc)
         return email.utils.format_datetime(moment, usegmt=True)
     if isinstance(value, (decimal.Decimal, uuid.UUID)):
         return str(value)

@@ -30,7 +30,8 @@ def serve(exchange: Exchange, handler: Callable[..., Any]) -> None:
     exchange.reusable = False
     proof = base64.b64encode(hashlib.sha1(f"{key}258EAFA5-E914-47DA-95CA-C5AB0DC85B11".encode()).digest())
     exchange.connection.sendall(
-        b"HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Accept: %b\r\n\r\n" % proof
+        b"HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
+        b"Sec-WebSocket-Accept: %b\r\n\r\n" % proof
     )
     ws = WebSocket(exchange)
     clients.append(ws)
@@ -78,7 +79,12 @@ class WebSocket:
 
     def _write(self, opcode: int, payload: bytes) -> None:
         size = len(payload)
-        length = bytes([size]) if size < 126 else b"\x7e" + size.to_bytes(2, "big") if size < 65536 else b"\x7f" + size.to_bytes(8, "big")
+        if size < 126:
+            length = bytes([size])
+        elif size < 65536:
+            length = b"\x7e" + size.to_bytes(2, "big")
+        else:
+            length = b"\x7f" + size.to_bytes(8, "big")
         with self._sending:
             if self.closed:
                 return

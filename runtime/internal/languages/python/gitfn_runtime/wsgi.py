@@ -178,7 +178,9 @@ def read_head(source: io.BufferedReader, request_line: bytes) -> Environ:
         if not line:
             raise Disconnected
         name, _, value = line.decode("latin-1").partition(":")
-        # X_Gitfn_Revision would pass for X-Gitfn-Revision. A parameter's name is the router's own.
+        # Skip names with an underscore: in WSGI, X_Gitfn_Revision would look like
+        # X-Gitfn-Revision. A route parameter's name can have one, but only the router sets
+        # those.
         if "_" in name and not name.startswith("X-Fission-Params-"):
             continue
         key, value = name.upper().replace("-", "_"), value.strip(" \t\r\n")

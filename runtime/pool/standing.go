@@ -18,7 +18,8 @@ func (v *version) place(state *live.State, now time.Time) {
 	served := v.standing == policy.Serving
 	if limits, serves := v.role(state); serves {
 		if !served {
-			// Instances that waited long for the flip have not been idle.
+			// Restart the idle clocks, so that the wait for the flip does not count as idle
+			// time.
 			for _, i := range v.instances {
 				i.LastUsed = now
 			}
@@ -30,7 +31,8 @@ func (v *version) place(state *live.State, now time.Time) {
 		return
 	}
 	if served {
-		// The minimum may have been idle for long, and a rollback should find it warm.
+		// Restart the idle clocks of the minimum instances. They may have been idle for long,
+		// and a rollback should find them still running.
 		instances := v.in(ready)
 		for _, i := range instances[:min(len(instances), v.limits.MinInstances)] {
 			i.LastUsed = now
@@ -103,7 +105,9 @@ func (v *version) placeReplaced(state *live.State) {
 				}
 				return
 			}
-			if f := group.Functions[name]; f != nil && (serving == nil || f.Version != serving.Version) && !slices.Contains(newer, f.Version) {
+			f := group.Functions[name]
+			isReplaced := f != nil && (serving == nil || f.Version != serving.Version)
+			if isReplaced && !slices.Contains(newer, f.Version) {
 				newer = append(newer, f.Version)
 			}
 		}

@@ -56,16 +56,16 @@ func (s *sidecar) gone() bool {
 	return s.alive.Err() != nil
 }
 
-// markDead makes the pod look as dead as its runtime, for good: whatever listens in
-// the runtime's place later does not hold the function.
+// markDead closes the pod's port for good. Whatever may listen in the runtime's place later has
+// not loaded the function, and must get no request.
 func (s *sidecar) markDead() {
 	_ = s.Listener.Close() // It can be closed already.
 	s.server.SetKeepAlivesEnabled(false)
 	s.die()
 }
 
-// awaitIdle returns once a pod that is being deleted can stop its function. Unless
-// poolmgr has taken charge, it calls stopAccepting when no router should call any more.
+// awaitIdle returns once a pod that is being deleted can stop its function. If poolmgr is not
+// draining it, it serves on for Linger so that routers can notice, and then calls stopAccepting.
 func (s *sidecar) awaitIdle(ctx context.Context, stopAccepting func()) {
 	if !s.loaded.Load() {
 		return
@@ -75,7 +75,8 @@ func (s *sidecar) awaitIdle(ctx context.Context, stopAccepting func()) {
 		loop.Sleep(s.alive, s.Linger)
 	}
 	if s.currentState().Draining {
-		// It knows the function's timeout, so requests that it has given up on are not waited for.
+		// Wait for poolmgr's call of /drain, not for the requests. poolmgr knows the function's
+		// timeout, and gives up on requests that exceed it.
 		s.drains.AwaitEmpty(ctx)
 		return
 	}

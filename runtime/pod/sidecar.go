@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"time"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/internal/backend"
@@ -15,13 +15,16 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// call makes a request to the fetcher, which ends with the instance.
+// call makes a request to the sidecar, which ends with the instance.
 func (i *instance) call(ctx context.Context, method, path string, in, out any) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(i.ended, cancel)()
-	control, _ := fetcherTokens(i.secret, i.key)
-	client := wire.Client{URL: "http://" + i.Endpoint().Address, Transport: wire.WithHeader(i.backend.transport, wire.TokenHeader, control)}
+	control, _ := sidecarTokens(i.secret, i.key)
+	client := wire.Client{
+		URL:       "http://" + i.Endpoint().Address,
+		Transport: wire.WithHeader(i.backend.transport, wire.TokenHeader, control),
+	}
 	return client.Call(ctx, method, path, in, out)
 }
 
@@ -32,7 +35,7 @@ func (i *instance) ask(ctx context.Context, path string, out any) error {
 }
 
 func (i *instance) Endpoint() protocol.Instance {
-	_, call := fetcherTokens(i.secret, i.key)
+	_, call := sidecarTokens(i.secret, i.key)
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	return protocol.Instance{ID: i.key.String(), Network: "tcp", Address: i.address, Token: call}
@@ -45,11 +48,11 @@ func (i *instance) Load(ctx context.Context, load backend.Load) error {
 		Namespace: spec.Namespace, Function: spec.Function, Entrypoint: spec.Entrypoint, Artifact: *artifact,
 		Secrets: load.Secrets, ConfigMaps: load.ConfigMaps, Token: i.issueToken(load.Version),
 	}
-	if backend.KindOf(spec.Runtime) == backend.Handler {
+	if !kindOf(spec.Runtime).variablesInSpec {
 		request.Env = load.Env
 	}
-	i.follow(load.Output, time.Time{}, quietTime)
-	time.AfterFunc(quietTime, func() { i.label(load.Version) })
+	i.follow(load.Output, time.Time{}, apiDelay)
+	time.AfterFunc(apiDelay, func() { i.label(load.Version) })
 
 	var loaded podapi.Loaded
 	err := i.call(ctx, http.MethodPost, "/load", request, &loaded)
@@ -64,16 +67,17 @@ func (i *instance) Load(ctx context.Context, load backend.Load) error {
 
 // whyNotLoaded adds what only the kubelet knows to the error of a load.
 func (i *instance) whyNotLoaded(ctx context.Context, err error, runtime v1.Runtime) error {
-	if wire.IsRejection(err) && backend.KindOf(runtime) == backend.Handler {
+	if wire.IsRejection(err) && !kindOf(runtime).logsLoadErrors {
 		return err
 	} else if wire.IsRejection(err) {
-		kube.Sleep(ctx, quietTime) // A Fission image answers little, and prints the cause.
+		loop.Sleep(ctx, apiDelay) // The cause needs a moment to reach the log.
 		return wire.Reject("%v%s", err, i.logTail(ctx))
 	}
-	// Only then is it known to have been alive before it got the code.
+	// Only this status shows that the runtime was alive until it got the code, which is then to
+	// blame.
 	died := wire.StatusOf(err) == podapi.StatusEnded
 	if died {
-		kube.Sleep(i.ended, statusLag)
+		loop.Sleep(i.ended, statusLag)
 	}
 	switch cause := i.Err(); {
 	case cause == nil:
@@ -89,11 +93,11 @@ func (i *instance) whyNotLoaded(ctx context.Context, err error, runtime v1.Runti
 func (*instance) AwaitBackground(context.Context) {}
 
 func (i *instance) Drain(ctx context.Context) {
-	// A fetcher that does not answer can still have requests open.
+	// A sidecar that does not answer can still have requests open.
 	for tries := 0; tries < 3 && ctx.Err() == nil && i.ended.Err() == nil; tries++ {
 		if i.call(ctx, http.MethodPost, "/drain", nil, nil) == nil {
 			return
 		}
-		kube.Sleep(i.ended, time.Second)
+		loop.Sleep(i.ended, time.Second)
 	}
 }

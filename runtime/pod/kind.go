@@ -1,0 +1,63 @@
+package pod
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"gitfn.dev/gitfn/runtime/internal/backend"
+	"gitfn.dev/gitfn/runtime/internal/podapi"
+	v1 "gitfn.dev/gitfn/specs/v1"
+)
+
+// kind holds all that differs between the pods of one backend.Kind and another.
+type kind struct {
+	// command returns what the runtime container runs. Nil means the image's entry point.
+	command  func(v1.Runtime) []string
+	security func() *corev1.SecurityContext
+	// volume is mounted at volumePath, in the runtime container only.
+	volume     corev1.Volume
+	volumePath string
+
+	// variablesInSpec is for a runtime that cannot be given variables at its load. They go into
+	// the pod's spec instead, so a function that has any gets pods of its own.
+	variablesInSpec bool
+	// needsPreStop is for a runtime that drops its open requests at SIGTERM.
+	needsPreStop bool
+	// hasOpenPort is for a runtime that accepts anybody's connections on podapi.ImagePort.
+	hasOpenPort bool
+	// logsLoadErrors is for a runtime that prints why a load failed, and says little in its answer.
+	logsLoadErrors bool
+	// foreignImage is for an image that lacks gitfn's build tools, and runs as its maker set it up.
+	foreignImage bool
+}
+
+var kinds = map[backend.Kind]kind{
+	backend.Handler: {
+		command: func(runtime v1.Runtime) []string {
+			return []string{podapi.Program, "runtime", string(runtime.Language)}
+		},
+		security:   restricted,
+		volume:     emptyDir("gitfn-tmp", corev1.StorageMediumDefault),
+		volumePath: "/tmp",
+	},
+	backend.FissionImage: {
+		security:        baseline,
+		volume:          podInfoVolume(),
+		volumePath:      "/etc/podinfo",
+		variablesInSpec: true,
+		needsPreStop:    true,
+		hasOpenPort:     true,
+		logsLoadErrors:  true,
+		foreignImage:    true,
+	},
+}
+
+func kindOf(runtime v1.Runtime) kind { return kinds[backend.KindOf(runtime)] }
+
+// podInfoVolume tells a Fission image the name and the namespace of its pod.
+func podInfoVolume() corev1.Volume {
+	files := &corev1.DownwardAPIVolumeSource{Items: []corev1.DownwardAPIVolumeFile{
+		{Path: "name", FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"}},
+		{Path: "namespace", FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.namespace"}},
+	}}
+	return corev1.Volume{Name: "podinfo", VolumeSource: corev1.VolumeSource{DownwardAPI: files}}
+}
