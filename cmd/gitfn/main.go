@@ -15,10 +15,12 @@ import (
 
 	"gitfn.dev/gitfn/cmd/gitfn/internal/completion"
 	"gitfn.dev/gitfn/cmd/gitfn/internal/exit"
+	"gitfn.dev/gitfn/cmd/gitfn/internal/local"
 	"gitfn.dev/gitfn/internal/wire"
 )
 
 func main() {
+	local.HideLogins()
 	os.Exit(run())
 }
 

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"gitfn.dev/gitfn/test/gitserver"
 	"gitfn.dev/gitfn/test/harness"
 	"gitfn.dev/gitfn/test/need"
 )
@@ -275,4 +276,17 @@ func TestNothingOutlivesItsInstanceOrGitfn(t *testing.T) {
 		m.Kill()
 		ended(daemon)
 	})
+}
+
+func TestGitfnsCommandLineShowsNoPassword(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t, noNamespaces)
+	server := m.repo.HTTP(gitserver.HTTPOptions{Username: "deploy", Password: token})
+	m.Args[0] = strings.Replace(server.URL, "://", "://deploy:"+token+"@", 1)
+	m.repo.Write("f.sh", `cat "/proc/$QUERY_STRING/cmdline"`)
+	m.repo.Write("app.yaml", harness.Environment("binary")+harness.Function("f", "binary", "f.sh"))
+	m.deploy()
+	if seen := m.Get(fmt.Sprint("/f?", m.PID())).Body; !strings.Contains(seen, "://***") || strings.Contains(seen, token) {
+		t.Errorf("a function read %q", seen)
+	}
 }
