@@ -22,7 +22,7 @@ func BenchmarkColdStart(b *testing.B) {
 		"binary":      probe(b, v1.Binary),
 	} {
 		b.Run(name, func(b *testing.B) {
-			support, err := process.DetectSandbox()
+			support, err := process.DetectSandbox("")
 			if err != nil {
 				b.Fatal(err)
 			}

@@ -51,18 +51,20 @@ func (b *Backend) Warnings(version *v1.FunctionVersionSpec) (warnings []string) 
 // binary function is a process too, so those are bounded here.
 type bounds struct {
 	machine watchdog.Machine
-	// programs has a place for each such process, of which one function can take perFunction.
-	programs    *semaphore.Weighted
-	perFunction int64
 
-	mu     sync.Mutex
+	mu sync.Mutex
+	// free is how many more such processes can start.
+	free   int
 	shares map[string]*share
+	// released is closed, and replaced, whenever one has ended.
+	released chan struct{}
 }
 
-// share is one function's part of the programs. It exists while any request holds or awaits it.
+// share is one owner's part of the programs. It exists while any request holds or awaits a place.
 type share struct {
-	*semaphore.Weighted
-	users int
+	// line lets one request at a time wait for a place, in the order of their arrival.
+	line           *semaphore.Weighted
+	users, running int
 }
 
 // programPatience is how long a request waits for a place. Its timeout runs meanwhile.
@@ -72,10 +74,7 @@ func newBounds(maxPrograms int) *bounds {
 	if maxPrograms == 0 {
 		maxPrograms = DefaultMaxInstances()
 	}
-	return &bounds{
-		machine: watchdog.Measure(), shares: map[string]*share{},
-		programs: semaphore.NewWeighted(int64(maxPrograms)), perFunction: int64(maxPrograms - maxPrograms/4),
-	}
+	return &bounds{machine: watchdog.Measure(), free: maxPrograms, shares: map[string]*share{}, released: make(chan struct{})}
 }
 
 // tasksPerSandbox is far above what a browser or a compiler needs, and ends a fork loop.
@@ -86,38 +85,61 @@ func (b *bounds) delegate() (*cgroup.Tree, error) {
 	return cgroup.Delegate(b.machine.Memory-b.machine.MemoryReserve()/2, b.machine.Tasks-b.machine.TaskReserve()/2)
 }
 
-// admitProgram waits until a function may start one more program. The error is binary.ErrBusy.
-func (b *bounds) admitProgram(ctx context.Context, function string) (release func(), err error) {
+// admitProgram waits until an owner may start one more program. The error is binary.ErrBusy.
+func (b *bounds) admitProgram(ctx context.Context, owner string) (release func(), err error) {
 	ctx, cancel := context.WithTimeout(ctx, programPatience)
 	defer cancel()
-	own, leave := b.join(function)
-	if own.Acquire(ctx, 1) == nil {
-		if b.programs.Acquire(ctx, 1) == nil {
-			return func() {
-				b.programs.Release(1)
-				own.Release(1)
-				leave()
-			}, nil
+	own := b.join(owner)
+	if own.line.Acquire(ctx, 1) == nil {
+		defer own.line.Release(1)
+		for ctx.Err() == nil {
+			released, taken := b.take(own)
+			if taken {
+				return func() { b.leave(owner, 1) }, nil
+			}
+			select {
+			case <-released:
+			case <-ctx.Done():
+			}
 		}
-		own.Release(1)
 	}
-	leave()
+	b.leave(owner, 0)
 	return nil, binary.ErrBusy
 }
 
-func (b *bounds) join(function string) (own *share, leave func()) {
+// take gives an owner its first place if any is free. It gets more only while it has at most three
+// for each that stays free. So one alone gets three quarters, and several still leave some for the next.
+func (b *bounds) take(own *share) (released <-chan struct{}, taken bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.shares[function] == nil {
-		b.shares[function] = &share{Weighted: semaphore.NewWeighted(b.perFunction)}
+	if taken = b.free > 0 && (own.running == 0 || own.running+1 <= 3*(b.free-1)); taken {
+		b.free--
+		own.running++
 	}
-	own = b.shares[function]
-	own.users++
-	return own, func() {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		if own.users--; own.users == 0 {
-			delete(b.shares, function)
-		}
+	return b.released, taken
+}
+
+func (b *bounds) join(owner string) *share {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.shares[owner] == nil {
+		b.shares[owner] = &share{line: semaphore.NewWeighted(1)}
+	}
+	b.shares[owner].users++
+	return b.shares[owner]
+}
+
+// leave ends a request, which has held that many places.
+func (b *bounds) leave(owner string, places int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	own := b.shares[owner]
+	if own.users--; own.users == 0 {
+		delete(b.shares, owner)
+	}
+	if places > 0 {
+		own.running, b.free = own.running-places, b.free+places
+		close(b.released)
+		b.released = make(chan struct{})
 	}
 }

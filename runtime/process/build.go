@@ -1,7 +1,6 @@
 package process
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
@@ -9,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/internal/backend"
 	"gitfn.dev/gitfn/runtime/internal/child"
 	"gitfn.dev/gitfn/runtime/internal/fetcher"
@@ -69,12 +69,13 @@ func (b *Backend) runBuildStep(ctx context.Context, version *v1.FunctionVersionS
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	defer b.watchdog.Watch(watchdog.Subject{
-		Function: "the build of " + version.Key().String(),
-		Roots:    enclosure.Roots, Cgroup: enclosure.cgroup, Folders: written, Stop: stop,
+		Owner: "the builds of " + ownerOf(version),
+		Roots: enclosure.Roots, Cgroup: enclosure.cgroup, Folders: written, Stop: stop,
 	})()
 	command.Read, command.Write = nil, nil
-	if err := enclosure.Run(ctx, command); err != nil {
-		return cmp.Or(context.Cause(ctx), err)
+	err = enclosure.Run(ctx, command)
+	if cause := context.Cause(ctx); err != nil && watchdog.HasStopped(cause) {
+		return wire.Reject("%v", cause) // A retry would only do the same again.
 	}
-	return nil
+	return err
 }

@@ -45,25 +45,18 @@ func (i *localInstance) enclose(language v1.Language, tool toolchain.Tool) (err 
 
 // admitFunction opens the instance's sandbox to one function's files, and has the watchdog watch it.
 func (i *localInstance) admitFunction(version *v1.FunctionVersionSpec, request *host.FunctionLoadRequest, options *instance.LoadOptions) (err error) {
-	i.function = version.Key().String()
-	paths := sandbox.Paths{Write: i.backend.allowedWrites(version)}
+	i.owner = ownerOf(version)
+	paths := sandbox.Paths{Write: slices.Clone(i.backend.allowedWrites(version))}
 	subject := watchdog.Subject{
-		Function: i.function, Roots: i.sandbox.Roots, Cgroup: i.sandbox.cgroup,
+		Owner: i.owner, Roots: i.sandbox.Roots, Cgroup: i.sandbox.cgroup,
 		Folders: []string{i.dir, i.diskPath("bodies")}, Stop: i.Kill,
 	}
 	if version.Resources != nil {
 		subject.MemoryLimit = *version.Resources.Limits.Memory()
 	}
 	if version.Data {
-		if subject.Data, err = i.backend.dataFolder(version); err != nil {
+		if request.Env[dataVariable], err = i.openData(version, &paths, &subject, options.Output); err != nil {
 			return err
-		}
-		request.Env[dataVariable] = subject.Data
-		if watchdog.FillsDisk(subject.Data) {
-			fmt.Fprintf(options.Output, "gitfn: $%s is read-only for this instance, as it has nearly filled the disk; free some space in %s\n", dataVariable, subject.Data)
-			paths.Read = append(paths.Read, subject.Data)
-		} else {
-			paths.Write = slices.Concat(paths.Write, []string{subject.Data})
 		}
 	}
 	i.cleanups = append(i.cleanups, i.backend.watchdog.Watch(subject))
@@ -84,6 +77,15 @@ func (i *localInstance) admitFunction(version *v1.FunctionVersionSpec, request *
 	}
 	options.Restart = fixed
 	return i.sandbox.Allow(paths)
+}
+
+// ownerOf names whose share of the machine a version takes from. Anyone who can push a branch
+// can make previews, with any number of functions, so all of them together have one.
+func ownerOf(version *v1.FunctionVersionSpec) string {
+	if version.Preview != nil {
+		return "previews"
+	}
+	return version.Key().String()
 }
 
 func writingAdvice(version *v1.FunctionVersionSpec) string {

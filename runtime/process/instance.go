@@ -32,8 +32,8 @@ type localInstance struct {
 	sandbox enclosure
 
 	spent atomic.Bool
-	// function and cleanups are written only by the load.
-	function string
+	// owner and cleanups are written only by the load.
+	owner    string
 	cleanups []func()
 	done     chan struct{}
 }
@@ -59,7 +59,7 @@ func (b *Backend) Start(ctx context.Context, template backend.Template) (backend
 			Language: language, Tool: tool, Runtimes: &b.runtimes,
 			Sandbox: i.sandbox.Sandbox, ReadOnly: b.policy != nil,
 			Dir: i.dir, Socket: i.path("socket"), BodyDir: i.diskPath("bodies"),
-			AdmitProgram: func(ctx context.Context) (func(), error) { return b.bounds.admitProgram(ctx, i.function) },
+			AdmitProgram: func(ctx context.Context) (func(), error) { return b.bounds.admitProgram(ctx, i.owner) },
 			ExplainExit:  b.blameKernel,
 		})
 	}

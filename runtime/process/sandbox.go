@@ -25,8 +25,11 @@ type Sandbox struct {
 // SandboxSupport is what the kernel gives to build sandboxes from.
 type SandboxSupport = sandbox.Support
 
-// DetectSandbox tries what this machine supports, and returns why there can be no sandbox.
-func DetectSandbox() (SandboxSupport, error) { return sandbox.Detect() }
+// ErrNoSandbox says that this machine can have no sandbox.
+var ErrNoSandbox = sandbox.ErrUnsupported
+
+// DetectSandbox tries what this machine supports, with files in dir, or in the temporary folder if that is "".
+func DetectSandbox(dir string) (SandboxSupport, error) { return sandbox.Detect(dir) }
 
 // CheckAllowedPath returns the absolute form of a path for AllowRead or AllowWrite, or why it cannot be one.
 func CheckAllowedPath(path string) (string, error) { return sandbox.CheckPath(path) }

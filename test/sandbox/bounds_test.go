@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"gitfn.dev/gitfn/test/harness"
@@ -107,15 +108,19 @@ func TestABurstOnABinaryFunctionEndsIn429(t *testing.T) {
 	m.capWithCgroup("pids", 400)
 	m.withNeighbour("binary", "greedy.sh", "exec curl --silent "+gate.URL)
 	m.repo.Write("other.sh", "echo other")
-	m.repo.Write("other.yaml", harness.Function("other", "binary", "other.sh"))
+	m.repo.Write("other.yaml", harness.Function("other", "binary", "other.sh")+harness.Function("second", "binary", "greedy.sh"))
 	m.deploy()
 
 	statuses := m.burst(400, "/greedy")
 	harness.Eventually(t, "the function runs its share", func() bool { return gate.Arrived() == 6 })
+	second := m.burst(20, "/second")
+	harness.Eventually(t, "a second flood gets some of the rest", func() bool { return gate.Arrived() == 7 })
+	defer second()
+	defer gate.Open()
 	m.WantBody("/quiet", "1")
 	m.WantBody("/other", "other\n")
 	m.AwaitOutput([]string{"logs", "greedy"}, "a request was refused", "--max-instances")
-	if gate.Arrived() != 6 {
+	if gate.Arrived() != 7 {
 		t.Errorf("%d programs ran at once", gate.Arrived())
 	}
 	gate.Open()
@@ -187,6 +192,51 @@ func TestTheLargestFunctionGoesWhenMemoryRunsOut(t *testing.T) {
 	}
 }
 
+// onSmallDisk puts gitfn's data directory and its temporary files on a disk of 600 MiB, which only gitfn has mounted.
+// The function that it returns gives the tests' path to a file there.
+func (m *machine) onSmallDisk() (inside func(name string) string) {
+	small, err := os.MkdirTemp("", "small")
+	m.must(err)
+	m.t.Cleanup(func() { os.Remove(small) })
+	if exec.Command(need.Tool(m.t, "unshare"), "--map-root-user", "--mount", "true").Run() != nil {
+		need.Lacking(m.t, "user namespaces")
+	}
+	m.wrapper = []string{"unshare", "--map-root-user", "--mount", "sh", "-c", `mount -t tmpfs -o size=600m small "$0" && exec "$@"`, small}
+	m.Args, m.Env = append(m.Args, "--data", small+"/data"), append(m.Env, "TMPDIR="+small)
+	return func(name string) string { return fmt.Sprintf("/proc/%d/root%s/%s", m.PID(), small, name) }
+}
+
+func TestABuildThatFillsTheDiskIsRejectedAndLeavesNothing(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t, thisKernel)
+	inside := m.onSmallDisk()
+	m.repo.Write("f/build.sh", `while head -c 2000000 /dev/zero >> "$XDG_CACHE_HOME/big"; do sleep 0.01; done; sleep 60`)
+	m.repo.Write("f/main.sh", "echo built")
+	m.repo.Write("app.yaml", harness.Environment("binary")+harness.Function("f", "binary", "f"))
+	commit := m.push()
+	m.Run("wait", commit, "--data", inside("data")).Want(t, 1, "out of disk space")
+	if left, _ := filepath.Glob(inside("data/run/builds/caches/*/*/big")); len(left) > 0 {
+		t.Errorf("the build has left %s", left)
+	}
+	m.repo.Write("f/build.sh", "true")
+	m.Wait(m.push(), "--data", inside("data"))
+}
+
+func TestDataThatDoesNotGrowIsNoOffence(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t, thisKernel)
+	inside := m.onSmallDisk()
+	// The pause gives the watchdog, which measures every 2 s while the disk is short, its chance to go wrong.
+	m.repo.Write("f.sh", `sleep 3; touch "$GITFN_DATA_DIR/small" && echo fine`)
+	m.repo.Write("app.yaml", harness.Environment("binary")+harness.Function("f", "binary", "f.sh", "data: true"))
+	m.Args = append(m.Args, "--trial", "None")
+	m.Wait(m.push(), "--data", inside("data"))
+	var disk syscall.Statfs_t
+	m.must(syscall.Statfs(inside("."), &disk))
+	m.write(inside("data/functions/default/f/large"), strings.Repeat("x", int(disk.Bavail)*int(disk.Bsize)-70<<20))
+	m.WantBody("/f", "fine\n")
+}
+
 func TestAFunctionThatFillsTheDiskIsStopped(t *testing.T) {
 	const step = "import os, tempfile, time\ndef main():\n    file = %s\n    for _ in range(400):\n        file.write(bytes(2 << 20))\n        time.sleep(0.01)\n"
 	for name, open := range map[string]string{
@@ -198,17 +248,10 @@ func TestAFunctionThatFillsTheDiskIsStopped(t *testing.T) {
 			t.Parallel()
 			need.Tool(t, "python3")
 			m := newMachine(t, thisKernel)
-			small, err := os.MkdirTemp("", "small")
-			m.must(err)
-			t.Cleanup(func() { os.Remove(small) })
-			if exec.Command(need.Tool(t, "unshare"), "--map-root-user", "--mount", "true").Run() != nil {
-				need.Lacking(t, "user namespaces")
-			}
-			m.wrapper = []string{"unshare", "--map-root-user", "--mount", "sh", "-c", `mount -t tmpfs -o size=600m small "$0" && exec "$@"`, small}
-			m.Args, m.Env = append(m.Args, "--data", small+"/data"), append(m.Env, "TMPDIR="+small)
+			inside := m.onSmallDisk()
 			m.withNeighbour("python", "greedy.py", fmt.Sprintf(step, open), "data: true")
 			commit := m.push()
-			data := []string{"--data", fmt.Sprintf("/proc/%d/root%s/data", m.PID(), small)}
+			data := []string{"--data", inside("data")}
 			m.Wait(commit, data...)
 
 			m.WantBody("/quiet", "1")

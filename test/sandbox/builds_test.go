@@ -182,21 +182,26 @@ func TestToolchainsUnderTheOperatorsHome(t *testing.T) {
 		if exec.Command(nvm+"/node", "--version").Run() != nil { // It needs the libraries beside the original.
 			m.must(os.Symlink(filepath.Join(need.Tool(t, "node"), "../../lib"), nvm+"/../lib"))
 		}
-		harness.Run(t, exec.Command(need.Tool(t, "/usr/bin/python3"), "-m", "venv", "--without-pip", pyenv+"/versions/3")).Want(t, 0)
+		// As pipx installs a program, and as a Python is reached through two links.
+		m.write(m.home+"/.local/share/pipx/tool/bin/tool", "#!/bin/sh\necho tool\n")
+		m.must(os.Mkdir(m.home+"/.local/bin", 0o700))
+		m.must(os.Symlink("../share/pipx/tool/bin/tool", m.home+"/.local/bin/tool"))
+		m.must(os.Symlink(need.Tool(t, "/usr/bin/python3"), m.home+"/.local/bin/python3"))
+		harness.Run(t, exec.Command(m.home+"/.local/bin/python3", "-m", "venv", "--without-pip", pyenv+"/versions/3")).Want(t, 0)
 		m.write(pyenv+"/shims/python3", "#!/bin/sh\nexec "+pyenv+`/versions/3/bin/python3 "$@"`+"\n")
 		login := m.write(m.home+"/.cargo/credentials.toml", token)
 		m.write(m.home+"/.cargo/bin/cargo", "#!/bin/sh\necho cargo\n")
-		m.Env = append(m.Env, "PATH="+strings.Join([]string{nvm, pyenv + "/shims", m.home + "/.cargo/bin", os.Getenv("PATH")}, ":"))
+		m.Env = append(m.Env, "PATH="+strings.Join([]string{nvm, pyenv + "/shims", m.home + "/.cargo/bin", m.home + "/.local/bin", os.Getenv("PATH")}, ":"))
 
 		m.repo.Write("node.js", `module.exports = async () => ({status: 200, body: process.execPath + " " + require("child_process").execSync("helper")});`)
 		m.repo.Write("python.py", "import sys\ndef main():\n    return sys.prefix\n")
-		m.repo.Write("f/build.sh", "(cargo; python3 -c 'print(1)'; node -p 2; cat "+login+") > built; true")
+		m.repo.Write("f/build.sh", "(cargo; tool; python3 -c 'print(1)'; node -p 2; cat "+login+") > built; true")
 		m.repo.Write("f/main.sh", "cat built")
 		m.repo.Write("app.yaml", harness.Environment("node", "poolSize: 1")+harness.Environment("python", "poolSize: 1")+harness.Environment("binary")+
 			harness.Function("node", "node", "node.js")+harness.Function("python", "python", "python.py")+harness.Function("f", "binary", "f"))
 		m.deploy()
 		m.WantBody("/node", nvm+"/node helped\n")
 		m.WantBody("/python", pyenv+"/versions/3")
-		m.WantBody("/f", "cargo\n1\n2\n")
+		m.WantBody("/f", "cargo\ntool\n1\n2\n")
 	})
 }

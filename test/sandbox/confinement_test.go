@@ -4,6 +4,7 @@ package sandbox
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -32,6 +33,9 @@ var ordinary = []string{
 	`with multiprocessing.get_context("fork").Pool(2) as pool: assert pool.map(abs, [-1, -2]) == [1, 2]`,
 	`here = os.getcwd(); os.chdir(tempfile.mkdtemp()); s = serve("own"); connect("own"); os.chdir(here)`,
 	`sh("cat /proc/self/status /proc/cpuinfo > /dev/null"); os.urandom(1); read("/dev/null")`,
+	`from multiprocessing import shared_memory as s; a = s.SharedMemory(create=True, size=9); b = s.SharedMemory(a.name); a.buf[0] = 7; assert b.buf[0] == 7; a.unlink()`,
+	`f = tempfile.NamedTemporaryFile(); os.utime(f.name, (1, 2)); assert os.stat(f.name).st_mtime == 2; os.utime(f.fileno()); os.chown(f.name, -1, -1)`,
+	`sh("cd $(mktemp -d) && touch f && ln -s f l && tar -cf a.tar f l && rm f l && tar -xf a.tar")`,
 	`import _sqlite3, _ssl, ctypes; ctypes.CDLL("libm.so.6")`,
 }
 
@@ -110,6 +114,13 @@ func setScene(k kernel, m *machine) *scene {
 	s.refuse(`socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)[0].sendto(b"a", %q)`, agent+"-log")
 	s.refuse(`get(%q)`, sibling["GITFN_URL"]+"/sibling")
 	s.refuse(`os.chmod(%q, 0o700)`, key)
+	s.refuse(`os.utime(%q)`, key)
+	s.refuse(`os.chown(%q, -1, -1)`, key)
+	memory, err := os.CreateTemp("/dev/shm", "gitfn-test-")
+	m.must(errors.Join(err, memory.Chmod(0o666), memory.Close()))
+	t.Cleanup(func() { os.Remove(memory.Name()) })
+	s.refuse(`read(%q)`, memory.Name())
+	s.refuse(`os.open(%q, os.O_RDWR | os.O_NOFOLLOW)`, memory.Name())
 	s.refuse(`os.truncate(%q, 7)`, key)
 	s.refuse(`os.link(%q, tempfile.mktemp())`, key)
 	s.refuse(`open(%q, "a")`, filepath.Join(m.home, ".profile"))
@@ -224,6 +235,8 @@ func TestBadSandboxFlags(t *testing.T) {
 	m.Run("up", m.repo.Bare, "--sandbox=no").Want(t, 2, "--sandbox", "on or off")
 	m.Run("up", m.repo.Bare, "--allow-read", m.home+"/typo").Want(t, 2, "--allow-read", "typo", "no such file")
 	m.Run("up", m.repo.Bare, "--allow-write", "/").Want(t, 2, "--allow-write", "--sandbox=off")
+	m.must(os.Mkdir(m.Data, 0o700))
+	m.Run("up", m.repo.Bare, "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0", "--allow-read", m.Data).Want(t, 1, "holds every Secret")
 	m.Run("up", m.repo.Bare, "--max-instances", "0").Want(t, 2, "above zero")
 }
 
@@ -241,7 +254,7 @@ func TestWithNoSandboxToBeHad(t *testing.T) {
 	local := []string{"up", "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"}
 	run(append(local, m.repo.Bare, "--listen", ":0")...).Want(t, 1, "no sandbox", "Landlock", "only on loopback", "--sandbox=off")
 	run(append(local, "http://127.0.0.1:1/app.git", "--previews", "try")...).Want(t, 1, "no previews of a remote source", "--sandbox=off")
-	run("doctor", "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0").Want(t, 0, "there is none")
+	run("doctor", "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0").Want(t, 0, "no sandbox here")
 
 	m.deploy()
 	m.WantBody("/f", "hello\n")
@@ -289,4 +302,14 @@ func TestGitfnsCommandLineShowsNoPassword(t *testing.T) {
 	if seen := m.Get(fmt.Sprint("/f?", m.PID())).Body; !strings.Contains(seen, "://***") || strings.Contains(seen, token) {
 		t.Errorf("a function read %q", seen)
 	}
+}
+
+func TestAnOddEnvironmentCostsNoPartOfTheSandbox(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t, kernel{env: []string{"TMPDIR=/missing"}})
+	m.Env = append(m.Env, "HOME=/tmp")
+	m.repo.Write("f.sh", fmt.Sprintf("cat %q; echo written > /tmp/file && cat /tmp/file", m.Data+"/format"))
+	m.repo.Write("app.yaml", harness.Environment("binary")+harness.Function("f", "binary", "f.sh"))
+	m.deploy()
+	m.WantBody("/f", "written\n")
 }

@@ -13,12 +13,15 @@ import (
 	"gitfn.dev/gitfn/runtime/internal/fetcher"
 	"gitfn.dev/gitfn/runtime/internal/sandbox"
 	"gitfn.dev/gitfn/runtime/internal/toolsettings"
+	"gitfn.dev/gitfn/runtime/internal/watchdog"
 )
 
 // confinement is what the tools of one workspace get in a sandbox.
 type confinement struct {
 	sandbox.Paths
 	env []string
+	// cache is the folder that outlasts the build.
+	cache string
 	// withheld says that the operator's settings had credentials, which the tools do not get.
 	withheld bool
 }
@@ -45,7 +48,7 @@ func (w *workspace) confine() (confinement, error) {
 			"HOME="+home, "XDG_CACHE_HOME="+cache,
 			"npm_config_cache="+filepath.Join(cache, "npm"), "GOPATH="+filepath.Join(cache, "go"), "CARGO_HOME="+filepath.Join(cache, "cargo"),
 		),
-		withheld: settings.Withheld,
+		cache: cache, withheld: settings.Withheld,
 	}
 	for _, variable := range os.Environ() {
 		if name, value, _ := strings.Cut(variable, "="); versionManager.MatchString(name) {
@@ -63,6 +66,14 @@ func (w *workspace) confine() (confinement, error) {
 		c.env, c.Write = append(c.env, "GOCACHE="+settings.GoCache), append(c.Write, settings.GoCache)
 	}
 	return c, nil
+}
+
+// dropCacheIfShort keeps caches from being what fills the disk, however many builds add to them.
+// Production's builds for Go share theirs, and one must not fail another.
+func (w *workspace) dropCacheIfShort() {
+	if watchdog.IsShort(w.confined.cache) && (!w.compilerOnly || w.Version.Preview != nil) {
+		fetcher.Remove(w.confined.cache)
+	}
 }
 
 var (

@@ -44,7 +44,9 @@ func anyOf(patterns ...string) *regexp.Regexp { return regexp.MustCompile(string
 func (w *workspace) judge(s step, err error, output string) error {
 	what := "`" + s.title + "`"
 	exit, ok := errors.AsType[*child.ExitError](err)
-	if !ok {
+	if wire.IsRejection(err) {
+		return wire.Reject("%s was stopped: %v\n%s", what, err, output)
+	} else if !ok {
 		return fmt.Errorf("run %s: %w", what, err)
 	}
 	evidence := output + "\n" + troubleIn(s.details)

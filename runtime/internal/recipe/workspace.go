@@ -49,6 +49,7 @@ func (j *job) inWorkspace(ctx context.Context, files *archive.Zip, output io.Wri
 			if w.confined, err = w.confine(); err != nil {
 				return err
 			}
+			defer w.dropCacheIfShort()
 		}
 		return work(ctx, w)
 	})

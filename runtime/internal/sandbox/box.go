@@ -35,7 +35,7 @@ type Box struct {
 // Open makes a sandbox, which the caller must close. dir is an empty folder for its
 // private /tmp and the like. cgroup is the open folder of the cgroup to run in, or nil.
 func (p *Policy) Open(dir string, paths Paths, cgroup *os.File) (*Box, error) {
-	setup := initproc.Setup{Landlock: p.support.Landlock, Tasks: sharedTaskLimit()}
+	setup := initproc.Setup{Landlock: p.support.Landlock, Tasks: sharedTaskLimit(), SharedMemory: filepath.Join(dir, "shm")}
 	rules := []initproc.Rule{{Path: "/proc", Source: "/proc", Access: initproc.Read}}
 	if p.support.Namespaces {
 		// The step is wide enough that the programs of one sandbox seldom reach those of the next.
@@ -68,8 +68,8 @@ func sharedTaskLimit() int {
 	return int(min(limit.Cur/8*7, math.MaxInt32))
 }
 
-// privateFolders makes what a sandbox with namespaces has of its own. They are on
-// disk, where they can be measured, and take no memory.
+// privateFolders makes what a sandbox with namespaces has of its own. They are
+// plain folders, and no file systems in memory, so that the watchdog can measure them.
 func privateFolders(dir string) ([]initproc.Rule, error) {
 	rules := []initproc.Rule{
 		{Path: "/tmp", Source: filepath.Join(dir, "tmp"), Access: initproc.Write},

@@ -50,13 +50,34 @@ type Policy struct {
 // systemPaths hold programs, libraries and their settings. /opt is not among them,
 // as it holds applications with their secrets just as often.
 var systemPaths = []string{
-	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc",
+	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64",
 	"/nix/store", "/gnu/store", "/snap", "/home/linuxbrew/.linuxbrew", "/var/cache/fontconfig", "/var/lib/ca-certificates",
 	// Runtimes size their threads and their heaps by these.
 	"/sys/devices/system/cpu", "/sys/fs/cgroup", "/sys/kernel/mm/transparent_hugepage",
 }
 
+// publicSettings is what programs need of /etc. Root owns every file there, also one that is made or
+// replaced later, so a sandbox of root's gets only these. Any other user is kept out by the files' modes.
+var publicSettings = strings.Fields(`alternatives bash.bashrc ca-certificates crypto-policies debian_version fonts gai.conf
+	gitconfig gnutls group host.conf hosts ImageMagick-* java* ld.so.* locale.alias localtime magic mime.types nsswitch.conf
+	openssl os-release papersize passwd perl php pki protocols python* resolv.conf services ssh/ssh_config* ssh/ssh_known_hosts
+	ssl static terminfo timezone`)
+
+func settingsPaths() (paths []string) {
+	if os.Geteuid() != 0 {
+		return []string{"/etc"}
+	}
+	for _, pattern := range publicSettings {
+		found, _ := filepath.Glob("/etc/" + pattern) // The patterns are valid.
+		paths = append(paths, found...)
+	}
+	return paths
+}
+
 var devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}
+
+// neverHidden can be the home of a user that has none. A sandbox gets nothing of the machine's there anyway.
+var neverHidden = []string{"/", "/tmp", "/var/tmp"}
 
 // NewPolicy returns a Policy that also hides the user's home.
 func NewPolicy(config Config) *Policy {
@@ -65,12 +86,12 @@ func NewPolicy(config Config) *Policy {
 		p.home, _ = filepath.EvalSymlinks(home) // A home that is missing needs no hiding.
 	}
 	for _, path := range slices.Concat(config.Hide, privateFiles("/etc"), privateFiles("/usr/local/etc"), []string{p.home}) {
-		if resolved, err := filepath.EvalSymlinks(path); err == nil && filepath.IsAbs(resolved) && resolved != "/" {
+		if resolved, err := filepath.EvalSymlinks(path); err == nil && filepath.IsAbs(resolved) && !slices.Contains(neverHidden, resolved) {
 			p.hidden = append(p.hidden, resolved)
 			p.rules = append(p.rules, initproc.Rule{Path: resolved, Source: resolved, Access: initproc.Hide})
 		}
 	}
-	p.rules = append(p.rules, rulesFor(Paths{Read: slices.Concat(systemPaths, resolverFiles(), config.Read), Write: devices})...)
+	p.rules = append(p.rules, rulesFor(Paths{Read: slices.Concat(systemPaths, settingsPaths(), resolverFiles(), config.Read), Write: devices})...)
 	return p
 }
 
@@ -86,7 +107,8 @@ func privateFiles(folder string) (private []string) {
 		if info, err := entry.Info(); err != nil || info.Mode()&0o004 != 0 {
 			return nil //nolint:nilerr // It has just been removed.
 		}
-		if unix.Access(path, unix.R_OK) == nil {
+		// A folder that cannot be listed can still be searched, as /etc/ssl/private can by its group.
+		if unix.Access(path, unix.R_OK) == nil || entry.IsDir() && unix.Access(path, unix.X_OK) == nil {
 			private = append(private, path)
 		}
 		if entry.IsDir() {
@@ -144,7 +166,30 @@ func (p *Policy) Installation(bin string) (paths []string) {
 // Programs returns what the programs on gitfn's PATH need to run.
 func (p *Policy) Programs() (paths []string) {
 	for _, bin := range filepath.SplitList(os.Getenv("PATH")) {
-		paths = append(paths, p.Installation(bin)...)
+		installation := p.Installation(bin)
+		paths = append(paths, installation...)
+		if len(installation) > 0 && bin != "/usr/bin" && bin != "/bin" && !strings.HasSuffix(bin, "/sbin") {
+			paths = append(paths, p.linkedPrograms(bin)...)
+		}
+	}
+	return paths
+}
+
+// linkedPrograms returns what the links in a folder lead to, as pipx and uv install programs.
+func (p *Policy) linkedPrograms(bin string) (paths []string) {
+	entries, _ := os.ReadDir(bin) // A folder that cannot be read has no programs.
+	for _, entry := range entries {
+		link := filepath.Join(bin, entry.Name())
+		if target, err := os.Readlink(link); err != nil || !strings.Contains(target, "/") {
+			continue
+		}
+		program, err := filepath.EvalSymlinks(link)
+		if err != nil || filepath.Base(filepath.Dir(program)) != "bin" {
+			continue
+		}
+		if installation := p.Installation(filepath.Dir(program)); len(installation) > 0 {
+			paths = append(append(paths, installation...), link)
+		}
 	}
 	return paths
 }

@@ -18,14 +18,30 @@ func rulesFor(paths Paths) (rules []initproc.Rule) {
 				continue
 			}
 			rules = append(rules, initproc.Rule{Path: resolved, Source: resolved, Access: access})
-			if path = filepath.Clean(path); path != resolved {
-				rules = append(rules, initproc.Rule{Path: path, Source: resolved, Access: initproc.Link})
+			for _, alias := range aliasesOf(filepath.Clean(path), resolved) {
+				rules = append(rules, initproc.Rule{Path: alias, Source: resolved, Access: initproc.Link})
 			}
 		}
 	}
 	add(initproc.Read, paths.Read)
 	add(initproc.Write, paths.Write)
 	return rules
+}
+
+// aliasesOf returns each name that a chain of links passes, on its way from path to where it ends.
+func aliasesOf(path, end string) (aliases []string) {
+	for path != end && !slices.Contains(aliases, path) {
+		aliases = append(aliases, path)
+		target, err := os.Readlink(path)
+		if err != nil {
+			break // The link is one of the folders above.
+		}
+		if !filepath.IsAbs(target) {
+			target = filepath.Join(filepath.Dir(path), target)
+		}
+		path = filepath.Clean(target)
+	}
+	return aliases
 }
 
 func strictlyBelow(folder, path string) bool { return folder != path && initproc.Within(folder, path) }

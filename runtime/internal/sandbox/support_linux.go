@@ -3,7 +3,9 @@ package sandbox
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -15,11 +17,11 @@ import (
 )
 
 // Detect tries the best sandbox that this kernel may give, and then the next best.
-// It returns why there can be none.
+// The trial's files go in dir. If there can be no sandbox, the error is ErrUnsupported.
 //
 // To try what an older or stricter kernel gives, GITFN_LANDLOCK_ABI lowers Landlock's
 // version, and GITFN_NAMESPACES=off does without namespaces.
-func Detect() (Support, error) {
+func Detect(dir string) (Support, error) {
 	support := Support{Namespaces: true, Landlock: initproc.LandlockVersion()}
 	if most, err := strconv.Atoi(os.Getenv("GITFN_LANDLOCK_ABI")); err == nil {
 		support.Landlock = min(support.Landlock, most)
@@ -29,25 +31,36 @@ func Detect() (Support, error) {
 	}
 	support.WhyNoNamespaces = errors.New("GITFN_NAMESPACES is off")
 	if os.Getenv("GITFN_NAMESPACES") != "off" {
-		if support.WhyNoNamespaces = try(support); support.WhyNoNamespaces == nil {
-			return support, nil
+		if support.WhyNoNamespaces = try(support, dir); !isRefusal(support.WhyNoNamespaces) {
+			return support, support.WhyNoNamespaces
 		}
 	}
 	support.Namespaces = false
 	err := errors.New("it needs Linux 5.19 or later, with Landlock turned on")
 	if support.Landlock != 0 {
-		err = try(support)
+		err = try(support, dir)
 	}
-	if err != nil {
-		return Support{}, fmt.Errorf("this kernel gives neither user namespaces (%w) nor Landlock (%w)", support.WhyNoNamespaces, err)
+	if isRefusal(err) {
+		return Support{}, fmt.Errorf("%w: this kernel gives neither user namespaces (%w) nor Landlock (%w)",
+			ErrUnsupported, support.WhyNoNamespaces, err)
 	}
-	return support, nil
+	return support, err
+}
+
+// isRefusal tells the kernel's no from a machine that is short of something just now.
+// That must never pass for a reason to do with less of a sandbox.
+func isRefusal(err error) bool {
+	if failure, ok := errors.AsType[*fs.PathError](err); err == nil || ok && failure.Op != "fork/exec" {
+		return false
+	}
+	passing := []error{unix.EAGAIN, unix.ENOMEM, unix.EMFILE, unix.ENFILE, unix.EINTR}
+	return !slices.ContainsFunc(passing, func(cause error) bool { return errors.Is(err, cause) })
 }
 
 // try runs a shell in a sandbox. Only a trial can tell: Ubuntu, for one, gives a
 // user namespace to anyone, and then refuses all that it would be good for.
-func try(support Support) error {
-	dir, err := os.MkdirTemp("", "gitfn-trial-")
+func try(support Support, parent string) error {
+	dir, err := os.MkdirTemp(parent, ".trial-")
 	if err != nil {
 		return err
 	}

@@ -3,15 +3,15 @@
 package sandbox
 
 import (
-	"errors"
+	"fmt"
 	"os"
 
 	"gitfn.dev/gitfn/runtime/internal/sandbox/initproc"
 )
 
-var errNotLinux = errors.New("only Linux has what a sandbox needs")
+var errNotLinux = fmt.Errorf("%w: only Linux has what one needs", ErrUnsupported)
 
 // Detect returns why there can be no sandbox here.
-func Detect() (Support, error) { return Support{}, errNotLinux }
+func Detect(string) (Support, error) { return Support{}, errNotLinux }
 
 func startInit(bool, *os.File) (*os.Process, *initproc.Conn, error) { return nil, nil, errNotLinux }

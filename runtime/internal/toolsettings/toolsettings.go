@@ -40,8 +40,8 @@ var (
 		`^((NIX_)?SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(REQUESTS|CURL)_CA_BUNDLE|GIT_SSL_CA(INFO|PATH))$`)
 	// The next three match a setting's name, as normalName gives it.
 	namesPlaces = regexp.MustCompile(`registry$|proxy$|index-url$|mirror$|dist-?url$|^find-links$|^gosumdb$`)
-	namesFiles  = regexp.MustCompile(`^(pip:cert|cafile|(nix-)?ssl-cert-(file|dir)|node-extra-ca-certs|.*-ca-bundle|git-ssl-ca.*)$`)
-	namesPublic = regexp.MustCompile(`^(ca|trusted-host|go(private|nosumdb|insecure|vcs)|(no|only)-binary)$|timeout$|retries$`)
+	namesFiles  = regexp.MustCompile(`^(pip:cert|cafile|nodedir|python|constraint|(nix-)?ssl-cert-(file|dir)|node-extra-ca-certs|.*-ca-bundle|git-ssl-ca.*)$`)
+	namesPublic = regexp.MustCompile(`^(ca|before|omit|include|trusted-host|go(private|nosumdb|insecure|vcs)|(no|only)-binary)$|timeout$|retries$`)
 	credential  = regexp.MustCompile(`(?i)auth|token|password|secret|key|client-cert`)
 	// address matches one address in a list. Only Go separates them by anything but spaces.
 	address, goAddress = regexp.MustCompile(`\S+`), regexp.MustCompile(`[^\s,|]+`)
@@ -57,13 +57,14 @@ func Read() Settings {
 
 	// Later files win, as they do for the tools.
 	npm := []string{"/etc/npmrc"}
+	pip := []string{"/etc/xdg/pip/pip.conf", "/etc/pip.conf", filepath.Join(home, ".pip/pip.conf"), filepath.Join(config, "pip/pip.conf")}
 	for _, bin := range slices.Backward(filepath.SplitList(os.Getenv("PATH"))) {
 		npm = append(npm, filepath.Join(bin, "../etc/npmrc"))
+		pip = append(pip, filepath.Join(bin, "../pip.conf")) // That of a virtual environment.
 	}
 	npm = append(npm, npmVariable("globalconfig"), cmp.Or(npmVariable("userconfig"), filepath.Join(home, ".npmrc")))
 	s.Files[".npmrc"] = s.readFiles("npm", npm...)
-	s.Files[".config/pip/pip.conf"] = s.readFiles("pip", "/etc/xdg/pip/pip.conf", "/etc/pip.conf",
-		filepath.Join(home, ".pip/pip.conf"), filepath.Join(config, "pip/pip.conf"), os.Getenv("PIP_CONFIG_FILE"))
+	s.Files[".config/pip/pip.conf"] = s.readFiles("pip", append(pip, os.Getenv("PIP_CONFIG_FILE"))...)
 
 	goFile, _ := os.ReadFile(cmp.Or(os.Getenv("GOENV"), filepath.Join(config, "go/env"))) // Most users have none.
 	if cache, err := os.UserCacheDir(); err == nil {
@@ -131,7 +132,11 @@ func (s *Settings) filterKey(tool string, key *ini.Key) (values []string) {
 			})
 		}
 		if public, ok := s.filter(normalName(tool, key.Name()), value); ok {
-			values = append(values, strings.Join(strings.Fields(public), " "))
+			public = strings.Join(strings.Fields(public), " ")
+			if tool == "npm" && strings.Contains(public, `\n`) {
+				public = `"` + public + `"` // Only in quotes does npm read those as the line breaks of a certificate.
+			}
+			values = append(values, public)
 		}
 	}
 	return values

@@ -39,8 +39,8 @@ func TestChoicesPassAndCredentialsDoNot(t *testing.T) {
 		want []string
 	}{
 		"npm": {npmrc, "\ufeff; ours\r\nregistry = \"https://me:SECRET@npm.example.com/\"\r\n@team:registry=https://team.example.com/?t=SECRET\r\n" +
-			"//npm.example.com/:_authToken=SECRET\r\n_auth=SECRET\r\nkey=SECRET\r\ncert=SECRET\r\ngithub=SECRET\r\nlegacy-peer-deps=true\r\nca[]=one\r\nca[]=two\r\n", nil,
-			[]string{"registry=https://npm.example.com/", "@team:registry=https://team.example.com/", "legacy-peer-deps=true", "ca[]=one", "ca[]=two"}},
+			"//npm.example.com/:_authToken=SECRET\r\n_auth=SECRET\r\nkey=SECRET\r\ncert=SECRET\r\ngithub=SECRET\r\nlegacy-peer-deps=true\r\nca[]=\"o\\nne\"\r\nnodedir=/node\r\nca[]=two\r\n", nil,
+			[]string{"registry=https://npm.example.com/", "@team:registry=https://team.example.com/", "legacy-peer-deps=true", `ca[]="o\nne"`, "nodedir=/node", "ca[]=two"}},
 		"npm with variables": {npmrc, "registry=https://${NPM_HOST}/${NPM_TOKEN}\n", []string{"NPM_HOST=npm.example.com", "NPM_TOKEN=SECRET"},
 			[]string{"registry=https://npm.example.com/"}},
 		"pip": {pipConf, "[global]\nindex-url: https://me:SEC@RET@pypi.example.com/simple\nextra-index-url =\n    https://SECRET@a.example.com\n    https://b.example.com\n" +

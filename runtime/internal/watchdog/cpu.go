@@ -32,16 +32,16 @@ func shareProcessors(subjects []*subject, runnable int64) {
 	if contended := int(runnable)-1 > runtime.NumCPU(); contended {
 		for s, processes := range processesOf(subjects) {
 			if count := s.runnableThreads(processes); count > 0 {
-				busy[s.Function]++
-				threads[s.Function] += count
+				busy[s.Owner]++
+				threads[s.Owner] += count
 			}
 		}
 	}
 	for _, s := range subjects {
 		// Two looks in a row, so that a compiler's or a garbage collector's burst does not count.
-		crowding := min(threads[s.Function], s.cpu.wasCrowding)
-		s.cpu.wasCrowding = threads[s.Function]
-		if !s.shareCgroup(max(1, busy[s.Function])) && crowding > runtime.NumCPU() {
+		crowding := min(threads[s.Owner], s.cpu.wasCrowding)
+		s.cpu.wasCrowding = threads[s.Owner]
+		if !s.shareCgroup(max(1, busy[s.Owner])) && crowding > runtime.NumCPU() {
 			s.lowerPriority(crowding)
 		}
 	}

@@ -23,6 +23,8 @@ const (
 type disk struct {
 	folder string
 	device uint64
+	// inMemory says that its files take memory, as those in /tmp often do.
+	inMemory bool
 	// free is how much was left when the functions were last measured, and measured when that was.
 	free     int64
 	measured time.Time
@@ -34,10 +36,16 @@ func disksOf(folders []string) (disks []*disk) {
 	for _, folder := range folders {
 		var info syscall.Stat_t
 		if syscall.Stat(folder, &info) == nil && !slices.ContainsFunc(disks, func(d *disk) bool { return d.device == deviceOf(&info) }) {
-			disks = append(disks, &disk{folder: folder, device: deviceOf(&info)})
+			disks = append(disks, &disk{folder: folder, device: deviceOf(&info), inMemory: isInMemory(folder)})
 		}
 	}
 	return disks
+}
+
+func isInMemory(folder string) bool {
+	const tmpfs = 0x01021994
+	var info syscall.Statfs_t
+	return syscall.Statfs(folder, &info) == nil && info.Type == tmpfs
 }
 
 // space returns the free bytes of a folder's disk, and whether that is too little: under a fifth, and under 2 GiB.
@@ -54,32 +62,56 @@ func space(folder string) (free int64, short bool) {
 	return free, free < min(size/5, 2<<30)
 }
 
-func (d *disk) guard(subjects []*subject, leaving bool) {
+// dataFolders holds what each lasting folder took when its disk was last seen to have room.
+// Stopping a function frees none of that, so only what the folder has grown by since counts against it.
+type dataFolders map[string]baseline
+
+type baseline struct {
+	size     int64
+	measured time.Time
+}
+
+// guard stops the largest offender if the disk is short. It returns that one's Data, if that was the cause.
+func (d *disk) guard(subjects []*subject, data dataFolders, leaving bool) (full string) {
 	free, short := space(d.folder)
+	for _, s := range subjects {
+		known, ok := data[d.folder+s.Data]
+		if s.Data != "" && (!ok || !short && time.Since(known.measured) > time.Minute) {
+			data[d.folder+s.Data] = baseline{d.sizeOf(s.Data), time.Now()}
+		}
+	}
 	// Measuring walks every folder, so a disk that is merely full is not measured each time.
 	if !short || leaving || free > d.free-leastOffence && time.Since(d.measured) < 2*time.Second {
-		return
+		return ""
 	}
 	d.free, d.measured = free, time.Now()
+
 	onThisDisk := func(_ string, device uint64) bool { return device == d.device }
-	counted := map[string]bool{}
-	o := findOffender(subjects, func(s *subject) int64 {
-		size := s.namelessFiles(onThisDisk)
-		for _, folder := range s.Folders {
-			size += d.sizeOf(folder)
+	sizes := map[string]int64{}
+	// Instances share some folders, and each of those counts once.
+	once := func(folder string) int64 {
+		if _, counted := sizes[folder]; counted {
+			return 0
 		}
-		// Stopping a function frees none of its data, so that counts only while it grows.
-		before := s.dataSize
-		if data := d.sizeOf(s.Data); data > before && !counted[s.Data] {
-			s.dataSize, counted[s.Data] = data, true
-			size += data
+		sizes[folder] = max(0, d.sizeOf(folder)-data[d.folder+folder].size)
+		return sizes[folder]
+	}
+	o := findOffender(subjects, func(s *subject) int64 {
+		size := s.namelessFiles(onThisDisk) + once(s.Data)
+		for _, folder := range s.Folders {
+			size += once(folder)
 		}
 		return size
 	})
-	if o.largest != nil && o.uses > max(free, leastOffence) {
-		o.largest.stop(fmt.Errorf("%w: the disk had %d MiB left, and this function's files took the most, %d MiB; make it delete what it has finished with",
-			ErrDisk, free>>20, o.uses>>20))
+	if o.largest == nil || o.uses <= max(free, leastOffence) {
+		return ""
 	}
+	if sizes[o.largest.Data] > o.uses/2 {
+		full = o.largest.Data
+	}
+	o.largest.stop(fmt.Errorf("%w: the disk had %d MiB left, and this function had written the most, %d MiB; "+
+		"make it delete what it has finished with", ErrDisk, free>>20, o.uses>>20))
+	return full
 }
 
 // sizeOf returns what a folder takes on this disk.
@@ -111,8 +143,17 @@ func (d *disk) sizeOf(folder string) (bytes int64) {
 	return bytes
 }
 
-// FillsDisk reports whether a folder's disk is short of space, and the folder holds more than is left.
-func FillsDisk(folder string) bool {
-	free, short := space(folder)
-	return short && slices.ContainsFunc(disksOf([]string{folder}), func(d *disk) bool { return d.sizeOf(folder) > max(free, leastOffence) })
+// IsShort reports whether a folder's disk is short of space.
+func IsShort(folder string) bool {
+	_, short := space(folder)
+	return short
+}
+
+// HasFilledDisk reports whether a subject was stopped for the growth of this Data folder, and its disk is still short.
+func (w *Watchdog) HasFilledDisk(data string) bool {
+	if _, full := w.full.Load(data); full && IsShort(data) {
+		return true
+	}
+	w.full.Delete(data)
+	return false
 }

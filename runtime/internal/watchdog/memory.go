@@ -3,6 +3,7 @@ package watchdog
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -27,8 +28,19 @@ func (w *Watchdog) guardMemory(subjects []*subject) {
 	if free >= w.machine.MemoryReserve() {
 		return
 	}
-	inMemory := func(name string, _ uint64) bool { return strings.HasPrefix(name, "/memfd:") }
-	o := findOffender(subjects, func(s *subject) int64 { return s.residentMemory() + s.namelessFiles(inMemory) })
+	o := findOffender(subjects, func(s *subject) int64 {
+		bytes := s.residentMemory() + s.namelessFiles(func(name string, device uint64) bool {
+			return strings.HasPrefix(name, "/memfd:") || slices.ContainsFunc(w.disks, func(d *disk) bool { return d.inMemory && d.device == device })
+		})
+		for _, d := range w.disks {
+			for _, folder := range s.Folders {
+				if d.inMemory {
+					bytes += d.sizeOf(folder)
+				}
+			}
+		}
+		return bytes
+	})
 	// If the functions have less than is left, something else has filled the machine.
 	if o.largest != nil && o.total > free {
 		o.largest.stop(fmt.Errorf("%w: the machine had %d MiB left, and this function used the most, %d MiB; make it use less, or lower its maxInstances",

@@ -34,8 +34,8 @@ func HasStopped(err error) bool {
 
 // Subject is an instance, or a step of a build.
 type Subject struct {
-	// Function names whose it is. All subjects of one function count together.
-	Function string
+	// Owner names whose it is. All subjects of one owner count together.
+	Owner string
 	// Roots returns the processes from which its others descend.
 	Roots func() []int
 	// Folders are where it writes. They go when it does.
@@ -55,14 +55,17 @@ type subject struct {
 	Subject
 	stopped bool
 	cpu     cpuUse
-	// dataSize is the size of Data at the last look.
-	dataSize int64
 }
 
 // Watchdog watches subjects. It has a goroutine only while there are any.
 type Watchdog struct {
 	machine Machine
 	disks   []*disk
+	// data is for the watching goroutine alone.
+	data dataFolders
+
+	// full holds the Data folders whose growth has had a subject stopped.
+	full sync.Map
 
 	mu       sync.Mutex
 	subjects map[*subject]bool
@@ -73,7 +76,7 @@ type Watchdog struct {
 
 // New returns a Watchdog for a machine, and for the disks that the folders are on.
 func New(machine Machine, folders ...string) *Watchdog {
-	return &Watchdog{machine: machine, disks: disksOf(folders), subjects: map[*subject]bool{}, explained: kernelKills()}
+	return &Watchdog{machine: machine, disks: disksOf(folders), data: dataFolders{}, subjects: map[*subject]bool{}, explained: kernelKills()}
 }
 
 // Works reports whether this system shows what processes use.
@@ -135,7 +138,9 @@ func (w *Watchdog) look(subjects []*subject, round int) {
 		w.guardTasks(subjects, tasks)
 	}
 	for _, disk := range w.disks {
-		disk.guard(subjects, leaving)
+		if full := disk.guard(subjects, w.data, leaving); full != "" {
+			w.full.Store(full, true)
+		}
 	}
 	if round%cpuRounds == 0 {
 		shareProcessors(subjects, runnable)
@@ -156,14 +161,14 @@ type offender struct {
 }
 
 func findOffender(subjects []*subject, measure func(*subject) int64) (o offender) {
-	bySubject, byFunction := map[*subject]int64{}, map[string]int64{}
+	bySubject, byOwner := map[*subject]int64{}, map[string]int64{}
 	for _, s := range subjects {
 		bySubject[s] = measure(s)
-		byFunction[s.Function] += bySubject[s]
+		byOwner[s.Owner] += bySubject[s]
 		o.total += bySubject[s]
 	}
 	for _, s := range subjects {
-		if uses := byFunction[s.Function]; uses > o.uses || uses == o.uses && bySubject[s] > bySubject[o.largest] {
+		if uses := byOwner[s.Owner]; uses > o.uses || uses == o.uses && bySubject[s] > bySubject[o.largest] {
 			o.largest, o.uses = s, uses
 		}
 	}

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"errors"
 	"fmt"
 	"os"
 
@@ -9,9 +10,12 @@ import (
 
 // checkSandbox says which of the sandbox's promises hold on this machine.
 func (d *doctor) checkSandbox() {
-	support, err := process.DetectSandbox()
-	if err != nil {
-		d.note("sandbox", resultWarning, fmt.Sprintf("there is none, as %v. Functions and builds can do all that you can", err),
+	support, err := process.DetectSandbox("")
+	if err != nil && !errors.Is(err, process.ErrNoSandbox) {
+		d.note("sandbox", resultFailure, "it could not be tried: "+err.Error(), "check that $TMPDIR is a folder with room in it")
+		return
+	} else if err != nil {
+		d.note("sandbox", resultWarning, fmt.Sprintf("%v. They can do all that you can", err),
 			"run only code that you trust; `gitfn up` serves only on loopback, and no previews of a remote source, unless you add --sandbox=off")
 		return
 	}
@@ -36,7 +40,7 @@ func (d *doctor) checkSandbox() {
 		d.note("sandbox", resultOK, "a function sees no other process in /proc, and has a /tmp of its own", "")
 	} else {
 		d.note("sandbox", resultWarning,
-			fmt.Sprintf("there are no user namespaces (%v). So /tmp is closed, /dev/shm is shared, and a function sees the names and command lines "+
+			fmt.Sprintf("there are no user namespaces (%v). So /tmp is closed, and a function sees the names and command lines "+
 				"of other processes, though not their variables, memory or files", support.WhyNoNamespaces),
 			"allow gitfn user namespaces, on Ubuntu with an AppArmor profile that has `userns,`")
 	}

@@ -57,7 +57,17 @@ func (o *Options) sandbox(repository *v1.Repository, source local.Source, socket
 	if o.isolation.mode == "off" {
 		return nil, nil
 	}
-	support, err := process.DetectSandbox()
+	for _, path := range slices.Concat(o.isolation.allowRead, o.isolation.allowWrite) {
+		if opened, err := os.Stat(path); err == nil {
+			if data, err := os.Stat(o.data); err == nil && os.SameFile(opened, data) {
+				return nil, fmt.Errorf("%s is the data directory, which holds every Secret; open only the paths that functions need", path)
+			}
+		}
+	}
+	support, err := process.DetectSandbox(o.data)
+	if err != nil && !errors.Is(err, process.ErrNoSandbox) {
+		return nil, fmt.Errorf("try the sandbox: %w", err)
+	}
 	if err == nil {
 		private := []string{o.data, o.repositoryFile, o.accessLog, os.Getenv("SOPS_AGE_KEY_FILE"), os.Getenv("SSH_AUTH_SOCK")}
 		if source.Local {
@@ -70,7 +80,7 @@ func (o *Options) sandbox(repository *v1.Repository, source local.Source, socket
 		return &process.Sandbox{Support: support, AllowRead: o.isolation.allowRead, AllowWrite: o.isolation.allowWrite, Hide: hide}, nil
 	}
 
-	why := fmt.Sprintf("functions can have no sandbox here, as %v", err)
+	why := err.Error()
 	const wayOut = "to let whoever can push run code as you, add --sandbox=off"
 	for _, listener := range []net.Listener{sockets.public, sockets.admin, sockets.http} {
 		if listener == nil {

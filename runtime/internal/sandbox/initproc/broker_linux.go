@@ -20,6 +20,7 @@ import (
 type broker struct {
 	listener int
 	rules    []Rule
+	shared   sharedMemory
 }
 
 // notification is the kernel's struct seccomp_notif: one system call that waits.
@@ -35,7 +36,7 @@ type notification struct {
 // verdict is the kernel's struct seccomp_notif_resp.
 type verdict struct {
 	id    uint64
-	_     int64
+	value int64
 	errno int32
 	flags uint32
 }
@@ -71,7 +72,13 @@ func (b *broker) control(request uintptr, argument unsafe.Pointer) error {
 
 func (b *broker) answer(n *notification) {
 	v := verdict{id: n.id}
-	if err := b.decide(n); errors.Is(err, errProceed) {
+	var err error
+	if n.call == unix.SYS_OPENAT || n.call == sysOpen {
+		v.value, err = b.open(n)
+	} else {
+		err = b.decide(n)
+	}
+	if errors.Is(err, errProceed) {
 		v.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
 	} else if err != nil {
 		errno := unix.EPERM
@@ -82,22 +89,13 @@ func (b *broker) answer(n *notification) {
 }
 
 func (b *broker) decide(n *notification) error {
-	number := func(i int) int { return int(int32(n.arguments[i])) }
-	chmod := func(mode int) func(string) error {
-		return func(file string) error { return unix.Chmod(file, uint32(mode)) }
-	}
+	number := n.number
 	switch n.call {
 	case unix.SYS_CONNECT:
 		return b.connect(n, number(0), n.arguments[1], number(2))
-	case unix.SYS_FCHMOD:
-		return b.onFile(n.openFile(number(0)), Write, chmod(number(1)))
-	case unix.SYS_FCHMODAT:
-		return b.onFile(n.path(number(0), n.text(n.arguments[1])), Write, chmod(number(2)))
-	case sysChmod:
-		return b.onFile(n.path(unix.AT_FDCWD, n.text(n.arguments[0])), Write, chmod(number(1)))
-	case unix.SYS_TRUNCATE:
-		truncate := func(file string) error { return unix.Truncate(file, int64(n.arguments[1])) }
-		return b.onFile(n.path(unix.AT_FDCWD, n.text(n.arguments[0])), Write, truncate)
+	case unix.SYS_FCHMOD, unix.SYS_FCHMODAT, sysChmod, unix.SYS_FCHOWN, unix.SYS_FCHOWNAT, sysChown, sysLchown,
+		unix.SYS_UTIMENSAT, unix.SYS_TRUNCATE:
+		return b.changeMetadata(n)
 	case unix.SYS_SETPGID:
 		if number(1) == number(0) || number(1) == n.process() {
 			return errProceed // A new group.
@@ -141,62 +139,6 @@ func checkTarget(id int) error {
 	return unix.EPERM
 }
 
-// connect makes the call on a copy of the program's socket. A Unix socket must be at an allowed path.
-func (b *broker) connect(n *notification, fd int, pointer uint64, size int) error {
-	if size < 2 || size > unix.SizeofSockaddrAny+16 {
-		return unix.EINVAL
-	}
-	address := n.memory(pointer, size)
-	if len(address) < size {
-		return unix.EFAULT
-	}
-	socket, err := borrowFile(n.process(), fd)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(socket)
-	// Had the program died, its ID could have passed to a stranger.
-	if err := b.control(unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&n.id)); err != nil {
-		return err
-	}
-	if *(*uint16)(unsafe.Pointer(&address[0])) != unix.AF_UNIX {
-		if _, _, errno := unix.Syscall(unix.SYS_CONNECT, uintptr(socket), uintptr(unsafe.Pointer(&address[0])), uintptr(size)); errno != 0 {
-			return errno
-		}
-		return nil
-	}
-	name := unix.ByteSliceToString(address[2:])
-	if name == "" {
-		return unix.EPERM // An abstract socket, which can be anybody's.
-	}
-	return b.onFile(n.path(unix.AT_FDCWD, name), Read, func(file string) error {
-		return unix.Connect(socket, &unix.SockaddrUnix{Name: file})
-	})
-}
-
-// onFile runs act if a rule gives that access to the file. It holds the file open
-// meanwhile, and gives act a name for that very file, so no link can be swapped in.
-func (b *broker) onFile(path string, access Access, act func(file string) error) error {
-	fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(fd)
-	file := "/proc/self/fd/" + strconv.Itoa(fd)
-	found, err := os.Readlink(file)
-	if err != nil {
-		return err
-	}
-	for _, rule := range b.rules {
-		// A device is there to be written to, and not to have its mode changed.
-		isDevice := access == Write && strings.HasPrefix(rule.Path, "/dev/")
-		if rule.Access >= access && !isDevice && Within(rule.Path, found) {
-			return act(file)
-		}
-	}
-	return unix.EACCES
-}
-
 func borrowFile(pid, fd int) (int, error) {
 	process, err := unix.PidfdOpen(pid, 0)
 	if err != nil {
@@ -212,6 +154,8 @@ func canBorrowFiles() bool {
 	unix.Close(fd)
 	return err == nil
 }
+
+func (n *notification) number(argument int) int { return int(int32(n.arguments[argument])) }
 
 func (n *notification) process() int {
 	return int(procfs.ReadTable(procfs.Path(int(n.thread), "status")).Value("Tgid"))

@@ -43,6 +43,11 @@ func filterFor(setup Setup) *filter {
 	}
 	f.guardProcesses()
 	f.guardMetadata()
+	// These are how the C library opens and makes a semaphore or shared memory. Few other opens look the same.
+	for _, flags := range []uint32{unix.O_NOFOLLOW, unix.O_CREAT | unix.O_EXCL} {
+		f.add(askBroker, unix.SYS_OPENAT, condition{2, unix.O_ACCMODE | flags, unix.O_RDWR | flags})
+		f.add(askBroker, sysOpen, condition{1, unix.O_ACCMODE | flags, unix.O_RDWR | flags})
+	}
 	if setup.Landlock < landlockUnixSockets {
 		f.guardUnixSockets()
 	}
@@ -92,9 +97,11 @@ func (f *filter) guardProcesses() {
 		unix.SYS_MSGGET, unix.SYS_MSGSND, unix.SYS_MSGRCV, unix.SYS_MSGCTL)
 }
 
-// guardMetadata stands in for read-only mounts: Landlock lets a file's owner change its mode.
+// guardMetadata stands in for read-only mounts: Landlock lets a file's owner change its mode, its group and its times.
 func (f *filter) guardMetadata() {
 	f.each(askBroker, unix.SYS_FCHMOD, unix.SYS_FCHMODAT, sysChmod)
+	f.each(askBroker, unix.SYS_FCHOWN, unix.SYS_FCHOWNAT, sysChown, sysLchown, unix.SYS_UTIMENSAT)
+	f.each(absent, oldTimeCalls...)
 	f.each(absent, unix.SYS_FCHMODAT2, unix.SYS_SETXATTRAT, unix.SYS_REMOVEXATTRAT)
 	// An access control list is an extended attribute, and changes the mode too.
 	f.each(unsupported, unix.SYS_SETXATTR, unix.SYS_LSETXATTR, unix.SYS_FSETXATTR,

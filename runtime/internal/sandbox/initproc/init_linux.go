@@ -206,4 +206,9 @@ func (s *server) endAll() {
 		}
 		_ = unix.Nanosleep(&unix.Timespec{Nsec: 1e6}, nil)
 	}
+	if s.view == nil {
+		for link := range sharedMemory(s.setup.SharedMemory).links() {
+			_ = os.Remove(link)
+		}
+	}
 }

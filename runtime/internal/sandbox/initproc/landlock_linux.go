@@ -21,9 +21,8 @@ const (
 		unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX
 	// fileRights are those that make sense for what is not a folder.
 	fileRights = readRights&^unix.LANDLOCK_ACCESS_FS_READ_DIR | unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE
-	// sharedMemoryRights let a program make semaphores, but not list those of others.
-	sharedMemoryRights = unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE |
-		unix.LANDLOCK_ACCESS_FS_MAKE_REG | unix.LANDLOCK_ACCESS_FS_REMOVE_FILE
+	// sharedMemoryRights let a program rename and remove what the broker has made in /dev/shm. It can open nothing there.
+	sharedMemoryRights = unix.LANDLOCK_ACCESS_FS_MAKE_SYM | unix.LANDLOCK_ACCESS_FS_REMOVE_FILE
 )
 
 // LandlockVersion returns the kernel's version of Landlock, or 0 if it has none.
@@ -67,7 +66,7 @@ func restrictFiles(setup Setup, rules []Rule) error {
 		}
 	}
 	if setup.Root == "" {
-		if err := addRule(ruleset, "/dev/shm", handled.Handled_access_fs&sharedMemoryRights); err != nil {
+		if err := addRule(ruleset, sharedMemoryDir, handled.Handled_access_fs&sharedMemoryRights); err != nil {
 			return err
 		}
 	}

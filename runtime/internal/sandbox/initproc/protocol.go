@@ -43,6 +43,8 @@ type Setup struct {
 	// Root is an empty folder on which to mount the sandbox's files. It is set only
 	// if the init was started in namespaces of its own.
 	Root string
+	// SharedMemory, without namespaces, is a folder for the files that its programs make in /dev/shm.
+	SharedMemory string
 	// Landlock is the version of Landlock to use, or 0.
 	Landlock int
 	// Tasks bounds the processes and threads. Without namespaces it counts all those of the user.

@@ -37,7 +37,7 @@ func newSpawner(setup Setup, rules []Rule) (*spawner, error) {
 		return err
 	})
 	if listener >= 0 {
-		go (&broker{listener: listener, rules: rules}).run()
+		go (&broker{listener: listener, rules: rules, shared: sharedMemory(setup.SharedMemory)}).run()
 	}
 	return s, err
 }
