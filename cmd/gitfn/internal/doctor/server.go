@@ -133,6 +133,9 @@ func (d *doctor) checkCluster(ctx context.Context) (installed bool) {
 
 func (d *doctor) checkParts(namespace string, deployments []appsv1.Deployment, pods []corev1.Pod) {
 	for _, part := range slices.Sorted(slices.Values(protocol.Parts)) {
+		if part == protocol.NATSPart {
+			continue // It is a StatefulSet, and absent if the installation brings its own NATS.
+		}
 		i := slices.IndexFunc(deployments, func(deployment appsv1.Deployment) bool { return deployment.Name == "gitfn-"+part })
 		if i < 0 {
 			d.note("cluster", resultFailure, fmt.Sprintf("%s has no Deployment gitfn-%s", namespace, part), "install the chart again, with `helm upgrade --install`")
