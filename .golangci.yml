@@ -30,6 +30,10 @@ linters:
           list-mode: lax
           allow: [gitfn.dev/gitfn/specs]
           deny: &others [{pkg: gitfn.dev/gitfn, desc: "imports point one way; see docs/architecture.md"}]
+        fission:
+          files: ["$all", "!$test", "!${config-path}/cmd/**", "!${config-path}/specs/fission/**", "!${config-path}/specs/fission.go"]
+          list-mode: lax
+          deny: [{pkg: gitfn.dev/gitfn/specs/fission, desc: "only specs/fission.go and the commands know Fission's formats"}]
         internal:
           files: ["${config-path}/internal/**", "!$test"]
           list-mode: lax

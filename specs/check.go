@@ -59,18 +59,6 @@ func check(object metav1.Object, limits Limits) []Fault {
 	return c.faults
 }
 
-// checkInherited returns the faults that a Function gains from its defaults.
-// Those within one default are the Environment's.
-func checkInherited(written, inherited *v1.Function) []Fault {
-	var before, after checker
-	before.totals("spec", &written.Spec.FunctionSettings)
-	after.totals("spec", &inherited.Spec.FunctionSettings)
-	if len(inherited.Spec.Env) > len(written.Spec.Env) {
-		after.size(inherited.Spec)
-	}
-	return slices.DeleteFunc(after.faults, func(f Fault) bool { return slices.Contains(before.faults, f) })
-}
-
 type checker struct {
 	limits Limits
 	faults []Fault
@@ -132,7 +120,7 @@ func (c *checker) pkg(spec *v1.PackageSpec) {
 	if spec.Source == nil && spec.Deployment == nil {
 		c.fault("spec", "the Package has no code; set source or deployment")
 	}
-	// A literal has a limit of its own, and is not stored in a commit's objects.
+	// A literal does not count towards the object's size: it has its own limit, and goes to storage.
 	rest := *spec
 	rest.Source, rest.Deployment = c.archive("spec.source", spec.Source), c.archive("spec.deployment", spec.Deployment)
 	c.size(rest)
@@ -178,28 +166,6 @@ func (c *checker) include(field, path string, include []string) {
 	}
 }
 
-func (c *checker) function(fn *v1.Function) {
-	switch spec := &fn.Spec; {
-	case spec.Package != "" && (spec.Path != "" || spec.Environment != ""):
-		c.fault("spec.package", "package brings its own code and environment; remove it, or remove path and environment")
-	case spec.Package != "":
-		c.name("spec.package", spec.Package)
-		c.include("spec", "", spec.Include)
-	case spec.Path == "":
-		c.fault("spec.path", "the Function has no code; set environment and path, or package")
-	default:
-		c.environmentReference(spec.Environment)
-		c.include("spec", spec.Path, spec.Include)
-	}
-	if _, err := RouteTrigger(fn); err != nil {
-		c.fault("spec.route", "%s", routeError(err).Message)
-	}
-	c.functionGuards(&fn.Spec)
-	c.functionInvocation(&fn.Spec)
-	c.settings("spec", &fn.Spec.FunctionSettings)
-	c.checks(fn.Spec.Checks)
-}
-
 func routeError(err error) *route.Error {
 	if typed, ok := errors.AsType[*route.Error](err); ok {
 		return typed
@@ -230,7 +196,7 @@ func (c *checker) httpTrigger(spec *v1.HTTPTriggerSpec) {
 
 func (c *checker) timeTrigger(spec *v1.TimeTriggerSpec) {
 	c.functionRef(spec.FunctionRef)
-	// One at a time, so that a fault in one does not hide the other's.
+	// The cron and the time zone are parsed separately, so that a fault in one does not hide a fault in the other.
 	for _, pair := range [][2]string{{spec.Cron, ""}, {"@daily", spec.TimeZone}} {
 		_, err := schedule.Parse(pair[0], pair[1])
 		if typed, ok := errors.AsType[*schedule.Error](err); ok {

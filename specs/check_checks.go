@@ -54,10 +54,10 @@ func checkedPath(check v1.Check) (path string, ok bool) {
 	return parsed.EscapedPath(), true
 }
 
-// linkChecks reports the checks that no route of the commit takes, unless that is what they expect.
+// linkChecks reports the checks whose request matches no route of the commit, unless they expect a 404 or a 405.
 func (l *linker) linkChecks() {
 	if len(l.Problems) > 0 || !slices.ContainsFunc(l.Functions, func(fn *v1.Function) bool { return len(fn.Spec.Checks) > 0 }) {
-		return // The route may be in what could not be read.
+		return // With problems, the route may be in a file that could not be read.
 	}
 	var routes route.Table[bool]
 	for _, trigger := range l.HTTPTriggers {

@@ -123,30 +123,6 @@ func (c *checker) duration(field string, value v1.Duration, zeroIsAllowed bool) 
 	}
 }
 
-func (c *checker) settings(field string, s *v1.FunctionSettings) {
-	c.inputs(field, s.Inputs)
-	c.resources(field+".resources", s.Resources)
-	c.duration(field+".timeout", s.Timeout, false)
-	c.duration(field+".idleTimeout", s.IdleTimeout, true)
-	c.atLeast(field+".minInstances", s.MinInstances, 0)
-	c.atLeast(field+".maxInstances", s.MaxInstances, 1)
-	c.atLeast(field+".requestsPerInstance", s.RequestsPerInstance, 1)
-	c.totals(field, s)
-}
-
-// totals checks what two valid sets of settings can break together.
-func (c *checker) totals(field string, s *v1.FunctionSettings) {
-	if s.MinInstances != nil && s.MaxInstances != nil && *s.MinInstances > *s.MaxInstances {
-		c.fault(field+".minInstances", "minInstances %d is above maxInstances %d; raise maxInstances", *s.MinInstances, *s.MaxInstances)
-	}
-	if len(s.Env) > maxVariables {
-		c.fault(field+".env", "env has more than the limit of %d variables; move some into a ConfigMap, and use envFrom", maxVariables)
-	}
-	if len(s.EnvFrom) > maxEnvFrom {
-		c.fault(field+".envFrom", "envFrom has more than the limit of %d items; join some", maxEnvFrom)
-	}
-}
-
 func (c *checker) inputs(outer string, in v1.Inputs) {
 	seen := map[string]bool{}
 	for i, variable := range in.Env {

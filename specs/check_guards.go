@@ -14,13 +14,13 @@ import (
 
 const maxGuardItems = 100
 
-// guards checks those of a Function or an HTTPTrigger. idle says why they would do nothing, if so.
-func (c *checker) guards(g v1.Guards, idle string) {
+// guards checks the guards of a Function or an HTTPTrigger. If they would have no effect, useless says why.
+func (c *checker) guards(g v1.Guards, useless string) {
 	applies := func(name string, set bool) bool {
-		if set && idle != "" {
-			c.fault("spec."+name, "%s %s", name, idle)
+		if set && useless != "" {
+			c.fault("spec."+name, "%s %s", name, useless)
 		}
-		return set && idle == ""
+		return set && useless == ""
 	}
 	if applies("cors", g.CORS != nil) {
 		c.cors(g.CORS)
@@ -40,19 +40,19 @@ func (c *checker) guards(g v1.Guards, idle string) {
 }
 
 func (c *checker) functionGuards(spec *v1.FunctionSpec) {
-	idle := ""
+	useless := ""
 	if spec.Route == "" {
-		idle = "is for the Function's route, and it has none; set route, or move it to the HTTPTrigger"
+		useless = "is for the Function's route, and it has none; set route, or move it to the HTTPTrigger"
 	}
-	c.guards(spec.Guards, idle)
+	c.guards(spec.Guards, useless)
 }
 
 func (c *checker) triggerGuards(spec *v1.HTTPTriggerSpec) {
-	idle := ""
+	useless := ""
 	if spec.Visibility == v1.Internal {
-		idle = "is for the public listener, which has no Internal route; remove it, or make the route Public"
+		useless = "is for the public listener, which has no Internal route; remove it, or make the route Public"
 	}
-	c.guards(spec.Guards, idle)
+	c.guards(spec.Guards, useless)
 }
 
 // items checks a list's length, and each of its items.
@@ -133,13 +133,13 @@ func (c *checker) jwt(jwt *v1.JWT) {
 
 // checkEmptyAuth reports an `auth:` with nothing below it, which would leave the route open.
 func checkEmptyAuth(f *file, o *object, guards v1.Guards) {
-	if guards.Auth == nil && o.origin == nil && o.place.Has("spec.auth") {
+	if guards.Auth == nil && !o.imported && o.place.Has("spec.auth") {
 		f.problems = append(f.problems, o.place.Problem("spec.auth", "auth is empty, so the route would be open to all; set apiKey or jwt below it, or remove it"))
 	}
 }
 
-// warnOfSideDoor notes a trigger without auth to a Function that has it: that guards only the Function's own route.
-func (l *linker) warnOfSideDoor(o *object, trigger *v1.HTTPTrigger) {
+// warnOfOpenRoute warns of a trigger that has no auth although its Function has. A Function's auth guards only its own route.
+func (l *linker) warnOfOpenRoute(o *object, trigger *v1.HTTPTrigger) {
 	if trigger.Spec.Auth != nil || trigger.Spec.Visibility == v1.Internal || o.shortFor != "" {
 		return
 	}

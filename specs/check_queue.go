@@ -67,7 +67,7 @@ func (c *checker) topic(field, topic string, kind v1.BrokerType, wildcards bool)
 }
 
 // CheckSubject says what keeps text from being a topic on NATS or on the
-// embedded broker. Only one that is read can have wildcards.
+// embedded broker. Wildcards are allowed only in a topic that is read.
 func CheckSubject(text string, wildcards bool) error {
 	words := strings.Split(text, ".")
 	switch rest := slices.Index(words, ">"); {

@@ -6,7 +6,6 @@ import (
 	"path"
 	"strings"
 
-	"gitfn.dev/gitfn/specs/internal/fission"
 	"gitfn.dev/gitfn/specs/internal/tree"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
@@ -14,12 +13,13 @@ import (
 // code is an archive of a Package whose content is in the commit.
 type code struct {
 	field   string
-	written v1.Archive // With paths from the repository's root.
-	key     string     // The same for archives that name the same files.
-	final   v1.Archive // What the last load made of it.
+	written v1.Archive // As in the spec, but with paths from the repository's root.
+	key     string     // Equal for archives that name the same files; empty for a literal.
+	final   v1.Archive // The archive as the last load returned it.
 
-	reviewed v1.Checksum // The content that warnings are about.
-	warnings []v1.Problem
+	// An imported Package can choose its files in its own way, and add warnings about their content.
+	choose func(*tree.Tree) (tree.Content, []v1.Problem)
+	review func(*tree.Tree, v1.Checksum) []v1.Problem
 }
 
 func (o *object) addCode(f *file, field string, archive *v1.Archive) {
@@ -28,12 +28,10 @@ func (o *object) addCode(f *file, field string, archive *v1.Archive) {
 	}
 	c := &code{field: field, written: *archive}
 	switch {
-	case o.upload != nil:
-		c.key = strings.Join(append([]string{"", o.upload.Root}, o.upload.Include...), "\x00")
 	case archive.Path != "":
 		fromRoot := func(name string) string {
 			if path.IsAbs(name) {
-				return name // It is refused under the name that it was given.
+				return name // It is refused later, and the error should show it as written.
 			}
 			return path.Join(path.Dir(o.place.File), name)
 		}
@@ -74,7 +72,9 @@ func (p *packer) add(o *object) {
 		} else {
 			p.pack(o, c)
 		}
-		p.review(o, c)
+		if c.review != nil && c.final.Checksum != nil {
+			p.Warnings = append(p.Warnings, c.review(p.tree, *c.final.Checksum)...)
+		}
 		if want, got := c.written.Checksum, c.final.Checksum; want != nil && got != nil && want.Sum != got.Sum && hexSum.MatchString(want.Sum) {
 			p.Problems = append(p.Problems, o.place.Problem(c.field+".checksum", "the content's checksum is %s, not %s; correct the checksum, or remove it", got.Sum, want.Sum))
 		}
@@ -91,25 +91,6 @@ func (p *packer) add(o *object) {
 		o.final = &final
 	}
 	p.Packages = append(p.Packages, o.final.(*v1.Package))
-}
-
-// review adds the warnings about code that was written for Fission.
-func (p *packer) review(o *object, c *code) {
-	if o.origin == nil || c.final.Checksum == nil {
-		return
-	}
-	if c.reviewed != *c.final.Checksum {
-		files := fission.Unpack(c.written.Literal)
-		if o.upload != nil {
-			content, _ := o.upload.Choose(p.tree)
-			files = fission.CodeOf(p.tree, content, p.limits.ArchiveBytes)
-		}
-		c.reviewed, c.warnings = *c.final.Checksum, o.origin.Review(files)
-	}
-	p.Warnings = append(p.Warnings, c.warnings...)
-	if o.upload != nil {
-		p.Warnings = append(p.Warnings, o.origin.LeftOut(p.tree, o.upload.Include)...)
-	}
 }
 
 // pack brings c.final up to date, and drops o.final if that changes it.
@@ -131,8 +112,8 @@ func (p *packer) pack(o *object, c *code) {
 	p.Archives[packed.Checksum] = p.tree.Writer(packed)
 	if c.final.Checksum == nil || *c.final.Checksum != packed.Checksum {
 		c.final, o.final = v1.Archive{Checksum: new(packed.Checksum)}, nil
-		// Otherwise the archive does not have the repository's layout.
-		if o.upload == nil && !content.AsIs {
+		// The paths mean something only in an archive that has the repository's layout.
+		if c.choose == nil && !content.AsIs {
 			c.final.Path, c.final.Include = c.written.Path, c.written.Include
 		}
 	}
@@ -140,8 +121,8 @@ func (p *packer) pack(o *object, c *code) {
 
 // choose finds the files and folders that an archive names.
 func (p *packer) choose(o *object, c *code) (content tree.Content, problems []v1.Problem) {
-	if o.upload != nil {
-		return o.upload.Choose(p.tree)
+	if c.choose != nil {
+		return c.choose(p.tree)
 	}
 	main := c.written.Path
 	if node, err := p.tree.Resolve(main); err != nil && strings.Contains(main, "*") {

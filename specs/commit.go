@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"gitfn.dev/gitfn/specs/archive"
+	"gitfn.dev/gitfn/specs/kinds"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -41,14 +42,10 @@ type Object interface {
 
 // All returns every object, in the order of the lists, with its TypeMeta set.
 func (o *Objects) All() []Object {
-	all := appendTyped(nil, o.Environments, v1.GroupVersion.WithKind("Environment"))
-	all = appendTyped(all, o.Packages, v1.GroupVersion.WithKind("Package"))
-	all = appendTyped(all, o.Functions, v1.GroupVersion.WithKind("Function"))
-	all = appendTyped(all, o.HTTPTriggers, v1.GroupVersion.WithKind("HTTPTrigger"))
-	all = appendTyped(all, o.TimeTriggers, v1.GroupVersion.WithKind("TimeTrigger"))
-	all = appendTyped(all, o.WatchTriggers, v1.GroupVersion.WithKind("KubernetesWatchTrigger"))
-	all = appendTyped(all, o.QueueTriggers, v1.GroupVersion.WithKind("MessageQueueTrigger"))
-	return appendTyped(all, o.ConfigMaps, corev1.SchemeGroupVersion.WithKind("ConfigMap"))
+	return slices.Concat(
+		typed(o.Environments), typed(o.Packages), typed(o.Functions), typed(o.HTTPTriggers),
+		typed(o.TimeTriggers), typed(o.WatchTriggers), typed(o.QueueTriggers), typed(o.ConfigMaps),
+	)
 }
 
 // Triggers returns the triggers of every kind.
@@ -64,15 +61,25 @@ func asTriggers[T v1.Trigger](typed []T) []v1.Trigger {
 	return triggers
 }
 
-func appendTyped[T Object](all []Object, objects []T, kind schema.GroupVersionKind) []Object {
-	for _, object := range objects {
+// typed returns the objects with their TypeMeta set. It copies those that lack it.
+func typed[T Object](objects []T) []Object {
+	all, kind := make([]Object, len(objects)), typeOf(*new(T))
+	for i, object := range objects {
 		if object.GetObjectKind().GroupVersionKind() != kind {
 			object = object.DeepCopyObject().(T)
 			object.GetObjectKind().SetGroupVersionKind(kind)
 		}
-		all = append(all, object)
+		all[i] = object
 	}
 	return all
+}
+
+// typeOf returns what the TypeMeta of an object should say. The object can be a nil pointer.
+func typeOf(object Object) schema.GroupVersionKind {
+	if _, isCore := object.(*corev1.ConfigMap); isCore {
+		return corev1.SchemeGroupVersion.WithKind("ConfigMap")
+	}
+	return v1.GroupVersion.WithKind(kinds.NameOf(object))
 }
 
 // Commit is what one tree of files asks to run.
@@ -81,7 +88,7 @@ type Commit struct {
 	// Archives writes the content of each archive that was given by path or as a
 	// literal. The functions read the tree again, and stay good after later loads.
 	Archives map[v1.Checksum]func(io.Writer) error
-	// Secrets holds the encrypted Secrets that its objects can name. They are no objects of a Release.
+	// Secrets holds the encrypted Secrets that its objects can name. They are not among its Objects.
 	Secrets []*EncryptedSecret
 	// Positions says where each object was written.
 	Positions map[ObjectID]Position

@@ -24,7 +24,7 @@ type EncryptedSecret struct {
 	Seal     *Seal
 	Position Position
 
-	faults []v1.Problem // They count only if an object names the Secret.
+	faults []v1.Problem // These are reported only if an object names the Secret.
 }
 
 // SOPSValue is one value of a file that SOPS has written, encrypted or not.
@@ -82,7 +82,7 @@ func (s *EncryptedSecret) MayBe(namespace, name string) bool {
 	return s.Name.mayBe(name) && s.Namespace.mayBe(namespace)
 }
 
-// readSealed notes a document that SOPS has written, and says whether it is still to be read as a plain one.
+// readSealed handles a document that SOPS has written. It returns true if nothing in it is encrypted, so that it is still to be read as a plain document.
 func (r *reader) readSealed(f *file, doc document.Document, seals map[string]*Seal) bool {
 	mac, grouped := doc.Text("sops", "mac"), doc.Get("sops", "key_groups") != nil
 	seal := seals[mac] // Files that were encrypted apart can be joined into one.
@@ -110,7 +110,7 @@ func (r *reader) readSealed(f *file, doc document.Document, seals map[string]*Se
 	}
 	const fix = "gitfn decrypts only Secrets; move the Secret to a file of its own, and decrypt the rest"
 	switch {
-	case doc.Dialect == document.Gitfn || doc.Dialect == document.Fission:
+	case doc.Dialect == document.Gitfn || doc.Dialect == document.Imported:
 		f.problems, f.unread = append(f.problems, doc.Problem("this %.80s is encrypted, and %s", doc.Kind, fix)), append(f.unread, doc.Name())
 	case doc.Dialect == document.Kubernetes: // A ConfigMap is another tool's, unless a Function names it.
 		f.unread, f.skipped = append(f.unread, doc.Name()), new(doc.Problem("this ConfigMap is encrypted, and %s", fix))
@@ -145,7 +145,7 @@ func (f *file) addEncrypted(secret *EncryptedSecret, leaves []document.Leaf) {
 	f.secrets = append(f.secrets, secret)
 }
 
-// linkSecrets adds to the commit the encrypted Secrets that its objects can name. The others are other tools'.
+// linkSecrets adds to the commit the encrypted Secrets that its objects can name. Any others are taken to belong to other tools.
 func (l *linker) linkSecrets() {
 	var all []*EncryptedSecret
 	for _, f := range l.files {
@@ -203,7 +203,7 @@ func (l *linker) linkSecrets() {
 	}
 }
 
-// checkSecretKeys needs no key, as SOPS leaves a Secret's keys plain.
+// checkSecretKeys reports variables that name a key which their Secret lacks. It decrypts nothing, since SOPS encrypts only values.
 func (l *linker) checkSecretKeys(o *object, env []v1.EnvVar, secrets []*EncryptedSecret) {
 	for _, variable := range env {
 		if variable.ValueFrom == nil || variable.ValueFrom.SecretKeyRef == nil || variable.ValueFrom.SecretKeyRef.Optional {

@@ -5,41 +5,29 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"gitfn.dev/gitfn/specs/internal/document"
-	"gitfn.dev/gitfn/specs/internal/fission"
 	"gitfn.dev/gitfn/specs/internal/suggest"
 	"gitfn.dev/gitfn/specs/internal/tree"
+	"gitfn.dev/gitfn/specs/kinds"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
-
-// kinds are those that a commit can hold.
-var kinds = map[string]func() Object{
-	"Environment":            func() Object { return &v1.Environment{} },
-	"Package":                func() Object { return &v1.Package{} },
-	"Function":               func() Object { return &v1.Function{} },
-	"HTTPTrigger":            func() Object { return &v1.HTTPTrigger{} },
-	"TimeTrigger":            func() Object { return &v1.TimeTrigger{} },
-	"KubernetesWatchTrigger": func() Object { return &v1.KubernetesWatchTrigger{} },
-	"MessageQueueTrigger":    func() Object { return &v1.MessageQueueTrigger{} },
-}
 
 // reader does all that can be done with one file alone.
 type reader struct {
 	Options
 	varsFile *tree.Node
 	vars     *document.Vars
-	problems []v1.Problem // Of the options and the vars.
+	problems []v1.Problem // Those of the options and of the vars file.
 }
 
 // file is what one spec file holds. Loads share it while the file is unchanged.
 type file struct {
 	objects            []*object
-	fission            []*fission.Spec
+	imported           []*importedSpec
 	secrets            []*EncryptedSecret
 	problems, warnings []v1.Problem
 	unread             []string    // As in document.File.
@@ -51,7 +39,7 @@ func (l Limits) document() document.Limits {
 	return document.Limits{Bytes: l.SpecBytes, Depth: l.SpecDepth}
 }
 
-// allSpecs and paths bound a commit's memory, which small files and folders could multiply.
+// allSpecs and paths bound the memory for a whole commit, which many small files could otherwise exhaust.
 // They grow with the limits that operators can raise.
 func (l Limits) allSpecs() document.Size {
 	bytes := max(l.SpecBytes, DefaultLimits().SpecBytes)
@@ -63,7 +51,7 @@ func (l Limits) paths() int { return 10 * max(l.ArchiveFiles, DefaultLimits().Ar
 func (r *reader) read(t *tree.Tree, node *tree.Node) *file {
 	var content *document.File
 	err := t.Read(node, func(in io.Reader) (err error) {
-		content, err = document.Read(node.Path, in, r.Limits.document())
+		content, err = importedFormat.Read(node.Path, in, r.Limits.document())
 		return err
 	})
 	if err != nil {
@@ -85,8 +73,8 @@ func (r *reader) read(t *tree.Tree, node *tree.Node) *file {
 		case doc.Sealed() && !r.readSealed(f, doc, seals):
 		case doc.Dialect == document.Gitfn:
 			r.readOwn(f, doc, vars)
-		case doc.Dialect == document.Fission:
-			f.fission = append(f.fission, fission.Read(doc, vars, r.Namespace))
+		case doc.Dialect == document.Imported:
+			f.imported = append(f.imported, readImported(doc, vars, r.Namespace))
 		case doc.Dialect == document.Kubernetes && doc.Kind == "ConfigMap":
 			r.readConfigMap(f, doc, vars)
 		case doc.IsPlainSecret():
@@ -107,54 +95,34 @@ func (r *reader) readOwn(f *file, doc document.Document, vars *document.Expander
 	case "FunctionVersion", "Release", "Channel":
 		refuse("only gitfn writes a %s; remove it", doc.Kind)
 	default:
-		names := slices.Sorted(maps.Keys(kinds))
-		if doc.Kind == "" {
+		if kind := kinds.Named(doc.Kind); doc.Kind == "" {
 			refuse("the document has no kind; add one, such as kind: Function")
-		} else if !slices.Contains(names, doc.Kind) {
-			refuse("unknown kind %q; %s", doc.Kind, suggest.OneOf(doc.Kind, names))
+		} else if kind == nil {
+			refuse("unknown kind %q; %s", doc.Kind, suggest.OneOf(doc.Kind, slices.Sorted(slices.Values(kinds.Names()))))
 		} else {
-			decoded := kinds[doc.Kind]()
+			decoded := kind.New("", "")
 			found := doc.Decode(decoded, vars)
 			f.problems = append(f.problems, found.Problems...)
-			r.add(f, newObject(decoded, doc.Kind, found.Place, r.Namespace))
+			r.add(f, newObject(decoded, found.Place, r.Namespace))
 		}
 	}
 }
 
-// readConfigMap holds back the problems: unless a Function names it, a ConfigMap is another tool's.
+// readConfigMap defers a ConfigMap's problems. Unless a Function names it, it is taken to belong to another tool.
 func (r *reader) readConfigMap(f *file, doc document.Document, vars *document.Expander) {
 	configMap := &corev1.ConfigMap{}
 	found := doc.Decode(configMap, vars)
 	configMap.Immutable = nil // The next commit must be able to change it.
-	o := newObject(configMap, doc.Kind, found.Place, r.Namespace)
+	o := newObject(configMap, found.Place, r.Namespace)
 	o.deferred = append(found.Problems, o.check(configMap, r.Limits)...)
 	f.objects = append(f.objects, o)
-}
-
-// convert makes one file of all the Fission documents.
-func (r *reader) convert(specs []*fission.Spec) *file {
-	f := &file{}
-	for _, result := range fission.Convert(specs, r.Path) {
-		f.problems, f.warnings = append(f.problems, result.Problems...), append(f.warnings, result.Warnings...)
-		// The gaps of a refused object would be reported again, in gitfn's terms.
-		if result.Object == nil || result.Refused {
-			if len(result.Problems) > 0 {
-				f.unread = append(f.unread, result.Name)
-			}
-			continue
-		}
-		o := newObject(result.Object, result.Kind, result.Place, r.Namespace)
-		o.upload, o.origin = result.Upload, result
-		r.add(f, o)
-	}
-	return f
 }
 
 // DecodeRepository reads a file that holds one Repository, whose url may be
 // absent. Other documents are skipped. It returns nil if there is a problem.
 func DecodeRepository(name string, content []byte) (*v1.Repository, []v1.Problem) {
 	limits := DefaultLimits()
-	found, err := document.Read(name, bytes.NewReader(content), limits.document())
+	found, err := importedFormat.Read(name, bytes.NewReader(content), limits.document())
 	if err != nil {
 		return nil, []v1.Problem{{File: name, Message: err.Error()}}
 	}
@@ -168,7 +136,7 @@ func DecodeRepository(name string, content []byte) (*v1.Repository, []v1.Problem
 		default:
 			repository = &v1.Repository{}
 			decoded := doc.Decode(repository, nil)
-			o := newObject(repository, doc.Kind, decoded.Place, "default")
+			o := newObject(repository, decoded.Place, "default")
 			complete := repository.DeepCopy()
 			complete.Spec.URL = cmp.Or(complete.Spec.URL, ".")
 			problems = slices.Concat(problems, decoded.Problems, o.check(complete, limits))

@@ -32,7 +32,7 @@ type linked struct {
 type linker struct {
 	*linked
 	repeated    map[ObjectID]*object // ConfigMaps that are defined twice.
-	unread      map[string]*file     // By the names that appear in what could not be read.
+	unread      map[string]*file     // Files that could not be read, by the names that appear in them.
 	claims      map[string]*object
 	suggestions int
 }
@@ -106,25 +106,25 @@ func (l *linker) declare(o *object) bool {
 	case o.id.Kind == "ConfigMap":
 		l.repeated[o.id] = o
 	case o.id.Kind == "Environment" && isCopy(first, o):
-	case first.shortFor == "" || o.shortFor == "": // Otherwise their Functions clash, and that is reported.
+	case first.shortFor == "" || o.shortFor == "": // If both are short forms, their Functions clash, and only that is reported.
 		l.reportClash(first, o)
 	}
 	return false
 }
 
-// isCopy says whether two folders declare the same Environment, as Fission's
+// isCopy says whether two folders declare the same Environment, as imported
 // spec directories have to, and still do once one or both are migrated.
 func isCopy(a, b *object) bool {
 	meaning := func(o *object) string {
 		spec := o.Object.(*v1.Environment).Spec
-		if language := spec.Runtime.OwnLanguage(); o.origin != nil && language != "" {
+		if language := spec.Runtime.OwnLanguage(); o.imported && language != "" {
 			spec.Runtime = v1.Runtime{Language: language}
 		}
 		encoded, _ := json.Marshal(v1.Environment{ObjectMeta: metav1.ObjectMeta{Labels: o.GetLabels(), Annotations: o.GetAnnotations()}, Spec: spec})
 		return string(encoded)
 	}
-	// Two of Fission's have been compared already, with the fields that only their functions inherit.
-	return (a.origin == nil || b.origin == nil) && path.Dir(a.place.File) != path.Dir(b.place.File) && meaning(a) == meaning(b)
+	// The converter has compared two imported ones already, by more fields than are left here.
+	return (!a.imported || !b.imported) && path.Dir(a.place.File) != path.Dir(b.place.File) && meaning(a) == meaning(b)
 }
 
 func (l *linker) reportClash(first, second *object) {
@@ -136,7 +136,7 @@ func (l *linker) reportClash(first, second *object) {
 }
 
 func (l *linker) link(o *object) {
-	if trigger, ok := o.Object.(v1.Trigger); ok && o.shortFor == "" && !trigger.Target().Pinned() { // A pinned function can be gone.
+	if trigger, ok := o.Object.(v1.Trigger); ok && o.shortFor == "" && !trigger.Target().Pinned() { // A pinned function need not be in the commit any more.
 		for _, name := range trigger.Target().Names() {
 			l.require(o, targetField(trigger.Target(), name), "Function", name)
 		}
@@ -155,7 +155,7 @@ func (l *linker) link(o *object) {
 		l.Functions = append(l.Functions, l.linkFunction(o, typed))
 	case *v1.HTTPTrigger:
 		l.claimRoute(o)
-		l.warnOfSideDoor(o, typed)
+		l.warnOfOpenRoute(o, typed)
 		l.HTTPTriggers = append(l.HTTPTriggers, typed)
 	case *v1.TimeTrigger:
 		l.TimeTriggers = append(l.TimeTriggers, typed)
@@ -176,7 +176,7 @@ func (l *linker) require(from *object, field, kind, name string) *object {
 		return o
 	}
 	if f := l.unread[name]; f != nil && f.skipped == nil {
-		return nil // That file's problem may be the only one.
+		return nil // The object may be in a file that could not be read, which has been reported.
 	}
 	fix := "add it to the specs"
 	if kind == "Environment" {

@@ -8,10 +8,8 @@ import (
 	"io/fs"
 	"path"
 	"slices"
-	"strings"
 
 	"gitfn.dev/gitfn/specs/internal/document"
-	"gitfn.dev/gitfn/specs/internal/fission"
 	"gitfn.dev/gitfn/specs/internal/tree"
 	"gitfn.dev/gitfn/specs/route"
 	v1 "gitfn.dev/gitfn/specs/v1"
@@ -27,9 +25,9 @@ type Loader struct {
 	files  map[*tree.Node]*file
 	linked *linked
 
-	// Fission's documents refer to each other, so they are converted together.
-	fissionSpecs []*fission.Spec
-	converted    *file
+	// converted holds the objects that the imported documents stand for.
+	imported  []*importedSpec
+	converted *file
 }
 
 // Load reads the specs in a tree. The error is for a read that failed, and
@@ -53,7 +51,7 @@ func (l *Loader) Load(fsys fs.FS, opts Options) (*Commit, error) {
 		if excess != nil && t.Err() == nil {
 			return &Commit{Problems: []v1.Problem{*excess}}, nil
 		}
-		if opts.Path == "" && found.Folder != "." && len(next.fissionSpecs) > 0 {
+		if opts.Path == "" && found.Folder != "." && len(next.imported) > 0 {
 			commit.Warnings = append(commit.Warnings, next.otherDirectories(&earlier)...)
 		}
 		if next.linked = earlier.linked; next.linked == nil || !slices.Equal(files, next.linked.files) {
@@ -78,7 +76,7 @@ func (l *Loader) Load(fsys fs.FS, opts Options) (*Commit, error) {
 	return commit, nil
 }
 
-// read returns the files that were found, reusing those of an earlier load. It stops where they are too much together.
+// read returns the files that were found, reusing those of an earlier load. It stops with a problem once they exceed a limit together.
 func (l *Loader) read(found tree.Specs, earlier *Loader) ([]*file, *v1.Problem) {
 	l.files = make(map[*tree.Node]*file, len(found.Files))
 	files := make([]*file, 0, len(found.Files)+1)
@@ -102,37 +100,13 @@ func (l *Loader) read(found tree.Specs, earlier *Loader) ([]*file, *v1.Problem) 
 			return nil, &v1.Problem{File: node.Path, Line: 1, Message: fmt.Sprintf(tooManyFunctions, MaxFunctions)}
 		}
 		l.files[node], files = f, append(files, f)
-		l.fissionSpecs = append(l.fissionSpecs, f.fission...)
+		l.imported = append(l.imported, f.imported...)
 	}
 	l.converted = earlier.converted
-	if l.converted == nil || !slices.Equal(l.fissionSpecs, earlier.fissionSpecs) {
-		l.converted = l.reader.convert(l.fissionSpecs)
+	if l.converted == nil || !slices.Equal(l.imported, earlier.imported) {
+		l.converted = l.reader.convert(l.imported)
 	}
 	return append(files, l.converted), nil
-}
-
-// otherDirectories warns of Fission's spec directories beside the one that was read.
-func (l *Loader) otherDirectories(earlier *Loader) (warnings []v1.Problem) {
-	warned := map[string]bool{}
-	for _, node := range l.tree.FindSpecs(".").Files {
-		dir := path.Dir(node.Path)
-		if above, _, ok := strings.Cut(node.Path, "/specs/"); ok {
-			dir = above + "/specs"
-		} else if path.Base(node.Path) != "fission-deployment-config.yaml" {
-			continue
-		}
-		if warned[dir] || l.files[node] != nil {
-			continue
-		}
-		if l.files[node] = earlier.files[node]; l.files[node] == nil {
-			l.files[node] = l.reader.read(l.tree, node)
-		}
-		if warned[dir] = len(l.files[node].fission) > 0; warned[dir] {
-			warnings = append(warnings, v1.Problem{File: node.Path, Line: 1,
-				Message: "the Fission specs in " + dir + " are left out, since only specs is read; use --path . to read both, or --path specs to mean this"})
-		}
-	}
-	return warnings
 }
 
 // next returns the reader for a load that follows r's.

@@ -9,48 +9,47 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"gitfn.dev/gitfn/specs/internal/document"
-	"gitfn.dev/gitfn/specs/internal/fission"
+	"gitfn.dev/gitfn/specs/kinds"
 	"gitfn.dev/gitfn/specs/route"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// object is one object, complete but for what depends on other files.
+// object is one object, complete except for what depends on other files.
 type object struct {
 	Object
 	id       ObjectID
 	place    document.Place
 	position Position
 
-	shortFor string          // The field of a Function that this was made from.
-	claims   []string        // Of an HTTPTrigger.
-	code     []*code         // Of a Package.
-	upload   *fission.Upload // Of a Package that Fission would have zipped.
-	origin   *fission.Result // Of an object that was converted.
-	deferred []v1.Problem    // Of a ConfigMap, in case a Function names it; of a Function, with its defaults.
+	// imported says that it was converted from another format.
+	imported bool
+	// shortFor names the Function's field that it was expanded from, if it was.
+	shortFor string
+	claims   []string // The routes that an HTTPTrigger takes.
+	code     []*code  // The archives of a Package.
+	// deferred holds problems that are reported when files are linked: a ConfigMap's, which
+	// count only if a Function names it, and those that a Function gets from its defaults.
+	deferred []v1.Problem
 
-	// The Function or Package that the last load returned. While its defaults or
+	// final is the Function or Package that the last load returned. While its defaults or
 	// its archives stay the same, loads return the same pointer.
 	final    Object
 	defaults *v1.FunctionSettings
 }
 
-func newObject(decoded Object, kind string, place document.Place, namespace string) *object {
-	version := v1.GroupVersion
-	if kind == "ConfigMap" {
-		version = corev1.SchemeGroupVersion
-	}
-	decoded.GetObjectKind().SetGroupVersionKind(version.WithKind(kind))
+func newObject(decoded Object, place document.Place, namespace string) *object {
+	decoded.GetObjectKind().SetGroupVersionKind(typeOf(decoded))
 	decoded.SetNamespace(cmp.Or(decoded.GetNamespace(), namespace))
 	delete(decoded.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
 	return &object{
 		Object:   decoded,
-		id:       ObjectID{kind, decoded.GetNamespace(), decoded.GetName()},
+		id:       ObjectID{kinds.NameOf(decoded), decoded.GetNamespace(), decoded.GetName()},
 		place:    place,
 		position: Position{place.File, place.Line("")},
 	}
 }
 
-// check returns the faults of a form of o, at o's lines.
+// check returns the faults of form, which is o or a completed copy of it, at the lines of o.
 func (o *object) check(form Object, limits Limits) (problems []v1.Problem) {
 	faults := check(form, limits)
 	for key := range form.GetLabels() {
@@ -86,24 +85,24 @@ func (r *reader) add(f *file, o *object) {
 
 // expand moves a Function's short forms into objects of their own.
 func (r *reader) expand(f *file, o *object, fn *v1.Function) {
-	generate := func(generated Object, kind, field string, from map[string]string) {
+	generate := func(generated Object, field string, from map[string]string) {
 		from[""] = "spec." + field
 		if heir, marked := fn.Annotations[v1.HandoverAnnotation]; marked {
 			generated.SetAnnotations(map[string]string{v1.HandoverAnnotation: heir})
 		}
-		made := newObject(generated, kind, o.place.Renamed(from), r.Namespace)
+		made := newObject(generated, o.place.Renamed(from), r.Namespace)
 		made.shortFor = field
 		r.complete(f, made)
 	}
 	if trigger, err := RouteTrigger(fn); err == nil && trigger != nil {
-		generate(trigger, "HTTPTrigger", "route", map[string]string{"spec": "spec.route", "spec.auth": "spec.auth"})
+		generate(trigger, "route", map[string]string{"spec": "spec.route", "spec.auth": "spec.auth"})
 	}
 	spec := &fn.Spec
 	if spec.Package == "" && spec.Path != "" {
 		generate(&v1.Package{
 			ObjectMeta: metav1.ObjectMeta{Name: fn.Name, Namespace: fn.Namespace, Labels: fn.Labels},
 			Spec:       v1.PackageSpec{Environment: spec.Environment, Source: &v1.Archive{Path: spec.Path, Include: spec.Include}},
-		}, "Package", "path", map[string]string{"spec.source": "spec"})
+		}, "path", map[string]string{"spec.source": "spec"})
 		spec.Package = fn.Name
 	}
 	spec.Environment, spec.Path, spec.Include, spec.Route, spec.Guards = "", "", nil, "", v1.Guards{}

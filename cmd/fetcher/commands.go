@@ -17,7 +17,7 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// serveBuild is the whole life of a build's pod.
+// serveBuild is the main program of a build's pod.
 func serveBuild(ctx context.Context, args []string) error {
 	if len(args) != 3 {
 		return errors.New("usage: fetcher build ADDRESS FOLDER TOKEN-HASH")
@@ -45,7 +45,7 @@ func copyTo(_ context.Context, args []string) error {
 	return os.WriteFile(args[0], program, 0o755)
 }
 
-// closePort is the whole life of a pod's firewall container.
+// closePort is the main program of a pod's firewall container.
 func closePort(_ context.Context, args []string) error {
 	port, err := strconv.ParseUint(strings.Join(args, " "), 10, 16)
 	if err != nil {

@@ -16,17 +16,17 @@ import (
 	"gitfn.dev/gitfn/cmd/gitfn/internal/exit"
 	"gitfn.dev/gitfn/cmd/gitfn/internal/functions"
 	"gitfn.dev/gitfn/cmd/gitfn/internal/nouns"
-	"gitfn.dev/gitfn/internal/objects"
 	"gitfn.dev/gitfn/internal/wire"
+	"gitfn.dev/gitfn/specs/kinds"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// nounCommands returns a group of commands for each of objects.Kinds.
+// nounCommands returns a group of commands for each of kinds.All.
 func nounCommands() (groups []*cobra.Command) {
-	for _, kind := range objects.Kinds {
+	for _, kind := range kinds.All {
 		group := &cobra.Command{Use: kind.Nouns[0], Aliases: kind.Nouns[1:], Short: "Work with " + kind.Name + "s"}
 		group.AddCommand(writeCommand(kind, false), getCommand(kind), listCommand(kind), writeCommand(kind, true), deleteCommand(kind))
-		if kind == objects.KindOf(&v1.TimeTrigger{}) {
+		if kind == kinds.TimeTrigger {
 			group.AddCommand(timerRunCommand())
 		}
 		groups = append(groups, group)
@@ -37,13 +37,13 @@ func nounCommands() (groups []*cobra.Command) {
 // nounCommand has what the verbs share.
 type nounCommand struct {
 	*cobra.Command
-	kind                    *objects.Kind
+	kind                    *kinds.Kind
 	target                  *connect.Target
 	name, namespace, folder string
 	spec, dry, force        bool
 }
 
-func newNounCommand(kind *objects.Kind, use, short string, run func(ctx context.Context, c *nounCommand) error) *nounCommand {
+func newNounCommand(kind *kinds.Kind, use, short string, run func(ctx context.Context, c *nounCommand) error) *nounCommand {
 	c := &nounCommand{Command: &cobra.Command{Use: use, Short: fmt.Sprintf(short, kind.Name), Args: cobra.NoArgs}, kind: kind}
 	c.Example = nouns.Example(kind, c.Name())
 	c.target = addTargetFlags(c.Command)
@@ -87,11 +87,11 @@ func (c *nounCommand) specs() (nouns.Specs, error) {
 	return s, err
 }
 
-func writeCommand(kind *objects.Kind, update bool) *cobra.Command {
+func writeCommand(kind *kinds.Kind, update bool) *cobra.Command {
 	use, short := "create NAME", "Create one %s, and wait until it is ready"
 	if _, isTrigger := kind.New("", "").(v1.Trigger); update {
 		use, short = "update NAME", "Change what the flags name in one %s, and wait until it is ready"
-	} else if isTrigger || kind == objects.Packages {
+	} else if isTrigger || kind == kinds.Package {
 		use = "create [NAME]" // As in Fission.
 	}
 	var flags *nouns.Flags
@@ -127,7 +127,7 @@ func writeCommand(kind *objects.Kind, update bool) *cobra.Command {
 	return c.Command
 }
 
-func deleteCommand(kind *objects.Kind) *cobra.Command {
+func deleteCommand(kind *kinds.Kind) *cobra.Command {
 	var ignoreMissing bool
 	c := newNounCommand(kind, "delete NAME", "Delete one %s", func(ctx context.Context, c *nounCommand) error {
 		if c.spec {
@@ -151,7 +151,7 @@ func deleteCommand(kind *objects.Kind) *cobra.Command {
 	return c.Command
 }
 
-func getCommand(kind *objects.Kind) *cobra.Command {
+func getCommand(kind *kinds.Kind) *cobra.Command {
 	var asJSON *bool
 	c := newNounCommand(kind, "get NAME", "Print one %s, with its status", func(ctx context.Context, c *nounCommand) error {
 		s, err := c.server(ctx)
@@ -170,7 +170,7 @@ func getCommand(kind *objects.Kind) *cobra.Command {
 	return c.Command
 }
 
-func listCommand(kind *objects.Kind) *cobra.Command {
+func listCommand(kind *kinds.Kind) *cobra.Command {
 	var asJSON *bool
 	var everywhere bool
 	c := newNounCommand(kind, "list", "List the %ss", func(ctx context.Context, c *nounCommand) error {

@@ -19,7 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"gitfn.dev/gitfn/deploy/crds"
-	"gitfn.dev/gitfn/internal/objects"
+	"gitfn.dev/gitfn/specs/kinds"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -74,12 +74,12 @@ Of the commands for objects outside git, a flag that names no verb is for create
 `
 
 var (
-	firstNoun = objects.Kinds[0].Nouns[0]
+	firstNoun = kinds.All[0].Nouns[0]
 	nounVerbs = []string{"create", "get", "list", "update", "delete"}
 )
 
 func isNoun(cmd *cobra.Command) bool {
-	return slices.ContainsFunc(objects.Kinds, func(kind *objects.Kind) bool { return kind.Nouns[0] == cmd.Name() })
+	return slices.ContainsFunc(kinds.All, func(kind *kinds.Kind) bool { return kind.Nouns[0] == cmd.Name() })
 }
 
 func commandReference() string {
@@ -239,7 +239,8 @@ func fieldReference(t *testing.T) string {
 	var links []string
 	var sections string
 	described := map[string]string{}
-	for _, kind := range crds.Written {
+	isFunction := func(kind string) bool { return kind == "Function" } // Most readers come for it.
+	for _, kind := range append([]string{"Function"}, slices.DeleteFunc(slices.Clone(crds.Written), isFunction)...) {
 		link := fmt.Sprintf("[%s](#%s)", kind, strings.ToLower(kind))
 		links = append(links, link)
 		sections += fmt.Sprintf("\n## %s\n\n%s See %s.\n\n", kind, markdown(crds.Meaning(kind, kinds[kind])), guides[kind])

@@ -16,6 +16,7 @@ import (
 	"gitfn.dev/gitfn/cmd/gitfn/internal/local"
 	"gitfn.dev/gitfn/deploy/controlplane"
 	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/test/poll"
@@ -89,7 +90,7 @@ func TestEachPartsCredentialIsGoodForItsOwnCallsAlone(t *testing.T) {
 		return status(wire.Dial(storageURL, buildToken), "GET /objects/"+protocol.SharedRecordKey("shop", "record"))
 	}
 	builder := as("builder", "storage", "storage")
-	endBuild := kube.Background(t.Context(), func(ctx context.Context) { wire.Vouch(ctx, builder, buildToken) })
+	endBuild := loop.Background(t.Context(), func(ctx context.Context) { wire.Vouch(ctx, builder, buildToken) })
 	if got := read(); got != http.StatusOK {
 		t.Errorf("a build's token got %d", got)
 	}

@@ -6,27 +6,26 @@ import (
 	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
+	"gitfn.dev/gitfn/specs/kinds"
 )
 
 // Field is the schema of an object, or of a part of one.
 type Field = apiextensionsv1.JSONSchemaProps
 
 // Written lists the kinds that people write. gitfn writes the others.
-var Written = []string{
-	"Function", "Environment", "Package", "HTTPTrigger", "TimeTrigger",
-	"KubernetesWatchTrigger", "MessageQueueTrigger", "Repository",
-}
+var Written = append(kinds.Names(), "Repository")
 
 // Fields returns the schema of each of the Written kinds.
 func Fields() (map[string]Field, error) {
 	all, err := All()
-	kinds := map[string]Field{}
+	schemas := map[string]Field{}
 	for _, crd := range all {
 		if kind := crd.Spec.Names.Kind; slices.Contains(Written, kind) {
-			kinds[kind] = *crd.Spec.Versions[0].Schema.OpenAPIV3Schema
+			schemas[kind] = *crd.Spec.Versions[0].Schema.OpenAPIV3Schema
 		}
 	}
-	return kinds, err
+	return schemas, err
 }
 
 // Item returns the schema of a list's items. Any other field is returned as it is.

@@ -94,7 +94,7 @@ type Wait struct {
 
 // Waited is the end of a Wait.
 type Waited struct {
-	// Live is false if the commit will not go live without somebody's help.
+	// Live is false if the commit is rejected or held, or the Repository is suspended.
 	Live       bool             `json:"live"`
 	Repository RepositoryStatus `json:"repository"`
 	// Preview is set if the commit is a preview's, and Live is then about that.

@@ -12,20 +12,16 @@ import (
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/release"
 	"gitfn.dev/gitfn/specs"
+	"gitfn.dev/gitfn/specs/kinds"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
 // Kinds returns the kinds that users write, each before those that refer to it.
-func Kinds() []kube.Kind {
-	return []kube.Kind{
-		{Object: &v1.Environment{}, List: &v1.EnvironmentList{}},
-		{Object: &v1.Package{}, List: &v1.PackageList{}},
-		{Object: &v1.Function{}, List: &v1.FunctionList{}},
-		{Object: &v1.HTTPTrigger{}, List: &v1.HTTPTriggerList{}},
-		{Object: &v1.TimeTrigger{}, List: &v1.TimeTriggerList{}},
-		{Object: &v1.KubernetesWatchTrigger{}, List: &v1.KubernetesWatchTriggerList{}},
-		{Object: &v1.MessageQueueTrigger{}, List: &v1.MessageQueueTriggerList{}},
+func Kinds() (all []kube.Kind) {
+	for _, kind := range kinds.All {
+		all = append(all, kube.Kind{Object: kind.New("", ""), List: kind.NewList()})
 	}
+	return all
 }
 
 // Verdict says whether a loose object is valid.

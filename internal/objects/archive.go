@@ -21,14 +21,15 @@ import (
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/specs"
 	"gitfn.dev/gitfn/specs/archive"
+	"gitfn.dev/gitfn/specs/kinds"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// All tenants share storage and a checksum is no secret. So an upload leaves its namespace a
-// receipt, and to a namespace without one, an archive does not exist.
+// All tenants share storage, and a checksum is no secret. So an upload also stores a receipt for its namespace,
+// and a namespace without a receipt is told that the archive does not exist.
 
 const (
-	// maxUploads bounds the disk that uploads take on their way, and uploadTime how long one has its turn.
+	// maxUploads bounds the uploads at once, and so their temporary files. uploadTime bounds how long one may take.
 	maxUploads = 4
 	uploadTime = 15 * time.Minute
 	// formOverhead is room for what a form has beside the file.
@@ -56,9 +57,9 @@ func (s *server) upload(c call) (any, error) {
 		c.w.Header().Set("Retry-After", "10")
 		return nil, wire.Errorf(http.StatusTooManyRequests, "the limit of %d uploads at once is reached; try again", maxUploads)
 	}
-	_ = http.NewResponseController(c.w).SetReadDeadline(time.Now().Add(uploadTime)) // A real connection takes one.
+	_ = http.NewResponseController(c.w).SetReadDeadline(time.Now().Add(uploadTime)) // It fails only without a real connection.
 
-	// Storage wants the sum first, and a zip is read from its end, so the content rests in a file.
+	// The content goes to a temporary file, since storage needs the checksum first and a zip is read from its end.
 	file, err := os.CreateTemp(s.Dir, "upload-")
 	if err != nil {
 		return nil, err
@@ -159,7 +160,7 @@ func (s *server) download(c call) (any, error) {
 	setBinary(c.w)
 	c.w.Header()["Content-Length"] = stored.Header["Content-Length"]
 	if _, err := io.Copy(c.w, stored.Body); err != nil {
-		panic(http.ErrAbortHandler) // A part must not pass for the whole.
+		panic(http.ErrAbortHandler) // This cuts the connection, so that the caller cannot mistake a part for the whole.
 	}
 	return nil, nil
 }
@@ -191,7 +192,7 @@ func (s *server) deleteArchive(c call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	packages, err := c.store.List(c.Context(), Packages, c.namespaceOrDefault())
+	packages, err := c.store.List(c.Context(), kinds.Package, c.namespaceOrDefault())
 	if err != nil {
 		return nil, err
 	}
@@ -206,7 +207,7 @@ func (s *server) deleteArchive(c call) (any, error) {
 	return wire.None{}, s.Storage.Delete(c.Context(), protocol.ReceiptKey(c.namespaceOrDefault(), sum), time.Now().Add(time.Hour))
 }
 
-// claimUploads gives one form to each way of naming an upload: its checksum alone, or its address here.
+// claimUploads checks that the namespace has uploaded each archive that a Package names by checksum or by its address here, and rewrites both forms as one.
 func (s *server) claimUploads(ctx context.Context, pkg *v1.Package) error {
 	for name, code := range archives(pkg) {
 		sum := cmp.Or(code.Checksum, &v1.Checksum{}).Sum

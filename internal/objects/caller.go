@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"gitfn.dev/gitfn/internal/wire"
+	"gitfn.dev/gitfn/specs/kinds"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -38,7 +39,7 @@ func (s *server) identify(c *call) error {
 	return wire.Errorf(http.StatusUnauthorized, "missing or wrong token; `gitfn token`, without --repo, prints the right one")
 }
 
-// actAs has the API server judge the token, now and with each request that is made for the call.
+// actAs makes every request for the call with the caller's token, so that the API server checks the caller's rights.
 func (s *server) actAs(c *call, token string) error {
 	config := rest.AnonymousClientConfig(s.REST)
 	config.ContentType, config.AcceptContentTypes = "application/json", "application/json"
@@ -47,7 +48,7 @@ func (s *server) actAs(c *call, token string) error {
 	if err != nil {
 		return err
 	}
-	may := func(verb string, kind *Kind, namespace string) error {
+	may := func(verb string, kind *kinds.Kind, namespace string) error {
 		review, err := reviews.SelfSubjectAccessReviews().Create(c.Context(), &authorizationv1.SelfSubjectAccessReview{
 			Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
 				Group: v1.GroupVersion.Group, Resource: kind.Resource, Namespace: namespace, Name: c.PathValue("name"), Verb: verb,
@@ -58,8 +59,8 @@ func (s *server) actAs(c *call, token string) error {
 		}
 		return refusal(err)
 	}
-	c.may = func(verb string) error { return may(verb, Packages, c.namespaceOrDefault()) }
-	// Any user may ask. A stranger may not, and is to learn nothing more.
+	c.may = func(verb string) error { return may(verb, kinds.Package, c.namespaceOrDefault()) }
+	// Any known user may ask for an access review, so this refuses an invalid token before anything else is revealed.
 	if err := c.may("get"); err != nil && wire.StatusOf(err) != http.StatusForbidden {
 		return err
 	}
@@ -67,9 +68,9 @@ func (s *server) actAs(c *call, token string) error {
 		return err
 	}
 	c.store.admit = func(ctx context.Context, object Object) error {
-		// Its answers tell of the namespace's grants and archives, so they are only for one who may write there.
+		// The errors of admit reveal the namespace's grants and archives, so the right to write is checked first.
 		verb := map[string]string{http.MethodPost: "create", http.MethodPut: "update"}[c.Method]
-		if err := may(verb, KindOf(object), object.GetNamespace()); err != nil {
+		if err := may(verb, kinds.Of(object), object.GetNamespace()); err != nil {
 			return err
 		}
 		return s.admit(ctx, object)

@@ -15,11 +15,12 @@ import (
 	"gitfn.dev/gitfn/internal/release"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/specs"
+	"gitfn.dev/gitfn/specs/kinds"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// check refuses what a commit could not hold. What the user may not read is
-// taken on trust: the live view judges every object again, and has the last word.
+// check refuses an object that would be invalid in a commit. References that the user may not read are
+// not checked here, since the live view validates every object again.
 func (s *Store) check(ctx context.Context, object Object, anyRoute bool) error {
 	if err := Invalid(append(specs.Check(object), looseFaults(object)...)); err != nil {
 		return err
@@ -27,7 +28,7 @@ func (s *Store) check(ctx context.Context, object Object, anyRoute bool) error {
 	var faults []specs.Fault
 	for _, ref := range references(object) {
 		err := s.kube.Get(ctx, client.ObjectKeyFromObject(ref.to), ref.to.DeepCopyObject().(Object))
-		if kind := KindOf(ref.to); apierrors.IsNotFound(err) {
+		if kind := kinds.Of(ref.to); apierrors.IsNotFound(err) {
 			faults = append(faults, specs.Fault{Field: ref.field, Message: fmt.Sprintf("unknown %s %q; %s",
 				strings.ToLower(kind.Name), ref.to.GetName(), s.advise(ctx, kind, ref.to.GetNamespace(), ref.to.GetName()))})
 		} else if err != nil && !apierrors.IsForbidden(err) {
@@ -95,19 +96,19 @@ func references(object Object) (all []reference) {
 	switch object := object.(type) {
 	case *v1.Package:
 		key := v1.EnvironmentKey(object.Namespace, object.Spec.Environment)
-		return []reference{{"spec.environment", Environments.New(key.Namespace, key.Name)}}
+		return []reference{{"spec.environment", kinds.Environment.New(key.Namespace, key.Name)}}
 	case *v1.Function:
-		return []reference{{"spec.package", Packages.New(object.Namespace, object.Spec.Package)}}
+		return []reference{{"spec.package", kinds.Package.New(object.Namespace, object.Spec.Package)}}
 	case v1.Trigger:
 		for _, name := range object.Target().Names() {
-			all = append(all, reference{"spec.functionRef", Functions.New(object.GetNamespace(), name)})
+			all = append(all, reference{"spec.functionRef", kinds.Function.New(object.GetNamespace(), name)})
 		}
 	}
 	return all
 }
 
-func (s *Store) advise(ctx context.Context, kind *Kind, namespace, name string) string {
-	others, _ := s.List(ctx, kind, namespace) // Without them, the advice is only less exact.
+func (s *Store) advise(ctx context.Context, kind *kinds.Kind, namespace, name string) string {
+	others, _ := s.List(ctx, kind, namespace) // If this fails, the advice just names no near match.
 	names := make([]string, len(others))
 	for i, other := range others {
 		names[i] = other.GetName()
@@ -116,7 +117,7 @@ func (s *Store) advise(ctx context.Context, kind *Kind, namespace, name string) 
 }
 
 // visible lists a kind in every namespace, or else in one, as far as the user may.
-func (s *Store) visible(ctx context.Context, kind *Kind, namespace string) ([]Object, error) {
+func (s *Store) visible(ctx context.Context, kind *kinds.Kind, namespace string) ([]Object, error) {
 	for _, scope := range []string{"", namespace} {
 		if all, err := s.List(ctx, kind, scope); err == nil || wire.StatusOf(err) != http.StatusForbidden {
 			return all, err
@@ -141,13 +142,13 @@ func (s *Store) checkRoute(ctx context.Context, object Object) error {
 	if len(wanted) == 0 {
 		return nil
 	}
-	for _, kind := range []*Kind{Routes, Functions} {
+	for _, kind := range []*kinds.Kind{kinds.HTTPTrigger, kinds.Function} {
 		others, err := s.visible(ctx, kind, object.GetNamespace())
 		if err != nil {
 			return err
 		}
 		for _, other := range others {
-			// One that the view has refused holds nothing, or anybody could block another's route.
+			// An invalid object claims no route. Otherwise anybody could block another's route with one.
 			if ready := Readiness(other); release.ID(other) == release.ID(object) || ready != nil && ready.Reason == "Invalid" {
 				continue
 			}
@@ -161,9 +162,9 @@ func (s *Store) checkRoute(ctx context.Context, object Object) error {
 	return nil
 }
 
-// checkUnused lets a Function go although triggers name it, as Fission does.
+// checkUnused refuses to delete an Environment or a Package that is in use. As in Fission, a Function can be deleted although triggers name it.
 func (s *Store) checkUnused(ctx context.Context, object Object) error {
-	kind := map[*Kind]*Kind{Environments: Packages, Packages: Functions}[KindOf(object)]
+	kind := map[*kinds.Kind]*kinds.Kind{kinds.Environment: kinds.Package, kinds.Package: kinds.Function}[kinds.Of(object)]
 	if kind == nil {
 		return nil
 	}

@@ -16,15 +16,16 @@ import (
 
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/specs"
+	"gitfn.dev/gitfn/specs/kinds"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
 // API is a Client or a Store. A refusal is a *wire.Error: 400 for an invalid object, 404 for a
 // missing one, and 409 if its name or its route is taken, it has changed meanwhile, or git manages it.
 type API interface {
-	Get(ctx context.Context, kind *Kind, namespace, name string) (Object, error)
+	Get(ctx context.Context, kind *kinds.Kind, namespace, name string) (Object, error)
 	// List covers every namespace if given none.
-	List(ctx context.Context, kind *Kind, namespace string) ([]Object, error)
+	List(ctx context.Context, kind *kinds.Kind, namespace string) ([]Object, error)
 	// Create and Update set the object's metadata to what was stored.
 	Create(ctx context.Context, object Object) error
 	// ForceCreate is for many objects in a row. It does not list all routes to see whether
@@ -55,23 +56,23 @@ func Archive(ctx context.Context, to Uploader, namespace string, content io.Read
 // Client calls the admin listener.
 type Client struct{ *wire.Client }
 
-func (k *Kind) url(namespace, name string) string {
+func pathOf(k *kinds.Kind, namespace, name string) string {
 	return k.Path + "/" + url.PathEscape(name) + inNamespace(namespace)
 }
 
 func inNamespace(namespace string) string { return "?namespace=" + url.QueryEscape(namespace) }
 
 // Get implements API.
-func (c Client) Get(ctx context.Context, kind *Kind, namespace, name string) (Object, error) {
+func (c Client) Get(ctx context.Context, kind *kinds.Kind, namespace, name string) (Object, error) {
 	object := kind.New("", "")
-	if err := c.Call(ctx, http.MethodGet, kind.url(namespace, name), nil, object); err != nil {
+	if err := c.Call(ctx, http.MethodGet, pathOf(kind, namespace, name), nil, object); err != nil {
 		return nil, err
 	}
 	return object, nil
 }
 
 // List implements API.
-func (c Client) List(ctx context.Context, kind *Kind, namespace string) ([]Object, error) {
+func (c Client) List(ctx context.Context, kind *kinds.Kind, namespace string) ([]Object, error) {
 	var items []json.RawMessage
 	if err := c.Call(ctx, http.MethodGet, kind.Path+inNamespace(namespace), nil, &items); err != nil {
 		return nil, err
@@ -88,22 +89,22 @@ func (c Client) List(ctx context.Context, kind *Kind, namespace string) ([]Objec
 
 // Create implements API.
 func (c Client) Create(ctx context.Context, object Object) error {
-	return c.Call(ctx, http.MethodPost, KindOf(object).Path, object, metadataOf(object))
+	return c.Call(ctx, http.MethodPost, kinds.Of(object).Path, object, metadataOf(object))
 }
 
 // ForceCreate implements API.
 func (c Client) ForceCreate(ctx context.Context, object Object) error {
-	return c.Call(ctx, http.MethodPost, KindOf(object).Path+"?force=true", object, metadataOf(object))
+	return c.Call(ctx, http.MethodPost, kinds.Of(object).Path+"?force=true", object, metadataOf(object))
 }
 
 // Update implements API.
 func (c Client) Update(ctx context.Context, object Object) error {
-	return c.Call(ctx, http.MethodPut, KindOf(object).url(object.GetNamespace(), object.GetName()), object, metadataOf(object))
+	return c.Call(ctx, http.MethodPut, pathOf(kinds.Of(object), object.GetNamespace(), object.GetName()), object, metadataOf(object))
 }
 
 // Delete implements API.
 func (c Client) Delete(ctx context.Context, object Object, force bool) error {
-	return c.Call(ctx, http.MethodDelete, KindOf(object).url(object.GetNamespace(), object.GetName())+"&force="+strconv.FormatBool(force), nil, nil)
+	return c.Call(ctx, http.MethodDelete, pathOf(kinds.Of(object), object.GetNamespace(), object.GetName())+"&force="+strconv.FormatBool(force), nil, nil)
 }
 
 func metadataOf(object Object) *metav1.ObjectMeta {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 
+	"gitfn.dev/gitfn/specs/kinds"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -44,7 +45,7 @@ func (s *server) describe(c call) (any, error) {
 		return nil, err
 	}
 	crds := cluster.Resource(schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"})
-	for _, kind := range Kinds {
+	for _, kind := range kinds.All {
 		crd, err := crds.Get(c.Context(), kind.Resource+"."+v1.GroupVersion.Group, metav1.GetOptions{})
 		if err != nil {
 			return nil, fmt.Errorf("read the schema of %s: %w", kind.Name, err)

@@ -12,19 +12,21 @@ import (
 
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/live"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/release"
 	"gitfn.dev/gitfn/internal/wire"
+	"gitfn.dev/gitfn/specs/kinds"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
 const (
 	// routerLag covers a router that has heard of a change but may not act on it yet: see live.View's rate.
 	routerLag = 120 * time.Millisecond
-	// doubt is how long an object may seem invalid: gitfn can hear of it before what it refers to.
-	doubt = 2 * time.Second
+	// invalidGrace is how long an object may seem invalid, since gitfn can see it before the objects that it refers to.
+	invalidGrace = 2 * time.Second
 )
 
-// Readiness returns an object's Ready condition, or nil until its present spec has been judged.
+// Readiness returns an object's Ready condition, or nil until gitfn has checked its current spec.
 func Readiness(object Object) *metav1.Condition {
 	conditions := field(object, "Status").FieldByName("Conditions").Interface().([]metav1.Condition)
 	return kube.ReadyAt(conditions, object.GetGeneration())
@@ -50,7 +52,7 @@ type wanted struct {
 // ReadVersions leaves out the Functions whose definition the user may not read.
 func ReadVersions(ctx context.Context, api API, namespace string) (Versions, error) {
 	index, versions := release.Index{}, Versions{}
-	for _, kind := range []*Kind{Environments, Packages, Functions} {
+	for _, kind := range []*kinds.Kind{kinds.Environment, kinds.Package, kinds.Function} {
 		all, err := api.List(ctx, kind, namespace)
 		if err != nil && wire.StatusOf(err) != http.StatusForbidden {
 			return nil, err
@@ -59,7 +61,7 @@ func ReadVersions(ctx context.Context, api API, namespace string) (Versions, err
 			index[release.ID(object)] = object
 			for _, ref := range references(object) {
 				if ref.to.GetNamespace() != namespace && index[release.ID(ref.to)] == nil {
-					if lent, err := api.Get(ctx, Environments, ref.to.GetNamespace(), ref.to.GetName()); err == nil {
+					if lent, err := api.Get(ctx, kinds.Environment, ref.to.GetNamespace(), ref.to.GetName()); err == nil {
 						index[release.ID(lent)] = lent
 					}
 				}
@@ -95,7 +97,7 @@ func await(ctx context.Context, api API, all []Object, versions Versions) error 
 	for _, object := range all {
 		why, began := "gitfn has not looked at it; see whether its reconciler runs", time.Now()
 		for pause := 5 * time.Millisecond; ; pause = min(pause*3/2, 250*time.Millisecond) {
-			stored, err := api.Get(ctx, KindOf(object), object.GetNamespace(), object.GetName())
+			stored, err := api.Get(ctx, kinds.Of(object), object.GetNamespace(), object.GetName())
 			if err != nil && ctx.Err() == nil {
 				return err
 			}
@@ -109,11 +111,11 @@ func await(ctx context.Context, api API, all []Object, versions Versions) error 
 				if ready.Status == metav1.ConditionUnknown {
 					ready = cmp.Or(brokenTarget(ctx, api, stored), ready)
 				}
-				if why = ready.Message; ready.Status == metav1.ConditionFalse && (ready.Reason == "Rejected" || time.Since(began) > doubt) {
+				if why = ready.Message; ready.Status == metav1.ConditionFalse && (ready.Reason == "Rejected" || time.Since(began) > invalidGrace) {
 					return fmt.Errorf("%s is stored, but not ready: %s", Describe(object), why)
 				}
 			}
-			if !kube.Sleep(ctx, pause) {
+			if !loop.Sleep(ctx, pause) {
 				return fmt.Errorf("%s is stored, but not ready yet: %s (%w)", Describe(object), why, context.Cause(ctx))
 			}
 		}
@@ -122,14 +124,14 @@ func await(ctx context.Context, api API, all []Object, versions Versions) error 
 	return nil
 }
 
-// AwaitRouters gives the routers time to act on a change. They confirm only commits.
-func AwaitRouters(ctx context.Context) { kube.Sleep(ctx, routerLag) }
+// AwaitRouters gives the routers time to act on a change. It has to sleep, since routers confirm commits but not loose objects.
+func AwaitRouters(ctx context.Context) { loop.Sleep(ctx, routerLag) }
 
 // brokenTarget returns the condition of a trigger's function that has never served and will not by itself, or nil.
 func brokenTarget(ctx context.Context, api API, object Object) *metav1.Condition {
 	if trigger, ok := object.(v1.Trigger); ok {
 		for _, name := range trigger.Target().Names() {
-			if function, err := api.Get(ctx, Functions, object.GetNamespace(), name); err == nil && function.(*v1.Function).Status.Version == "" {
+			if function, err := api.Get(ctx, kinds.Function, object.GetNamespace(), name); err == nil && function.(*v1.Function).Status.Version == "" {
 				if ready := Readiness(function); ready != nil && ready.Status == metav1.ConditionFalse {
 					ready.Message = Describe(function) + " does not serve: " + ready.Message
 					return ready

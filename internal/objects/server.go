@@ -21,14 +21,15 @@ import (
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/specs"
 	"gitfn.dev/gitfn/specs/archive"
+	"gitfn.dev/gitfn/specs/kinds"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
 // Config is what the server uses.
 type Config struct {
-	// REST is gitfn's own way to the API server.
+	// REST reaches the API server with gitfn's own credentials.
 	REST *rest.Config
-	// Token is the admin token. With CallersRights it opens nothing: each caller shows
+	// Token is the admin token. With CallersRights it is not accepted: each caller sends
 	// a Kubernetes token, and gets what that allows.
 	Token         string
 	CallersRights bool
@@ -80,9 +81,10 @@ func (s *server) routes() []route {
 		{"GET", archivePath, "Download an archive, or without an id list the ids", []string{"namespace", "id"}, "", "Download", 200, s.download},
 		{"DELETE", archivePath, "Give up an archive", []string{"namespace", "id"}, "", "Nothing", 200, s.deleteArchive},
 	}
-	for _, k := range Kinds {
+	for _, kind := range kinds.All {
+		k := collection{kind}
 		one, get := k.Path+"/{name}", []string{"namespace"}
-		if k == Packages {
+		if kind == kinds.Package {
 			get = append(get, "raw")
 		}
 		all = append(all,
@@ -149,10 +151,13 @@ func (s *server) handle(status int, serve func(call) (any, error)) http.HandlerF
 
 func isNamespace(name string) bool { return len(validation.IsDNS1123Label(name)) == 0 }
 
-func (k *Kind) list(c call) (any, error) { return c.store.List(c.Context(), k, c.namespace) }
+// collection serves the objects of one kind.
+type collection struct{ *kinds.Kind }
 
-func (k *Kind) get(c call) (any, error) {
-	object, err := c.store.Get(c.Context(), k, c.namespaceOrDefault(), c.PathValue("name"))
+func (k collection) list(c call) (any, error) { return c.store.List(c.Context(), k.Kind, c.namespace) }
+
+func (k collection) get(c call) (any, error) {
+	object, err := c.store.Get(c.Context(), k.Kind, c.namespaceOrDefault(), c.PathValue("name"))
 	pkg, isPackage := object.(*v1.Package)
 	if !isPackage || !c.flag("raw") {
 		return object, err
@@ -176,20 +181,20 @@ func setBinary(w http.ResponseWriter) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 }
 
-func (k *Kind) create(c call) (any, error) {
+func (k collection) create(c call) (any, error) {
 	if c.flag("force") {
 		return k.write(c, c.store.ForceCreate)
 	}
 	return k.write(c, c.store.Create)
 }
 
-func (k *Kind) update(c call) (any, error) { return k.write(c, c.store.Update) }
+func (k collection) update(c call) (any, error) { return k.write(c, c.store.Update) }
 
-func (k *Kind) delete(c call) (any, error) {
+func (k collection) delete(c call) (any, error) {
 	return wire.None{}, c.store.Delete(c.Context(), k.New(c.namespaceOrDefault(), c.PathValue("name")), c.flag("force"))
 }
 
-func (k *Kind) write(c call, store func(context.Context, Object) error) (any, error) {
+func (k collection) write(c call, store func(context.Context, Object) error) (any, error) {
 	limit := specs.DefaultLimits().SpecBytes
 	body, err := io.ReadAll(io.LimitReader(c.Body, limit+1))
 	if err != nil {
@@ -216,12 +221,12 @@ func (k *Kind) write(c call, store func(context.Context, Object) error) (any, er
 	var read struct {
 		Metadata struct{ ResourceVersion string }
 	}
-	_ = json.Unmarshal(bytes.TrimPrefix(body, []byte("\uFEFF")), &read) // DecodeJSON has judged it.
+	_ = json.Unmarshal(bytes.TrimPrefix(body, []byte("\uFEFF")), &read) // DecodeJSON has reported any error.
 	object.SetResourceVersion(read.Metadata.ResourceVersion)
 	return metadataOf(object), store(c.Context(), object)
 }
 
-// admit holds an object to its namespace's grants and archives.
+// admit refuses an object that needs a grant or an archive which its namespace lacks.
 func (s *server) admit(ctx context.Context, object Object) error {
 	if err := Invalid(s.Grants.Check(object, object.GetNamespace(), s.System)); err != nil {
 		return err

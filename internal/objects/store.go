@@ -16,6 +16,7 @@ import (
 
 	"gitfn.dev/gitfn/internal/live"
 	"gitfn.dev/gitfn/internal/wire"
+	"gitfn.dev/gitfn/specs/kinds"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -40,9 +41,9 @@ func newStore(config *rest.Config, httpClient *http.Client) (*Store, error) {
 	if err := v1.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
-	for _, kind := range Kinds {
+	for _, kind := range kinds.All {
 		resource := v1.GroupVersion.WithResource(kind.Resource)
-		mapper.AddSpecific(v1.GroupVersion.WithKind(kind.Name), resource, resource, meta.RESTScopeNamespace)
+		mapper.AddSpecific(kind.GroupVersionKind(), resource, resource, meta.RESTScopeNamespace)
 	}
 	config = rest.CopyConfig(config)
 	config.QPS, config.WarningHandlerWithContext = -1, rest.NoWarnings{}
@@ -50,7 +51,7 @@ func newStore(config *rest.Config, httpClient *http.Client) (*Store, error) {
 	return &Store{kube: kube}, err
 }
 
-// refusal gives an error of the API server its status.
+// refusal turns an error of the API server into a *wire.Error with the right status.
 func refusal(err error) error {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
 	switch {
@@ -65,7 +66,7 @@ func refusal(err error) error {
 }
 
 // Get implements API.
-func (s *Store) Get(ctx context.Context, kind *Kind, namespace, name string) (Object, error) {
+func (s *Store) Get(ctx context.Context, kind *kinds.Kind, namespace, name string) (Object, error) {
 	object := kind.New(namespace, name)
 	if name == "" || namespace == "" || len(content.IsPathSegmentName(name))+len(content.IsPathSegmentName(namespace)) > 0 {
 		return nil, wire.Errorf(http.StatusBadRequest, "%.80q in the namespace %.80q cannot name an object", name, namespace)
@@ -79,23 +80,20 @@ func (s *Store) Get(ctx context.Context, kind *Kind, namespace, name string) (Ob
 	return tidy(kind, object), nil
 }
 
-func tidy(kind *Kind, object Object) Object {
-	kind.stamp(object)
+func tidy(kind *kinds.Kind, object Object) Object {
+	object.GetObjectKind().SetGroupVersionKind(kind.GroupVersionKind())
 	object.SetManagedFields(nil)
 	return object
 }
 
 // List implements API.
-func (s *Store) List(ctx context.Context, kind *Kind, namespace string) ([]Object, error) {
-	list, err := s.kube.Scheme().New(v1.GroupVersion.WithKind(kind.Name + "List"))
-	if err != nil {
-		return nil, err
-	}
-	if err := s.kube.List(ctx, list.(client.ObjectList), client.InNamespace(namespace)); err != nil {
+func (s *Store) List(ctx context.Context, kind *kinds.Kind, namespace string) ([]Object, error) {
+	list := kind.NewList()
+	if err := s.kube.List(ctx, list, client.InNamespace(namespace)); err != nil {
 		return nil, refusal(err)
 	}
 	all := make([]Object, 0, meta.LenList(list))
-	err = meta.EachListItem(list, func(item runtime.Object) error {
+	err := meta.EachListItem(list, func(item runtime.Object) error {
 		all = append(all, tidy(kind, item.(Object)))
 		return nil
 	})
@@ -111,9 +109,9 @@ func (s *Store) ForceCreate(ctx context.Context, object Object) error {
 }
 
 func (s *Store) create(ctx context.Context, object Object, force bool) error {
-	kind := KindOf(object)
-	// This comes first, or an object would be told that it conflicts with its own namesake.
-	// Get would list the kind, for its advice.
+	kind := kinds.Of(object)
+	// This comes first, or the error would be that the existing object of that name has the route.
+	// It does not use s.Get, which lists the whole kind for its advice when an object is missing.
 	if existing := kind.New("", ""); s.kube.Get(ctx, client.ObjectKeyFromObject(object), existing) == nil {
 		if err := Managed(existing); err != nil {
 			return err
@@ -131,7 +129,7 @@ func (s *Store) create(ctx context.Context, object Object, force bool) error {
 	return nil
 }
 
-// overlay gives stored all of wanted that users write.
+// overlay copies the spec, the labels and the annotations from wanted to stored.
 func overlay(stored, wanted Object) Object {
 	field(stored, "Spec").Set(field(wanted.DeepCopyObject().(Object), "Spec"))
 	stored.SetLabels(wanted.GetLabels())
@@ -141,7 +139,7 @@ func overlay(stored, wanted Object) Object {
 
 // Update implements API.
 func (s *Store) Update(ctx context.Context, object Object) error {
-	kind := KindOf(object)
+	kind := kinds.Of(object)
 	// A write of the status can come between the read and the write.
 	return refusal(retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		stored, err := s.getLoose(ctx, object)
@@ -178,7 +176,7 @@ func (s *Store) Delete(ctx context.Context, object Object, force bool) error {
 }
 
 func (s *Store) getLoose(ctx context.Context, object Object) (Object, error) {
-	stored, err := s.Get(ctx, KindOf(object), object.GetNamespace(), object.GetName())
+	stored, err := s.Get(ctx, kinds.Of(object), object.GetNamespace(), object.GetName())
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"gitfn.dev/gitfn/internal/wire"
+	"gitfn.dev/gitfn/specs/kinds"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -16,7 +17,7 @@ import (
 const ticketScheme = "Ticket"
 
 func ticketPackage(namespace, secret string) *v1.Package {
-	pkg := Packages.New(namespace, "upload-"+v1.ChecksumOf([]byte(secret)).Sum[:48]).(*v1.Package)
+	pkg := kinds.Package.New(namespace, "upload-"+v1.ChecksumOf([]byte(secret)).Sum[:48]).(*v1.Package)
 	pkg.Spec = v1.PackageSpec{Environment: "upload", Deployment: &v1.Archive{Literal: []byte("A ticket for one upload. It is safe to delete.")}}
 	return pkg
 }
@@ -24,7 +25,7 @@ func ticketPackage(namespace, secret string) *v1.Package {
 // Tickets uploads with the rights of a Store's user, whose credentials gitfn never sees.
 type Tickets struct {
 	Store *Store
-	// Dial returns the way to the admin listener, with no credentials.
+	// Dial returns a client of the admin listener that sends no credentials.
 	Dial func(context.Context) (*wire.Client, error)
 }
 
@@ -44,7 +45,7 @@ func (t Tickets) Upload(ctx context.Context, namespace string, content io.Reader
 	if err != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 		defer cancel()
-		_ = t.Store.kube.Delete(ctx, ticket) // The server may have already.
+		_ = t.Store.kube.Delete(ctx, ticket) // The server may have deleted it already.
 	}
 	return archive, err
 }

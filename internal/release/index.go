@@ -8,15 +8,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gitfn.dev/gitfn/specs"
+	"gitfn.dev/gitfn/specs/kinds"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
 // Index holds objects by their ID.
 type Index map[specs.ObjectID]client.Object
 
-// ID names an object. It goes by the Go type, since clients leave TypeMeta empty.
+// ID names an object.
 func ID(object metav1.Object) specs.ObjectID {
-	return specs.ObjectID{Kind: reflect.TypeOf(object).Elem().Name(), Namespace: object.GetNamespace(), Name: object.GetName()}
+	return specs.ObjectID{Kind: kinds.NameOf(object), Namespace: object.GetNamespace(), Name: object.GetName()}
 }
 
 // Index returns the objects that the Release owns.

@@ -25,7 +25,7 @@ func (d Definition) settings() v1.FunctionSettings {
 	return d.Function.Spec.Inherit(d.Environment.Spec.Defaults)
 }
 
-// Archive returns the Package's archive that counts.
+// Archive returns the archive that runs: the deployment if there is one, else the source.
 func (d Definition) Archive() *v1.Archive {
 	return cmp.Or(d.Package.Spec.Deployment, d.Package.Spec.Source)
 }
@@ -45,7 +45,7 @@ func (d Definition) Spec(committed map[string]v1.Checksum) v1.FunctionVersionSpe
 		Runtime:    environment.Runtime,
 		Code:       codeOf(d.Archive()),
 		Entrypoint: d.Function.Spec.Entrypoint,
-		Data:       d.Function.Spec.Data,
+		Execution:  d.Function.Spec.Execution,
 		Inputs:     settings.Inputs,
 		Pod:        environment.Pod,
 		Resources:  cmp.Or(settings.Resources, environment.Resources),

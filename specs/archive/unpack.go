@@ -98,7 +98,7 @@ func Open(r io.ReaderAt, size int64, limits Limits) (*Zip, error) {
 	return z, nil
 }
 
-// claim notes a path and the folders above it. So nothing is below a link.
+// claim records a path and the folders above it, and refuses a clash, so that no entry lies below a link.
 func (z *Zip) claim(isFolder map[string]bool, name string, folder bool) error {
 	if was, seen := isFolder[name]; seen {
 		if was && folder {
@@ -158,7 +158,7 @@ func (z *Zip) Unpack(ctx context.Context, dir string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	// With all folders made first, none can be a link that differs only in case.
+	// Folders are made first. On a file system that ignores case, a link could otherwise take a folder's place.
 	for _, folder := range z.Folders {
 		if err := os.Mkdir(filepath.Join(dir, folder), 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
 			return unpackError(folder, err)

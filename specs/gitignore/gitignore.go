@@ -23,7 +23,7 @@ type rule struct {
 // Rules is in rising order of precedence.
 type Rules []rule
 
-// Ignores judges a path alone. The caller knows about the folders above it.
+// Ignores says whether the rules exclude the path itself. The caller must check the folders above it.
 func (rules Rules) Ignores(path string, folder bool) bool {
 	for _, rule := range slices.Backward(rules) {
 		subject, below := strings.CutPrefix(path, rule.base)

@@ -18,7 +18,7 @@ const anySegment = `[^/]+`
 
 var paramName = regexp.MustCompile(`^[A-Za-z0-9_.-]+$`)
 
-// rank is a sort of segment. The most specific comes first.
+// rank is the type of a segment. The most specific comes first.
 type rank uint8
 
 const (
@@ -172,7 +172,7 @@ func (r *Route) parseParam(text string) (piece, error) {
 	if !paramName.MatchString(name) {
 		return piece{}, fmt.Errorf(`has a parameter named %q; use letters, digits, "_", "-" and "."`, name)
 	}
-	// A parameter travels as a header, whose name some runtimes fold this far.
+	// A parameter is passed as a header, and some runtimes ignore case and treat _ as - in a header's name.
 	fold := func(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "-")) }
 	if slices.ContainsFunc(r.params, func(other string) bool { return fold(other) == fold(name) }) {
 		return piece{}, fmt.Errorf("has the parameter %q twice; rename one", name)

@@ -34,7 +34,7 @@ func cronError(format string, args ...any) error {
 func Parse(expression, timeZone string) (*Schedule, error) {
 	fields := strings.Fields(expression)
 	zoneField := "timeZone"
-	// The parser panics on some of these prefixes, so it never sees one.
+	// The cron parser panics on some time zone prefixes, so they are refused here.
 	if len(fields) > 0 && (strings.HasPrefix(fields[0], "TZ=") || strings.HasPrefix(fields[0], "CRON_TZ=")) {
 		if timeZone != "" {
 			return nil, cronError("both cron and timeZone name a time zone; remove %q", fields[0])

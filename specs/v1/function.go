@@ -57,10 +57,7 @@ type FunctionSpec struct {
 	// Entrypoint picks the handler within the code. Default: by language.
 	// +optional
 	Entrypoint string `json:"entrypoint,omitempty"`
-	// Data gives the function a folder of its own, at $GITFN_DATA_DIR, that outlives its instances, commits and
-	// restarts. Only `gitfn up` has those; on a cluster, mount a volume with podSpec.
-	// +optional
-	Data bool `json:"data,omitempty"`
+	Execution  `json:",inline"`
 	// Route is short for an HTTPTrigger of the Function's own name, such as `GET /a/{b}`, `GET,POST /a` or `GET
 	// /docs/*`.
 	// +optional
@@ -74,6 +71,15 @@ type FunctionSpec struct {
 	Checks []Check `json:"checks,omitempty"`
 
 	FunctionSettings `json:",inline"`
+}
+
+// Execution holds the Function fields that go into its version as they are, so that changing one replaces the
+// instances. Each must be left out of JSON when it is unset, or an upgrade would restart every function.
+type Execution struct {
+	// Data gives the function a folder of its own, at $GITFN_DATA_DIR, that outlives its instances, commits and
+	// restarts. Only `gitfn up` has those; on a cluster, mount a volume with podSpec.
+	// +optional
+	Data bool `json:"data,omitempty"`
 }
 
 // FunctionSettings are the Function fields that an Environment can give defaults for.

@@ -48,10 +48,8 @@ type FunctionVersionSpec struct {
 	Build *Builder `json:"build,omitempty"`
 	// +optional
 	Entrypoint string `json:"entrypoint,omitempty"`
-	// Data says that the function has a folder that lasts.
-	// +optional
-	Data   bool `json:"data,omitempty"`
-	Inputs `json:",inline"`
+	Execution  `json:",inline"`
+	Inputs     `json:",inline"`
 	// +optional
 	Resources *Resources `json:"resources,omitempty"`
 	Pod       `json:",inline"`

@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"gitfn.dev/gitfn/internal/objects"
+	"gitfn.dev/gitfn/specs/kinds"
 	v1 "gitfn.dev/gitfn/specs/v1"
 	"gitfn.dev/gitfn/test/harness"
 	old "gitfn.dev/gitfn/test/oldfission"
@@ -141,7 +142,7 @@ func TestEveryDumpIsRestoredAndThenAdopted(t *testing.T) {
 	store, err := objects.NewStore(up.RESTConfig())
 	must(t)(nil, err)
 	count := func() (loose, managed int) {
-		for _, kind := range objects.Kinds {
+		for _, kind := range kinds.All {
 			list, err := store.List(t.Context(), kind, "")
 			must(t)(nil, err)
 			for _, object := range list {
@@ -187,10 +188,10 @@ func TestEveryDumpIsRestoredAndThenAdopted(t *testing.T) {
 		}
 	}
 	// As if it had been cut off, and then as if somebody had made a change.
-	must(t)(nil, store.Delete(t.Context(), objects.Routes.New("default", "tpr-stored"), false))
+	must(t)(nil, store.Delete(t.Context(), kinds.HTTPTrigger.New("default", "tpr-stored"), false))
 	restore("tpr").Want(t, 0, "Objects written: 1.")
 	restore("tpr").Want(t, 0, "Objects written: 0.")
-	edited := objects.Packages.New("default", "tpr-literal").(*v1.Package)
+	edited := kinds.Package.New("default", "tpr-literal").(*v1.Package)
 	edited.Spec = v1.PackageSpec{Environment: "python", Source: &v1.Archive{Literal: handlerOf("python", "edited")}}
 	must(t)(nil, store.Update(t.Context(), edited))
 	harness.Eventually(t, "the edit serves", func() bool { return up.Do(http.MethodPost, "/tpr/literal", "").Body == "edited" })

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"gitfn.dev/gitfn/internal/objects"
+	"gitfn.dev/gitfn/specs/kinds"
 	v1 "gitfn.dev/gitfn/specs/v1"
 	"gitfn.dev/gitfn/test/harness"
 	old "gitfn.dev/gitfn/test/oldfission"
@@ -191,7 +191,7 @@ func useREST(t *testing.T, up *harness.Up) {
 			want(403, "token", strings.ToUpper(method), path, "", "Authorization", "Bearer "+oneRepository)
 		}
 	}
-	for _, kind := range objects.Kinds {
+	for _, kind := range kinds.All {
 		want(200, "[", "GET", kind.Path, "")
 		want(404, "there is no "+kind.Name, "GET", kind.Path+"/none", "")
 		if described.Paths[kind.Path] == nil || described.Paths[kind.Path+"/{name}"] == nil || !strings.Contains(string(described.Components.Schemas[kind.Name]), `"spec"`) {

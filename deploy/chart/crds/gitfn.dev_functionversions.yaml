@@ -230,7 +230,9 @@ spec:
                   type: string
                 type: array
               data:
-                description: Data says that the function has a folder that lasts.
+                description: |-
+                  Data gives the function a folder of its own, at $GITFN_DATA_DIR, that outlives its instances, commits and
+                  restarts. Only `gitfn up` has those; on a cluster, mount a volume with podSpec.
                 type: boolean
               decrypted:
                 additionalProperties:

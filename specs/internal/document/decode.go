@@ -29,7 +29,7 @@ type Unused struct{}
 type Decoded struct {
 	Place
 	Problems []v1.Problem
-	// Unknown lists the fields of a Fission document that hold something and
+	// Unknown lists the fields of an Imported document that hold something and
 	// that the value has no room for. In other dialects they are Problems.
 	Unknown []string
 }
@@ -37,7 +37,7 @@ type Decoded struct {
 // Decode fills a struct, by its json tags, as far as it can. It leaves out the
 // status, and the metadata that a server sets. Vars may be nil.
 func (d Document) Decode(into any, vars *Expander) Decoded {
-	dec := decoder{vars: vars, loose: d.Dialect == Fission}
+	dec := decoder{vars: vars, loose: d.Dialect == Imported}
 	dec.Place = Place{File: d.File, lines: map[string]int{"": d.Line()}}
 	dec.decode(d.Node.Content[0], reflect.ValueOf(into).Elem(), "")
 	return dec.Decoded
@@ -49,7 +49,7 @@ type decoder struct {
 	loose bool // Keys match in any case, and the last of two wins.
 }
 
-// MaxMistakes is how many are reported of one object. A million would take a gigabyte.
+// MaxMistakes is how many problems are reported for one object. Without a limit, one file could take a gigabyte.
 const MaxMistakes = 100
 
 func (d *decoder) report(line int, format string, args ...any) {
@@ -179,7 +179,7 @@ func (d *decoder) decodeMapEntry(p pair, into reflect.Value, field string) {
 }
 
 // fieldName returns the field that a key fills, or "". A mistyped key is
-// reported and still fills the field that was meant, so that one slip is one problem.
+// reported and still fills the field that was meant, so that one typo gives one problem.
 func (d *decoder) fieldName(p pair, entries []pair, fields *structFields, outer string) string {
 	key := p.key.Value
 	if fields.index[key] != nil {
@@ -217,7 +217,7 @@ func join(outer, name string) string {
 	return outer + "." + name
 }
 
-// quantity is the API's form, less the huge exponents that take minutes to parse.
+// quantity matches Kubernetes quantities, except those with huge exponents, which take minutes to parse.
 var quantity = regexp.MustCompile(`^[+-]?([0-9]{1,20}(\.[0-9]{0,20})?|\.[0-9]{1,20})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$`)
 
 // setScalar reads text as the type that is wanted, whatever YAML would make of it.

@@ -77,8 +77,8 @@ func parseAll(text string) (documents []*yaml.Node, err error) {
 	}
 }
 
-// measure expands aliases, against a budget of bytes and levels. After it, no
-// other walk can meet a cycle or a bomb.
+// measure expands aliases, against a budget of bytes and levels. Once it has passed, no
+// later walk can meet a cycle, or aliases that expand without bound.
 func measure(node *yaml.Node, bytesLeft *int64, levelsLeft int, limits Limits) *failure {
 	line := node.Line
 	node = dealias(node)

@@ -21,16 +21,22 @@ type Dialect int
 const (
 	Foreign Dialect = iota
 	Gitfn
-	Fission
+	Imported   // Of the Format that the file was read with.
 	Kubernetes // A ConfigMap or a Secret.
 )
 
-const fissionVersion = "fission.io/v1"
-
-// FissionKinds are the kinds that Fission reads from a spec directory.
-var FissionKinds = []string{
-	"ArchiveUploadSpec", "DeploymentConfig", "Environment", "Function", "HTTPTrigger",
-	"KubernetesWatchTrigger", "MessageQueueTrigger", "Package", "TimeTrigger",
+// Format describes the specs of another platform, which are imported beside gitfn's own.
+type Format struct {
+	APIVersion string
+	// Kinds are those that are read. They include gitfn's own.
+	Kinds []string
+	// Namesakes are those of the Kinds that unrelated tools have too.
+	Namesakes []string
+	// Recognizes says whether a document is of this format although its apiVersion does not say so.
+	Recognizes func(Document) bool
+	// Separator matches the lines, other than YAML's own, that end a document. Its first
+	// group is a comment on that line.
+	Separator *regexp.Regexp
 }
 
 // Document is one YAML document.
@@ -74,24 +80,24 @@ type File struct {
 }
 
 // Read splits a file into documents and tells whose each is. The error is the reader's.
-func Read(name string, r io.Reader, limits Limits) (*File, error) {
+func (format Format) Read(name string, r io.Reader, limits Limits) (*File, error) {
 	content, err := io.ReadAll(io.LimitReader(r, limits.Bytes+1))
 	if err != nil {
 		return nil, err
 	}
 	f := &File{}
 	if int64(len(content)) > limits.Bytes {
-		ours, err := streamLooksOurs(content, r)
+		ours, err := format.streamLooksOurs(content, r)
 		if ours {
 			f.Problems = []v1.Problem{{File: name, Line: 1, Message: fmt.Sprintf("the file is larger than the limit of %d bytes; split it", limits.Bytes)}}
 		}
 		return f, err
 	}
-	text := cutAsFission(Text(content))
+	text := format.tidySeparators(Text(content))
 	nodes, failed := parse(text, limits)
 	for _, node := range nodes {
 		d := Document{File: name, Node: node}
-		if mistake := d.classify(); mistake != nil {
+		if mistake := d.classify(format); mistake != nil {
 			f.Problems = append(f.Problems, v1.Problem{File: name, Line: mistake.line, Message: mistake.message})
 			f.Unread = append(f.Unread, d.Name())
 		} else if !isNull(node.Content[0]) {
@@ -106,7 +112,7 @@ func Read(name string, r io.Reader, limits Limits) (*File, error) {
 		return v1.Problem{File: name, Line: why.line, Message: why.message}
 	}
 	switch {
-	case looksOurs(text) || looksSealed(text) || slices.ContainsFunc(f.Documents, func(d Document) bool { return d.Dialect == Gitfn || d.Dialect == Fission }):
+	case format.looksOurs(text) || looksSealed(text) || slices.ContainsFunc(f.Documents, func(d Document) bool { return d.Dialect == Gitfn || d.Dialect == Imported }):
 		f.Problems = append(f.Problems, problem())
 	case slices.Contains(values(kindLine, text), "ConfigMap") && !strings.Contains(text, "{{"):
 		f.Skipped = new(problem())
@@ -117,38 +123,35 @@ func Read(name string, r io.Reader, limits Limits) (*File, error) {
 	return f, nil
 }
 
-// looseSeparator is a line that starts with ---, and goes on with what is neither a comment nor a field.
-var looseSeparator = regexp.MustCompile(`(?m)^---[ \t]*[^\s#:{][^\n#:]*(#.*)?$`)
-
-// cutAsFission makes plain separators of the other lines that Fission cuts its files at, such as -----.
-func cutAsFission(text string) string {
-	if !strings.Contains(text, "---") || strings.Contains(text, v1.GroupVersion.String()) && !strings.Contains(text, fissionVersion) ||
-		!looseSeparator.MatchString(text) || !looksOurs(text) {
+// tidySeparators turns the format's own separators into YAML's, unless the file has only gitfn's documents.
+func (format Format) tidySeparators(text string) string {
+	onlyOwn := strings.Contains(text, v1.GroupVersion.String()) && !strings.Contains(text, format.APIVersion)
+	if !strings.Contains(text, "---") || onlyOwn || !format.Separator.MatchString(text) || !format.looksOurs(text) {
 		return text
 	}
-	return looseSeparator.ReplaceAllString(text, "--- $1")
+	return format.Separator.ReplaceAllString(text, "--- $1")
 }
 
 // classify sets the dialect and the kind, unless the document is meant for us
 // and does not say so correctly.
-func (d *Document) classify() *failure {
+func (d *Document) classify(format Format) *failure {
 	root := dealias(d.Node.Content[0])
 	if items := get(root, "items"); items != nil && strings.HasSuffix(value(get(root, "kind")), "List") {
 		root = items
 	}
 	switch {
-	case root.Kind == yaml.ScalarNode && looksOurs(root.Value):
+	case root.Kind == yaml.ScalarNode && format.looksOurs(root.Value):
 		return &failure{root.Line, "the document is one long string; put a space after each key's colon"}
-	case root.Kind == yaml.SequenceNode && slices.ContainsFunc(root.Content, func(item *yaml.Node) bool { return isOurVersion(value(get(item, "apiVersion"))) }):
+	case root.Kind == yaml.SequenceNode && slices.ContainsFunc(root.Content, func(item *yaml.Node) bool { return format.isOurVersion(value(get(item, "apiVersion"))) }):
 		return &failure{root.Line, "objects in a list are not read; write each as a document of its own, with --- between them"}
 	case root.Kind != yaml.MappingNode:
 		return nil
 	}
 	d.Kind = value(get(root, "kind"))
 	version, line := value(get(root, "apiVersion")), root.Line
-	// Ours may be under a mistyped key, or be the second of two for want of a ---.
+	// Our apiVersion may be under a mistyped key, or be the second in a document that lacks a --- between two objects.
 	for _, p := range pairs(root) {
-		if isOurVersion(p.value.Value) && suggest.Nearest(strings.TrimSpace(p.key.Value), []string{"apiVersion"}) != "" || p.value.Value == v1.GroupVersion.String() && d.Kind != "" {
+		if format.isOurVersion(p.value.Value) && suggest.Nearest(strings.TrimSpace(p.key.Value), []string{"apiVersion"}) != "" || p.value.Value == v1.GroupVersion.String() && d.Kind != "" {
 			version, line = p.value.Value, p.key.Line
 		}
 	}
@@ -156,38 +159,30 @@ func (d *Document) classify() *failure {
 	switch {
 	case version == v1.GroupVersion.String():
 		d.Dialect = Gitfn
-	case resembles(version, fissionVersion):
-		d.Dialect = Fission
-	case isOurVersion(version):
+	case resembles(version, format.APIVersion):
+		d.Dialect = Imported
+	case format.isOurVersion(version):
 		return &failure{line, fmt.Sprintf("unknown apiVersion %q; use %q", version, v1.GroupVersion)}
 	case version == "v1" && (d.Kind == "ConfigMap" || d.Kind == "Secret"):
 		d.Dialect = Kubernetes
-	case hasGroup || suggest.Nearest(d.Kind, FissionKinds) == "":
-	case d.hasFissionShape():
-		d.Dialect = Fission // It never looks at apiVersion.
-	case d.Kind != "DeploymentConfig" && d.Get("metadata") != nil:
+	case hasGroup || suggest.Nearest(d.Kind, format.Kinds) == "":
+	case format.Recognizes(*d):
+		d.Dialect = Imported
+	case !slices.Contains(format.Namesakes, d.Kind) && d.Get("metadata") != nil:
 		return &failure{line, fmt.Sprintf("this %s has no apiVersion of ours; write apiVersion: %s", d.Kind, v1.GroupVersion)}
 	}
 	return nil
 }
 
-func (d *Document) hasFissionShape() bool {
-	if d.Kind == "ArchiveUploadSpec" || d.Kind == "DeploymentConfig" {
-		return d.Get("metadata") == nil
-	}
-	return slices.ContainsFunc([][]string{{"version"}, {"environment", "name"}, {"package", "packageref"}, {"functionref", "type"}, {"relativeurl"}},
-		func(keys []string) bool { return get(d.Get("spec"), keys...) != nil })
-}
-
-// resembles says whether an apiVersion is the right one, or a slip for it.
+// resembles says whether an apiVersion is the right one, or a typo of it.
 func resembles(version, right string) bool {
 	group, _, _ := strings.Cut(strings.ToLower(strings.TrimSpace(version)), "/")
 	product, _, _ := strings.Cut(right, ".")
 	return group == product || strings.HasPrefix(group, product+".") || suggest.Nearest(version, []string{right}) != ""
 }
 
-func isOurVersion(version string) bool {
-	return resembles(version, v1.GroupVersion.String()) || resembles(version, fissionVersion)
+func (format Format) isOurVersion(version string) bool {
+	return resembles(version, v1.GroupVersion.String()) || resembles(version, format.APIVersion)
 }
 
 var (
@@ -203,22 +198,22 @@ func values(field *regexp.Regexp, text string) (found []string) {
 	return found
 }
 
-// looksOurs judges text that does not parse.
-func looksOurs(text string) bool {
-	// Without its zeros, any wide encoding of ASCII reads as ASCII.
+// looksOurs says whether text that does not parse seems to hold specs for gitfn.
+func (format Format) looksOurs(text string) bool {
+	// UTF-16 and UTF-32 text reads as ASCII once its zero bytes are removed.
 	text = strings.ReplaceAll(text, "\x00", "")
 	if lower := strings.ToLower(text); !strings.Contains(lower, "kind") && !strings.Contains(lower, "apiversion") {
 		return false // Far quicker than the patterns, on a large lock file.
 	}
 	versions := values(versionField, text)
-	return slices.ContainsFunc(versions, isOurVersion) || len(versions) == 0 && !strings.Contains(text, "apiVersion: {{") &&
-		slices.ContainsFunc(values(kindLine, text), func(kind string) bool { return slices.Contains(FissionKinds, kind) })
+	return slices.ContainsFunc(versions, format.isOurVersion) || len(versions) == 0 && !strings.Contains(text, "apiVersion: {{") &&
+		slices.ContainsFunc(values(kindLine, text), func(kind string) bool { return slices.Contains(format.Kinds, kind) })
 }
 
-// streamLooksOurs judges a file that is too large to hold, piece by piece.
-func streamLooksOurs(piece []byte, rest io.Reader) (bool, error) {
+// streamLooksOurs is looksOurs for a file that is too large to hold. It reads it in pieces.
+func (format Format) streamLooksOurs(piece []byte, rest io.Reader) (bool, error) {
 	const overlap, size = 1 << 10, 1 << 20
-	for !looksOurs(string(piece)) {
+	for !format.looksOurs(string(piece)) {
 		next := make([]byte, overlap+size)
 		kept := copy(next, piece[max(0, len(piece)-overlap):])
 		n, err := io.ReadFull(rest, next[kept:])

@@ -20,7 +20,7 @@ type Leaf struct {
 // Sealed says whether SOPS has written the document.
 func (d Document) Sealed() bool { return d.Get("sops", "mac") != nil }
 
-// looksSealed judges text that does not parse. Were an encrypted Secret skipped after a bad
+// looksSealed says whether text that does not parse is from SOPS. If an encrypted Secret were skipped after a bad
 // merge, its functions would get the installation's Secret of that name.
 func looksSealed(text string) bool {
 	return strings.Contains(text, "ENC[AES256_GCM,") && !strings.Contains(text, "{{") &&
@@ -70,7 +70,7 @@ func leaves(found []Leaf, node *yaml.Node, path []string) []Leaf {
 
 func hashed(node *yaml.Node) string {
 	var decoded any
-	_ = node.Decode(&decoded) // What fails to is taken as it was written.
+	_ = node.Decode(&decoded) // A value that does not decode is taken as it was written.
 	switch typed := decoded.(type) {
 	case string:
 		return typed

@@ -73,7 +73,7 @@ func (v *Vars) Expander(limit int64) *Expander {
 	return &Expander{Vars: v, limit: limit}
 }
 
-// expand replaces ${KEY} and ${KEY:-default}. Its error follows a field's name.
+// expand replaces ${KEY} and ${KEY:-default}. Its error is worded to follow a field's name.
 func (e *Expander) expand(text string) (string, error) {
 	if e == nil {
 		return text, nil

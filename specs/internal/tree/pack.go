@@ -66,7 +66,7 @@ func (t *Tree) Pack(key string, content Content, limits Limits) (*Archive, []err
 }
 
 func (t *Tree) isCurrent(a *Archive, content Content, limits Limits) bool {
-	// A folder's ID covers the text of the links in it, but not what they lead to.
+	// A folder's ID does not change when the target of a link in it does, so links are checked separately.
 	moved := func(link Item) bool {
 		target, _ := t.Resolve(link.Name)
 		return target != link.Node

@@ -76,7 +76,7 @@ func (s *search) walk(dir *Node, rules gitignore.Rules) {
 		case err != nil && (isYAML || s.Folder != "."):
 			s.Problems = append(s.Problems, v1.Problem{File: child.Path, Line: 1, Message: err.Error()})
 		case err != nil:
-			// The root holds much that has nothing to do with specs.
+			// This is only a warning, since most of a repository has nothing to do with specs.
 			s.Warnings = append(s.Warnings, v1.Problem{File: child.Path, Line: 1, Message: "not searched for specs: " + err.Error()})
 		case node.IsDir():
 			s.walk(node, rules)

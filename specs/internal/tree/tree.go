@@ -50,9 +50,9 @@ type Tree struct {
 	tracked map[string]fs.FileMode // In a plain folder, what git's index lists.
 	globs   map[globKey][]Item
 
-	// room is how many more paths can be listed. In git, a few folders that hold each other make billions.
-	room   int
-	serial int64
+	// pathsLeft is how many more paths can be listed. In git, a few folders that each contain the next many times make billions of paths.
+	pathsLeft int
+	serial    int64
 
 	archives, earlierArchives map[string]*Archive
 }
@@ -65,7 +65,7 @@ var ErrTooLarge = errors.New("too many paths")
 
 // New returns the Tree of fsys, which lists at most maxPaths. The earlier one may be nil.
 func New(fsys fs.FS, earlier *Tree, maxPaths int) *Tree {
-	t := &Tree{fsys: fsys, root: &Node{Path: ".", mode: fs.ModeDir}, globs: map[globKey][]Item{}, room: maxPaths, serial: trees.Add(1)}
+	t := &Tree{fsys: fsys, root: &Node{Path: ".", mode: fs.ModeDir}, globs: map[globKey][]Item{}, pathsLeft: maxPaths, serial: trees.Add(1)}
 	if earlier == nil {
 		earlier = &Tree{root: &Node{}}
 	}
@@ -81,7 +81,7 @@ func New(fsys fs.FS, earlier *Tree, maxPaths int) *Tree {
 // Err returns the first read that failed. After one, no result can be trusted.
 func (t *Tree) Err() error { return t.err }
 
-// Trim lets go of all that the next Tree has no use for.
+// Trim frees what the next Tree does not need.
 func (t *Tree) Trim() { t.fsys, t.tracked, t.globs, t.earlierArchives = nil, nil, nil, nil }
 
 func (t *Tree) fail(name string, err error) error {
@@ -91,20 +91,20 @@ func (t *Tree) fail(name string, err error) error {
 	return t.err
 }
 
-// fits counts a folder's children, once. Those of a deep one count as several, as their paths take memory.
+// fits counts a folder's children against the limit, once for each Tree. Children of a deep folder count several times, since long paths take more memory.
 func (t *Tree) fits(dir *Node, children int) bool {
 	if dir.counted != t.serial {
 		dir.counted = t.serial
-		t.room -= children * (1 + len(dir.Path)/256)
+		t.pathsLeft -= children * (1 + len(dir.Path)/256)
 	}
-	if t.room < 0 {
+	if t.pathsLeft < 0 {
 		_ = t.fail(dir.Path, ErrTooLarge)
 	}
-	return t.room >= 0
+	return t.pathsLeft >= 0
 }
 
 func (t *Tree) list(dir *Node) []*Node {
-	if !dir.IsDir() || t.room < 0 || dir.children != nil && !t.fits(dir, len(dir.children)) {
+	if !dir.IsDir() || t.pathsLeft < 0 || dir.children != nil && !t.fits(dir, len(dir.children)) {
 		return nil
 	} else if dir.children != nil {
 		return dir.children

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"gitfn.dev/gitfn/internal/objects"
 	"gitfn.dev/gitfn/internal/protocol"
+	"gitfn.dev/gitfn/specs/kinds"
 )
 
 // Add tells the commands what each argument and flag can be. It goes by their names, so a new command needs nothing here.
@@ -70,12 +70,12 @@ func argumentCompletion(cmd *cobra.Command, word string) cobra.CompletionFunc {
 	case parent == "secret":
 		return offer(secretNames)
 	}
-	for _, kind := range objects.Kinds {
+	for _, kind := range kinds.All {
 		if kind.Nouns[0] == cmd.Parent().Name() {
 			return offer(namesOf(kind))
 		}
 	}
-	return offer(namesOf(objects.Functions))
+	return offer(namesOf(kinds.Function))
 }
 
 func flagCompletion(cmd *cobra.Command, flag string) cobra.CompletionFunc {
@@ -116,7 +116,7 @@ var flagValues = map[string]nameSource{
 	"preview":           previews,
 	"secret":            secretNames,
 	"topic":             topics,
-	"env":               namesOf(objects.Environments),
-	"pkgname":           namesOf(objects.Packages),
-	"function":          namesOf(objects.Functions),
+	"env":               namesOf(kinds.Environment),
+	"pkgname":           namesOf(kinds.Package),
+	"function":          namesOf(kinds.Function),
 }

@@ -16,6 +16,7 @@ import (
 	"gitfn.dev/gitfn/deploy/crds"
 	"gitfn.dev/gitfn/internal/api"
 	"gitfn.dev/gitfn/internal/objects"
+	"gitfn.dev/gitfn/specs/kinds"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -73,8 +74,8 @@ func fixed(values ...string) nameSource {
 // valuesOf offers what a field under a kind's spec can be.
 func valuesOf(kind string, path ...string) nameSource {
 	return func(context.Context, commandLine) []string {
-		kinds, _ := crds.Fields()
-		field := kinds[kind].Properties["spec"]
+		schemas, _ := crds.Fields()
+		field := schemas[kind].Properties["spec"]
 		for _, name := range path {
 			field = field.Properties[name]
 		}
@@ -143,7 +144,7 @@ func secretKeys(ctx context.Context, l commandLine) []string {
 }
 
 // listed returns the objects that the command could mean. One with no --namespace looks in all, if it may.
-func listed(ctx context.Context, l commandLine, kind *objects.Kind) []objects.Object {
+func listed(ctx context.Context, l commandLine, kind *kinds.Kind) []objects.Object {
 	s, err := l.target().ConnectObjects(ctx)
 	if err != nil {
 		return nil
@@ -157,7 +158,7 @@ func listed(ctx context.Context, l commandLine, kind *objects.Kind) []objects.Ob
 	return own
 }
 
-func namesOf(kind *objects.Kind) nameSource {
+func namesOf(kind *kinds.Kind) nameSource {
 	return func(ctx context.Context, l commandLine) (names []string) {
 		all, uses := listed(ctx, l, kind), map[string]int{}
 		for _, object := range all {
@@ -175,7 +176,7 @@ func namesOf(kind *objects.Kind) nameSource {
 }
 
 func topics(ctx context.Context, l commandLine) (names []string) {
-	for _, object := range listed(ctx, l, objects.KindOf(&v1.MessageQueueTrigger{})) {
+	for _, object := range listed(ctx, l, kinds.QueueTrigger) {
 		spec := object.(*v1.MessageQueueTrigger).Spec
 		names = append(names, spec.Topic, spec.ResponseTopic, spec.ErrorTopic)
 	}

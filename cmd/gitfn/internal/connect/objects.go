@@ -17,6 +17,7 @@ import (
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/objects"
 	"gitfn.dev/gitfn/internal/wire"
+	"gitfn.dev/gitfn/specs/kinds"
 )
 
 // ObjectServer is where loose objects and their archives go.
@@ -61,7 +62,7 @@ func (t *Target) ConnectObjects(ctx context.Context) (ObjectServer, error) {
 	}
 	probe, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
-	if _, err := store.List(probe, objects.Environments, namespace); err != nil && wire.StatusOf(err) != http.StatusForbidden {
+	if _, err := store.List(probe, kinds.Environment, namespace); err != nil && wire.StatusOf(err) != http.StatusForbidden {
 		return ObjectServer{}, fmt.Errorf("%s (%s: %w)", foundNone, config.Host, err)
 	}
 	dial := func(ctx context.Context) (*wire.Client, error) { return t.reachListener(ctx, config) }

@@ -24,7 +24,7 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// etcd sets two files of 64 MB aside for its log, and builds need far more.
+// etcd reserves two files of 64 MB for its log, and builds need far more.
 const (
 	leastDisk  = 256 << 20
 	enoughDisk = 2 << 30

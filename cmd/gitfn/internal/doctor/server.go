@@ -126,7 +126,7 @@ func (d *doctor) checkCluster(ctx context.Context) (installed bool) {
 	if err != nil || !installed && len(deployments.Items) == 0 {
 		return installed
 	}
-	pods, _ := client.CoreV1().Pods(namespace).List(ctx, ours) // They only add the reason.
+	pods, _ := client.CoreV1().Pods(namespace).List(ctx, ours) // The pods only add the reason, so an error is ignored.
 	d.checkParts(namespace, deployments.Items, pods.Items)
 	return true
 }

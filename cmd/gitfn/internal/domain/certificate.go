@@ -19,7 +19,7 @@ import (
 	"golang.org/x/crypto/acme/autocert"
 )
 
-// callerPause is how long after a failure callers cannot cause another try, or a crawler would use up the CA's patience.
+// callerPause is how long after a failure callers cannot cause another try. Without it, a crawler would exhaust the CA's rate limit.
 const callerPause = 15 * time.Minute
 
 // certificate is one name's. It has a Manager to itself, because a Manager renews for ever
@@ -31,8 +31,8 @@ type certificate struct {
 	// challenges is nil without an HTTP listener.
 	challenges http.Handler
 	transport  http.RoundTripper
-	// said is the CA's last complaint.
-	said atomic.Value
+	// lastProblem is the last error that the CA reported.
+	lastProblem atomic.Value
 
 	mu       sync.Mutex
 	failure  error
@@ -44,7 +44,7 @@ func (s *Server) newCertificate(name string) *certificate {
 	c := &certificate{server: s, name: name, transport: &http.Transport{
 		Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: config.Roots, MinVersion: tls.VersionTLS12}, IdleConnTimeout: 10 * time.Second,
 	}}
-	// A folder for each CA, or a trial run's certificates would go on serving.
+	// Each CA has its own folder, or certificates from a staging CA would still be served after a switch.
 	folder := filepath.Join(config.Dir, strings.ReplaceAll(config.Directory.Host, ":", "_"))
 	c.manager = &autocert.Manager{
 		Prompt: autocert.AcceptTOS, Email: config.Email, Cache: store{autocert.DirCache(folder), c},
@@ -106,20 +106,20 @@ func (c *certificate) RoundTrip(req *http.Request) (*http.Response, error) {
 		Challenges []struct{ Error problem }
 	}
 	_ = json.Unmarshal(body, &answer) // A certificate is not JSON.
-	said := answer.problem
+	reported := answer.problem
 	for _, challenge := range answer.Challenges {
-		said = cmp.Or(challenge.Error, said)
+		reported = cmp.Or(challenge.Error, reported)
 	}
 	// A stale nonce is tried again at once, and the clean-up reads each challenge a second time.
-	if said.Detail != "" && !strings.HasSuffix(said.Type, ":badNonce") && c.said.Swap(said.Detail) != said.Detail {
-		log.Warn("the certificate authority refuses", "name", c.name, "cause", said.Detail)
+	if reported.Detail != "" && !strings.HasSuffix(reported.Type, ":badNonce") && c.lastProblem.Swap(reported.Detail) != reported.Detail {
+		log.Warn("the certificate authority refuses", "name", c.name, "cause", reported.Detail)
 	}
 	copied := *resp
 	copied.Body = io.NopCloser(bytes.NewReader(body))
 	return &copied, nil
 }
 
-// store is where the Manager shows that it has a new certificate.
+// store is the Manager's cache. A write to it is the only sign that there is a new certificate.
 type store struct {
 	autocert.DirCache
 	of *certificate
@@ -130,7 +130,7 @@ func (s store) Put(ctx context.Context, key string, data []byte) error {
 	if err != nil {
 		log.Warn("cannot store a certificate or its key", "name", s.of.name, "error", err)
 	} else if pair, err := tls.X509KeyPair(data, data); err == nil && key == s.of.name {
-		s.of.said.Store("")
+		s.of.lastProblem.Store("")
 		log.Info("got a certificate", "name", key, "until", pair.Leaf.NotAfter.Format(time.DateTime))
 		s.of.server.expiry.WithLabelValues(key).Set(float64(pair.Leaf.NotAfter.Unix()))
 	}

@@ -27,8 +27,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"gitfn.dev/gitfn/internal/drain"
-	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/live"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/specs/route"
 	v1 "gitfn.dev/gitfn/specs/v1"
@@ -61,7 +61,7 @@ type Server struct {
 	expiry *prometheus.GaugeVec
 
 	mu sync.Mutex
-	// names is of state. It says of each whether to get its certificate before any caller asks.
+	// names holds the names that state serves. True means that the certificate is fetched before any caller asks.
 	state        *live.State
 	names        map[string]bool
 	certificates map[string]*certificate
@@ -197,7 +197,7 @@ func (s *Server) Run(ctx context.Context) error {
 
 // keepAhead spares callers the wait for the CA, and starts the renewal of certificates that nobody asks for.
 func (s *Server) keepAhead(ctx context.Context) {
-	changed := kube.NewSignal()
+	changed := loop.NewSignal()
 	go s.config.View.Follow(ctx, func(*live.State) { changed.Raise() })
 	looked := map[string]bool{}
 	for tick := time.Tick(recheck); ; {

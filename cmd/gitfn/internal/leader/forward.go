@@ -19,26 +19,26 @@ const (
 	// forwardedHeader marks a request from another replica, and the answer with which
 	// one that does not lead hands it back. So no request goes round in circles.
 	forwardedHeader = "X-Gitfn-Forwarded"
-	// patience is how long a request waits for a leader. It covers the election after a crash.
-	patience = leaseDuration + 5*time.Second
+	// leaderWait is how long a request waits for a leader. It covers the election after a crash.
+	leaderWait = leaseDuration + 5*time.Second
 )
 
 // ServeHTTP passes a request to the leader, and waits for one if need be.
 func (s *Seat) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Header[forwardedHeader] != nil {
-		if reign := s.current(); !reign.own || !s.forward(w, r, reign) {
+		if leadership := s.current(); !leadership.own || !s.forward(w, r, leadership) {
 			w.Header().Set(forwardedHeader, "back")
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
 		return
 	}
-	for giveUp := time.After(patience); ; {
-		reign := s.current()
-		if reign.address != "" && s.forward(w, r, reign) {
+	for giveUp := time.After(leaderWait); ; {
+		leadership := s.current()
+		if leadership.address != "" && s.forward(w, r, leadership) {
 			return
 		}
 		select {
-		case <-reign.ctx.Done():
+		case <-leadership.ctx.Done():
 		case <-time.After(100 * time.Millisecond):
 		case <-r.Context().Done():
 			return
@@ -50,7 +50,7 @@ func (s *Seat) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // forward reports false if the leader was not there, and the whole request can go to another.
-func (s *Seat) forward(w http.ResponseWriter, r *http.Request, to *reign) (answered bool) {
+func (s *Seat) forward(w http.ResponseWriter, r *http.Request, to *leadership) (answered bool) {
 	// A stream from a leader that hangs must end when another takes over.
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()

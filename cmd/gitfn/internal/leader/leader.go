@@ -21,7 +21,7 @@ import (
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/wire"
 )
 
@@ -51,17 +51,17 @@ type Seat struct {
 	config Config
 	remote *http.Transport
 
-	mu    sync.Mutex
-	reign *reign
+	mu         sync.Mutex
+	leadership *leadership
 }
 
-// reign is the time for which one replica is known to lead, or none is.
-type reign struct {
+// leadership is the time for which one replica is known to lead, or none is.
+type leadership struct {
 	// address is empty while no leader is known.
 	address   string
 	own       bool
 	transport http.RoundTripper
-	// ctx ends when the next reign begins.
+	// ctx ends when the next leadership begins.
 	ctx context.Context
 	end context.CancelFunc
 }
@@ -69,10 +69,10 @@ type reign struct {
 // New returns a Seat that knows no leader yet.
 func New(config Config) *Seat {
 	s := &Seat{config: config, remote: wire.TCP()}
-	// A replica that has gone must be met by a dial, since only then can the request wait for the next.
+	// Each request dials anew. Only a failed dial shows that the leader has gone and nothing was sent, so that the request can wait for the next leader.
 	s.remote.DisableKeepAlives = true
-	s.remote.ExpectContinueTimeout = patience
-	s.begin(&reign{})
+	s.remote.ExpectContinueTimeout = leaderWait
+	s.begin(&leadership{})
 	return s
 }
 
@@ -100,14 +100,14 @@ func (s *Seat) Run(ctx context.Context) error {
 
 // stand waits for the Lease, and leads for one term.
 func (s *Seat) stand(ctx context.Context, lock resourcelock.Interface) error {
-	elected, changed := make(chan context.Context, 1), kube.NewSignal()
+	elected, changed := make(chan context.Context, 1), loop.NewSignal()
 	// Not ReleaseOnCancel: it neither waits for the work to stop, nor stops it before it has tried the API server again.
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock: lock, LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
 		Callbacks: leaderelection.LeaderCallbacks{
 			OnStartedLeading: func(term context.Context) { elected <- term },
 			OnStoppedLeading: func() {},
-			// These calls can overtake each other, so their argument is of no use.
+			// These calls can arrive out of order, so their argument is ignored.
 			OnNewLeader: func(string) { changed.Raise() },
 		},
 	})
@@ -120,7 +120,7 @@ func (s *Seat) stand(ctx context.Context, lock resourcelock.Interface) error {
 	election.Go(func() { elector.Run(electing) })
 	defer election.Wait()
 	defer stop()
-	defer s.begin(&reign{})
+	defer s.begin(&leadership{})
 	for {
 		select {
 		case <-ctx.Done():
@@ -131,7 +131,7 @@ func (s *Seat) stand(ctx context.Context, lock resourcelock.Interface) error {
 			holder := elector.GetLeader()
 			if _, address, _ := strings.Cut(holder, "@"); holder != lock.Identity() && address != "" {
 				s.config.Log.Info("standing by", "leader", holder)
-				s.begin(&reign{address: address, transport: s.remote})
+				s.begin(&leadership{address: address, transport: s.remote})
 				s.config.Standby()
 			}
 		}
@@ -146,7 +146,7 @@ func (s *Seat) lead(ctx, term context.Context) error {
 	listener, transport := wire.Pipe()
 	defer transport.CloseIdleConnections()
 	defer listener.Close()
-	s.begin(&reign{address: s.config.Address, own: true, transport: transport})
+	s.begin(&leadership{address: s.config.Address, own: true, transport: transport})
 	err := s.config.Lead(term, listener)
 	if term.Err() == nil {
 		return err
@@ -169,18 +169,18 @@ func (s *Seat) release(ctx context.Context, lock resourcelock.Interface) {
 	}
 }
 
-func (s *Seat) begin(next *reign) {
+func (s *Seat) begin(next *leadership) {
 	next.ctx, next.end = context.WithCancel(context.Background())
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.reign != nil {
-		s.reign.end()
+	if s.leadership != nil {
+		s.leadership.end()
 	}
-	s.reign = next
+	s.leadership = next
 }
 
-func (s *Seat) current() *reign {
+func (s *Seat) current() *leadership {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.reign
+	return s.leadership
 }

@@ -106,7 +106,7 @@ func current() (root string, repository *git.Repository) {
 	if err != nil || source.Missing {
 		return "", nil
 	}
-	repository, _ = git.PlainOpenWithOptions(source.URL, &git.PlainOpenOptions{EnableDotGitCommonDir: true}) // Nil will do.
+	repository, _ = git.PlainOpenWithOptions(source.URL, &git.PlainOpenOptions{EnableDotGitCommonDir: true}) // Callers handle nil.
 	return source.URL, repository
 }
 
@@ -130,7 +130,7 @@ func References(prefix string) (names []string) {
 		return nil
 	}
 	if all, err := repository.References(); err == nil {
-		_ = all.ForEach(func(reference *plumbing.Reference) error { // Those that could be read will do.
+		_ = all.ForEach(func(reference *plumbing.Reference) error { // After an error, the names so far are returned.
 			if name, ok := strings.CutPrefix(reference.Name().String(), prefix); ok {
 				names = append(names, name)
 			}

@@ -13,7 +13,7 @@ import (
 	"gitfn.dev/gitfn/cmd/gitfn/internal/connect"
 	"gitfn.dev/gitfn/cmd/gitfn/internal/console"
 	"gitfn.dev/gitfn/cmd/gitfn/internal/exit"
-	"gitfn.dev/gitfn/specs/migrate/dump"
+	"gitfn.dev/gitfn/specs/fission/dump"
 )
 
 // DumpOptions is the command line of `gitfn migrate dump`.

@@ -19,7 +19,8 @@ import (
 	"gitfn.dev/gitfn/cmd/gitfn/internal/connect"
 	"gitfn.dev/gitfn/internal/objects"
 	"gitfn.dev/gitfn/internal/wire"
-	"gitfn.dev/gitfn/specs/migrate"
+	"gitfn.dev/gitfn/specs/fission/migrate"
+	"gitfn.dev/gitfn/specs/kinds"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -66,8 +67,8 @@ func (r *Restorer) toServer(ctx context.Context, restored *migrate.Restored) err
 		return err
 	}
 	fmt.Fprintf(r.out, "Objects written: %d.\n", len(writes)-len(failures))
-	for _, kind := range objects.Kinds {
-		if err == nil && kind != objects.Environments && kind != objects.Packages {
+	for _, kind := range kinds.All {
+		if err == nil && kind != kinds.Environment && kind != kinds.Package {
 			err = r.awaitServing(ctx, s, kind, loose, failures)
 		}
 	}
@@ -118,7 +119,7 @@ func (r *Restorer) writeAll(ctx context.Context, s connect.ObjectServer, restore
 func (r *Restorer) listLike(ctx context.Context, s connect.ObjectServer, all []objects.Object) (map[string]objects.Object, error) {
 	found, listed := map[string]objects.Object{}, map[string]bool{}
 	for _, object := range all {
-		kind, namespace := objects.KindOf(object), object.GetNamespace()
+		kind, namespace := kinds.Of(object), object.GetNamespace()
 		if listed[kind.Name+"/"+namespace] {
 			continue
 		}
@@ -199,14 +200,14 @@ func sendCode(ctx context.Context, to objects.Uploader, restored *migrate.Restor
 }
 
 // awaitServing returns once each of the objects of a kind serves, or is among the failures.
-func (r *Restorer) awaitServing(ctx context.Context, s connect.ObjectServer, kind *objects.Kind, all []objects.Object, failures map[string]string) error {
+func (r *Restorer) awaitServing(ctx context.Context, s connect.ObjectServer, kind *kinds.Kind, all []objects.Object, failures map[string]string) error {
 	all = slices.DeleteFunc(slices.Clone(all), func(object objects.Object) bool {
 		if trigger, ok := object.(v1.Trigger); ok && slices.ContainsFunc(trigger.Target().Names(), func(name string) bool {
-			return failures[objects.Describe(objects.Functions.New(object.GetNamespace(), name))] != ""
+			return failures[objects.Describe(kinds.Function.New(object.GetNamespace(), name))] != ""
 		}) {
 			return true // Its function has failed, so it would never serve.
 		}
-		return objects.KindOf(object) != kind || failures[objects.Describe(object)] != ""
+		return kinds.Of(object) != kind || failures[objects.Describe(object)] != ""
 	})
 	if len(all) == 0 {
 		return nil

@@ -13,8 +13,8 @@ import (
 	"gitfn.dev/gitfn/cmd/gitfn/internal/connect"
 	"gitfn.dev/gitfn/cmd/gitfn/internal/console"
 	"gitfn.dev/gitfn/cmd/gitfn/internal/exit"
-	"gitfn.dev/gitfn/specs/migrate"
-	"gitfn.dev/gitfn/specs/migrate/dump"
+	"gitfn.dev/gitfn/specs/fission/dump"
+	"gitfn.dev/gitfn/specs/fission/migrate"
 )
 
 // Restorer is one run of `gitfn migrate restore`.

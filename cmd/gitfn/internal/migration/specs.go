@@ -9,7 +9,7 @@ import (
 	"gitfn.dev/gitfn/cmd/gitfn/internal/exit"
 	"gitfn.dev/gitfn/cmd/gitfn/internal/offline"
 	"gitfn.dev/gitfn/specs"
-	"gitfn.dev/gitfn/specs/migrate"
+	"gitfn.dev/gitfn/specs/fission/migrate"
 )
 
 // Specs reports on the spec directories in dir, and rewrites them if write is set.

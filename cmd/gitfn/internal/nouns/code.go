@@ -37,7 +37,7 @@ func (f *Flags) hasCode() bool {
 }
 
 // placeCode finds the code that the flags name, and has place say how a Package is to name it.
-// build has --code taken for source, as in git; otherwise only Go is, which cannot run as it is.
+// If build is set, --code is source, as it is in git. Otherwise it is a deployment, unless it is Go, which always needs a build.
 func (f *Flags) placeCode(build bool, place func(code) (*v1.Archive, error)) error {
 	given := map[string][]string{source: f.all("sourcearchive"), deployment: f.all("deployarchive")}
 	sums := map[string]string{source: f.last("srcchecksum"), deployment: f.last("deploychecksum")}

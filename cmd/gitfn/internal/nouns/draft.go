@@ -13,17 +13,18 @@ import (
 
 	"gitfn.dev/gitfn/internal/objects"
 	"gitfn.dev/gitfn/specs"
+	"gitfn.dev/gitfn/specs/kinds"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
 // draft is an object as YAML, so that an edit keeps the order and the comments of the rest.
 // A field is a path with dots, such as spec.runtime.image.
 type draft struct {
-	kind *objects.Kind
+	kind *kinds.Kind
 	root *yaml.Node
 }
 
-func newDraft(kind *objects.Kind, namespace, name string) draft {
+func newDraft(kind *kinds.Kind, namespace, name string) draft {
 	d := draft{kind, &yaml.Node{Kind: yaml.MappingNode}}
 	d.set("apiVersion", v1.GroupVersion.String())
 	d.set("kind", kind.Name)
@@ -33,7 +34,7 @@ func newDraft(kind *objects.Kind, namespace, name string) draft {
 	return d
 }
 
-func draftOf(object objects.Object) draft { return draft{objects.KindOf(object), nodeOf(object)} }
+func draftOf(object objects.Object) draft { return draft{kinds.Of(object), nodeOf(object)} }
 
 // nodeOf returns a value by its JSON names, in their order.
 func nodeOf(value any) *yaml.Node {

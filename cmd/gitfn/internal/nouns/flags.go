@@ -12,7 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"gitfn.dev/gitfn/cmd/gitfn/internal/exit"
-	"gitfn.dev/gitfn/internal/objects"
+	"gitfn.dev/gitfn/specs/kinds"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -106,7 +106,7 @@ func (v *value) apply(d draft) {
 	case v.form == upperText:
 		d.set(v.field, strings.ToUpper(last))
 	case v.form == toggle:
-		on, _ := strconv.ParseBool(last) // Set has.
+		on, _ := strconv.ParseBool(last) // Set has checked it.
 		d.set(v.field, on)
 	case v.form == number:
 		d.set(v.field, amount)
@@ -138,8 +138,8 @@ func setVariables(d draft, field string, given []string) {
 
 // Flags is what a create or an update was told about an object.
 type Flags struct {
-	kind   *objects.Kind
-	values map[*objects.Kind][]*value
+	kind   *kinds.Kind
+	values map[*kinds.Kind][]*value
 	// code holds the archives that the flags name, by field, once they have been placed.
 	code map[string]*v1.Archive
 	// Warnings gets a line for each thing that was not done as it was asked.
@@ -147,8 +147,8 @@ type Flags struct {
 }
 
 // AddFlags adds those of a kind to a set.
-func AddFlags(set *pflag.FlagSet, kind *objects.Kind) *Flags {
-	f, aliases := &Flags{kind: kind, values: map[*objects.Kind][]*value{}}, map[string]string{"specdir": "path"}
+func AddFlags(set *pflag.FlagSet, kind *kinds.Kind) *Flags {
+	f, aliases := &Flags{kind: kind, values: map[*kinds.Kind][]*value{}}, map[string]string{"specdir": "path"}
 	for kind, options := range optionsOf(kind) {
 		for _, o := range options {
 			v := &value{option: o}
@@ -197,14 +197,14 @@ func (f *Flags) last(name string) string {
 }
 
 // touches reports whether a flag was given that is for a kind.
-func (f *Flags) touches(kind *objects.Kind) bool {
+func (f *Flags) touches(kind *kinds.Kind) bool {
 	return slices.ContainsFunc(f.values[kind], func(v *value) bool { return v.given != nil && v.form < ignored })
 }
 
 // begin warns of the flags that do nothing, and refuses an update that has no other.
 func (f *Flags) begin(update bool) error {
 	given := false
-	for _, kind := range objects.Kinds {
+	for _, kind := range kinds.All {
 		for _, v := range f.values[kind] {
 			if given = given || v.given != nil; v.given != nil && v.form >= ignored {
 				f.warn("--%s does nothing here: %s", v.name(), v.usage)
@@ -229,7 +229,7 @@ func (f *Flags) apply(d draft) error {
 			v.apply(d)
 		}
 	}
-	if step := byKind[d.kind.Name].step; step != nil {
+	if step := byKind[d.kind].step; step != nil {
 		return step(f, d)
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 	"gitfn.dev/gitfn/cmd/gitfn/internal/console"
 	"gitfn.dev/gitfn/internal/live"
 	"gitfn.dev/gitfn/internal/objects"
+	"gitfn.dev/gitfn/specs/kinds"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -25,7 +26,7 @@ func PrintYAML(w io.Writer, object objects.Object) error {
 }
 
 // PrintTable prints a line for each object.
-func PrintTable(w io.Writer, kind *objects.Kind, all []objects.Object) error {
+func PrintTable(w io.Writer, kind *kinds.Kind, all []objects.Object) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	row := func(cells ...string) {
 		for i, cell := range cells {

@@ -12,6 +12,7 @@ import (
 
 	"gitfn.dev/gitfn/internal/objects"
 	"gitfn.dev/gitfn/internal/wire"
+	"gitfn.dev/gitfn/specs/kinds"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -31,7 +32,7 @@ type Server struct {
 
 // part is one of the objects that a command writes.
 type part struct {
-	kind   *objects.Kind
+	kind   *kinds.Kind
 	name   string
 	update bool
 	// with is the Function's name, if this is its Package or its route.
@@ -82,11 +83,11 @@ func (s Server) Write(ctx context.Context, f *Flags, name string, update bool) (
 }
 
 // find returns nil if there is no such object, and refuses one that git manages.
-func (s Server) find(ctx context.Context, kind *objects.Kind, name string) (objects.Object, error) {
+func (s Server) find(ctx context.Context, kind *kinds.Kind, name string) (objects.Object, error) {
 	stored, err := s.Get(ctx, kind, s.Namespace, name)
 	if err == nil {
 		return stored, objects.Managed(stored)
-	} else if status := wire.StatusOf(err); status == http.StatusNotFound || status == http.StatusForbidden { // The write has the last word.
+	} else if status := wire.StatusOf(err); status == http.StatusNotFound || status == http.StatusForbidden { // If it exists after all, the write fails.
 		err = nil
 	}
 	return nil, err
@@ -105,12 +106,12 @@ func (s Server) plan(ctx context.Context, f *Flags, name string, update bool) ([
 		return nil, cmp.Or(err, errors.New("the object was created just now; try again"))
 	}
 	parts := []part{{kind: f.kind, name: name, update: update}}
-	if f.kind != objects.Functions {
+	if f.kind != kinds.Function {
 		return parts, nil
 	}
 	function, _ := stored.(*v1.Function)
 	if f.needsPackage(update) {
-		pkg := part{kind: objects.Packages, name: cmp.Or(f.last("pkgname"), name), with: name}
+		pkg := part{kind: kinds.Package, name: cmp.Or(f.last("pkgname"), name), with: name}
 		if update {
 			pkg.name = cmp.Or(f.last("pkgname"), function.Spec.Package)
 			if pkg.update, err = s.ownPackage(ctx, function, pkg.name); err != nil {
@@ -119,14 +120,14 @@ func (s Server) plan(ctx context.Context, f *Flags, name string, update bool) ([
 		}
 		parts = slices.Insert(parts, 0, pkg)
 	}
-	if f.touches(objects.Routes) {
-		route, err := s.find(ctx, objects.Routes, name)
+	if f.touches(kinds.HTTPTrigger) {
+		route, err := s.find(ctx, kinds.HTTPTrigger, name)
 		if err != nil {
 			return nil, err
-		} else if route != nil && !objects.RefersTo(route, objects.Functions.New(s.Namespace, name)) {
+		} else if route != nil && !objects.RefersTo(route, kinds.Function.New(s.Namespace, name)) {
 			return nil, fmt.Errorf("%s is another function's; leave the route out, and add one with `gitfn route create`", objects.Describe(route))
 		}
-		parts = append(parts, part{objects.Routes, name, route != nil, name})
+		parts = append(parts, part{kinds.HTTPTrigger, name, route != nil, name})
 	}
 	return parts, nil
 }
@@ -134,21 +135,21 @@ func (s Server) plan(ctx context.Context, f *Flags, name string, update bool) ([
 // needsPackage reports whether a command for a Function also writes a Package.
 func (f *Flags) needsPackage(update bool) bool {
 	if f.last("pkgname") != "" && !f.hasCode() {
-		if f.touches(objects.Packages) {
+		if f.touches(kinds.Package) {
 			f.warn("the Package has its own environment and build, which --pkgname leaves as they are")
 		}
 		return false
 	}
-	return !update || f.touches(objects.Packages)
+	return !update || f.touches(kinds.Package)
 }
 
 // ownPackage reports whether a Package exists, and refuses one that other Functions use.
 func (s Server) ownPackage(ctx context.Context, function *v1.Function, name string) (bool, error) {
-	pkg, err := s.find(ctx, objects.Packages, name)
+	pkg, err := s.find(ctx, kinds.Package, name)
 	if err != nil || pkg == nil || s.Force {
 		return pkg != nil, err
 	}
-	others, err := s.List(ctx, objects.Functions, s.Namespace)
+	others, err := s.List(ctx, kinds.Function, s.Namespace)
 	for _, other := range others {
 		if other.GetName() != function.Name && objects.RefersTo(other, pkg) {
 			return true, fmt.Errorf("%s uses %s too; add --force to change both, or --pkgname to write another Package", objects.Describe(other), objects.Describe(pkg))
@@ -166,10 +167,10 @@ func (s Server) draft(ctx context.Context, f *Flags, p part) (objects.Object, er
 			return nil, err
 		}
 		d = draftOf(stored)
-	case p.kind == objects.Functions:
+	case p.kind == kinds.Function:
 		d.set("spec.package", p.name)
 	case p.with != "":
-		if d.set("metadata.annotations", p.with, madeFor); p.kind == objects.Routes {
+		if d.set("metadata.annotations", p.with, madeFor); p.kind == kinds.HTTPTrigger {
 			d.set("spec.functionRef.name", p.with)
 		}
 	}
@@ -179,7 +180,7 @@ func (s Server) draft(ctx context.Context, f *Flags, p part) (objects.Object, er
 	return d.object()
 }
 
-// store drafts again after a conflict, which a mere write of the status causes.
+// store writes an object. After a conflict, which any write of the status causes, it applies the flags to a fresh copy.
 func (s Server) store(ctx context.Context, f *Flags, p part, object objects.Object) (objects.Object, error) {
 	if !p.update {
 		return object, s.Create(ctx, object)
@@ -210,20 +211,20 @@ func (s Server) undo(ctx context.Context, done []part, written []objects.Object)
 }
 
 // Remove deletes an object, and what was made with a Function.
-func (s Server) Remove(ctx context.Context, kind *objects.Kind, name string) error {
+func (s Server) Remove(ctx context.Context, kind *kinds.Kind, name string) error {
 	object := kind.New(s.Namespace, name)
 	if err := s.Delete(ctx, object, s.Force); err != nil {
 		return err
 	}
 	fmt.Fprintln(s.Out, "Deleted", objects.Describe(object))
-	for _, related := range objects.Kinds {
-		if kind != objects.Functions {
+	for _, related := range kinds.All {
+		if kind != kinds.Function {
 			break
 		}
-		others, _ := s.List(ctx, related, s.Namespace) // What the user cannot see, the user did not make.
+		others, _ := s.List(ctx, related, s.Namespace) // Objects that the user may not list were not made by this user.
 		for _, other := range others {
 			// A route that was pointed elsewhere since is no longer this function's.
-			if other.GetAnnotations()[madeFor] == name && (related == objects.Packages || objects.RefersTo(other, object)) {
+			if other.GetAnnotations()[madeFor] == name && (related == kinds.Package || objects.RefersTo(other, object)) {
 				if err := s.Delete(ctx, other, false); err != nil {
 					fmt.Fprintf(s.Warnings, "warning: %s stays: %v\n", objects.Describe(other), err)
 				} else {

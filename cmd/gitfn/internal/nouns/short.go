@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"gitfn.dev/gitfn/internal/api"
-	"gitfn.dev/gitfn/internal/objects"
+	"gitfn.dev/gitfn/specs/kinds"
 	"gitfn.dev/gitfn/specs/route"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
@@ -21,13 +21,13 @@ func functionDrafts(f *Flags, function draft, update bool) ([]draft, error) {
 	namespace, name := function.text("metadata.namespace"), function.text("metadata.name")
 	drafts := []draft{function}
 	if f.last("pkgname") != "" && !f.hasCode() {
-		setShortPackage(function, newDraft(objects.Packages, "", name))
+		setShortPackage(function, newDraft(kinds.Package, "", name))
 	}
 	if f.needsPackage(update) {
 		if update && function.get("spec.package") != nil && f.last("pkgname") == "" {
 			return nil, errors.New("the function's code is in a Package of its own; change that with `gitfn package update --spec`")
 		}
-		pkg := newDraft(objects.Packages, namespace, cmp.Or(f.last("pkgname"), name))
+		pkg := newDraft(kinds.Package, namespace, cmp.Or(f.last("pkgname"), name))
 		for _, fields := range shortPackage {
 			pkg.set(fields[1], function.get(fields[0]))
 		}
@@ -37,18 +37,18 @@ func functionDrafts(f *Flags, function draft, update bool) ([]draft, error) {
 		long := f.last("pkgname") != "" || pkg.get(source+".path") == nil ||
 			slices.ContainsFunc([]string{deployment, source + ".checksum", "spec.buildCommand"}, func(field string) bool { return pkg.get(field) != nil })
 		if long {
-			setShortPackage(function, newDraft(objects.Packages, "", name))
+			setShortPackage(function, newDraft(kinds.Package, "", name))
 			function.set("spec.package", pkg.text("metadata.name"))
 			drafts = slices.Insert(drafts, 0, pkg)
 		} else {
 			setShortPackage(function, pkg)
 		}
 	}
-	if f.touches(objects.Routes) {
+	if f.touches(kinds.HTTPTrigger) {
 		trigger := &v1.HTTPTrigger{}
 		trigger.Spec, _ = route.ParseShort(function.text("spec.route")) // Without one that parses, the flags say it all.
 		trigger.Spec.FunctionRef.Name = name
-		d := newDraft(objects.Routes, namespace, name)
+		d := newDraft(kinds.HTTPTrigger, namespace, name)
 		d.set("spec", trigger.Spec)
 		if err := f.apply(d); err != nil {
 			return nil, err

@@ -16,8 +16,8 @@ import (
 	"gitfn.dev/gitfn/cmd/gitfn/internal/exit"
 	"gitfn.dev/gitfn/cmd/gitfn/internal/local"
 	"gitfn.dev/gitfn/cmd/gitfn/internal/scaffold"
-	"gitfn.dev/gitfn/internal/objects"
 	"gitfn.dev/gitfn/specs"
+	"gitfn.dev/gitfn/specs/kinds"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -58,7 +58,7 @@ func (s Specs) Write(f *Flags, name string, update bool) error {
 		return err
 	}
 	drafts := []draft{d}
-	if f.kind == objects.Functions {
+	if f.kind == kinds.Function {
 		drafts, err = functionDrafts(f, d, update)
 	} else {
 		err = f.apply(d)
@@ -69,7 +69,7 @@ func (s Specs) Write(f *Flags, name string, update bool) error {
 	var documents []string
 	for _, d := range drafts {
 		text, err := d.yaml()
-		if err == nil && !update { // One that was there can have ${VARIABLES}, and save judges it.
+		if err == nil && !update { // An existing document can have ${VARIABLES}, so only save checks it.
 			_, err = d.object()
 		}
 		if err != nil {
@@ -81,7 +81,7 @@ func (s Specs) Write(f *Flags, name string, update bool) error {
 }
 
 // Remove takes an object out of its file.
-func (s Specs) Remove(kind *objects.Kind, name string) error {
+func (s Specs) Remove(kind *kinds.Kind, name string) error {
 	file, _, err := s.find(kind, name)
 	if err != nil {
 		return err
@@ -121,7 +121,7 @@ type specFile struct {
 var separator = regexp.MustCompile(`(?m)^\x{FEFF}?---[ \t]*(#.*)?\r?\n`)
 
 // find returns the document of an object.
-func (s Specs) find(kind *objects.Kind, name string) (*specFile, draft, error) {
+func (s Specs) find(kind *kinds.Kind, name string) (*specFile, draft, error) {
 	commit, err := s.load()
 	if err != nil {
 		return nil, draft{}, err

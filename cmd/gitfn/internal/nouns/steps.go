@@ -9,12 +9,13 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"gitfn.dev/gitfn/cmd/gitfn/internal/exit"
+	"gitfn.dev/gitfn/specs/fission"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
 // dropOfficialBuild drops the official builders' own script, which gitfn's usual build stands for.
 func dropOfficialBuild(f *Flags, d draft, field string) {
-	if slices.Contains([]string{"build", "/build", "/usr/local/bin/build"}, f.last("buildcmd")) {
+	if fission.IsOfficialBuild(f.last("buildcmd")) {
 		d.set(field, nil)
 	}
 }
@@ -112,19 +113,15 @@ func setTarget(f *Flags, d draft) error {
 	return nil
 }
 
-// setWatched knows the four types that Fission can watch.
+// setWatched takes Fission's names for the types that it can watch, and any other kind as it is.
 func setWatched(f *Flags, d draft) error {
 	if f.all("type") == nil && d.get("spec.kind") != nil {
 		return nil
 	}
-	given, version := cmp.Or(f.last("type"), "pod"), f.last("apiversion")
-	known := map[string]string{"pod": "Pod", "service": "Service", "replicationcontroller": "ReplicationController", "job": "Job"}
-	kind := cmp.Or(known[strings.ToLower(given)], given)
-	if kind == "Job" {
-		version = cmp.Or(version, "batch/v1")
-	}
-	d.set("spec.apiVersion", version)
-	d.set("spec.kind", kind)
+	given := cmp.Or(f.last("type"), "pod")
+	version, kind := fission.WatchedKind(given)
+	d.set("spec.apiVersion", cmp.Or(f.last("apiversion"), version))
+	d.set("spec.kind", cmp.Or(kind, given))
 	return nil
 }
 

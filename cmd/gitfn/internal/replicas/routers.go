@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 )
@@ -46,7 +46,7 @@ func WatchRouters(ctx context.Context, config *rest.Config, namespace, service s
 	go informer.RunWithContext(ctx)
 	return &Routers{service: client, list: func() (found []replica) {
 		if !informer.HasSynced() {
-			return nil // Part of the list would pass for all of it.
+			return nil // A partial list would be mistaken for all routers.
 		}
 		for _, slice := range known.List() {
 			found = append(found, replicasOf(slice.(*discoveryv1.EndpointSlice), "internal")...)
@@ -65,7 +65,7 @@ func (r *Routers) Any() protocol.Router { return r.service }
 // get requests and one that stops still gets some. But their silence holds up nothing.
 func (r *Routers) AwaitSequence(ctx context.Context, channel string, sequence int64) error {
 	answers := map[replica]error{}
-	for backoff := (kube.Backoff{}); ; {
+	for backoff := (loop.Backoff{}); ; {
 		var open []replica
 		var confirmed bool
 		cause := errors.New("no router runs")
@@ -86,7 +86,7 @@ func (r *Routers) AwaitSequence(ctx context.Context, channel string, sequence in
 			clear(answers) // They may be restarting.
 		}
 		failed := r.ask(ctx, open, answers, channel, sequence)
-		if ctx.Err() != nil || (failed || len(open) == 0) && !kube.Sleep(ctx, backoff.Next(200*time.Millisecond)) {
+		if ctx.Err() != nil || (failed || len(open) == 0) && !loop.Sleep(ctx, backoff.Next(200*time.Millisecond)) {
 			return fmt.Errorf("%w (%w)", ctx.Err(), cause)
 		}
 	}
@@ -115,7 +115,7 @@ func takesNoTraffic(err error) bool {
 	return errors.Is(err, syscall.ECONNREFUSED) || wire.StatusOf(err) == http.StatusServiceUnavailable
 }
 
-// Counts returns those of each router that is ready. Without one of them, its errors could pass unseen.
+// Counts returns the counts of each ready router. It fails if one does not answer, since that one's errors would go unseen.
 func (r *Routers) Counts(ctx context.Context, channel string) (all []protocol.Counts, err error) {
 	for _, router := range r.list() {
 		if !router.ready {
@@ -137,7 +137,7 @@ func (r *Routers) client(router replica) protocol.Router {
 	return protocol.Router{Client: &wire.Client{URL: "http://" + router.address(), Transport: r.service.Transport}}
 }
 
-// TakeTraffic returns that of every router which answers, and the errors of the ready ones that do not.
+// TakeTraffic returns the traffic of every router which answers, and the errors of the ready ones that do not.
 func (r *Routers) TakeTraffic(ctx context.Context) ([]protocol.Traffic, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
