@@ -79,7 +79,6 @@ func (c *checker) size(content any) {
 var (
 	runtimeVersion = regexp.MustCompile(`^[0-9]+(\.[0-9]+){0,2}$`)
 	hexSum         = regexp.MustCompile(`^[0-9a-f]{64}$`)
-	httpURL        = regexp.MustCompile(`^https?://`)
 )
 
 func (c *checker) environment(spec *v1.EnvironmentSpec) {
@@ -96,11 +95,8 @@ func (c *checker) environment(spec *v1.EnvironmentSpec) {
 		c.fault("spec.maxPoolSize", "maxPoolSize %d is below poolSize %d; raise it", *spec.MaxPoolSize, *spec.PoolSize)
 	}
 	c.resources("spec.resources", spec.Resources)
-	if builder := spec.Builder; builder != nil {
-		inputs := v1.Inputs{Env: builder.Env, EnvFrom: builder.EnvFrom}
-		c.inputs("spec.builder", inputs)
-		c.totals("spec.builder", &v1.FunctionSettings{Inputs: inputs})
-	}
+	c.inputs("spec.builder", spec.Builder.Inputs())
+	c.totals("spec.builder", &v1.FunctionSettings{Inputs: spec.Builder.Inputs()})
 	if spec.Defaults != nil {
 		c.settings("spec.defaults", spec.Defaults)
 	}
@@ -141,7 +137,7 @@ func (c *checker) archive(field string, archive *v1.Archive) *v1.Archive {
 	if int64(len(archive.Literal)) > c.limits.LiteralBytes {
 		c.fault(field+".literal", "the literal is larger than the limit of %d bytes; keep the code in a file, and name that in path", c.limits.LiteralBytes)
 	}
-	if parsed, err := url.Parse(archive.URL); archive.URL != "" && (err != nil || parsed.Host == "" || !httpURL.MatchString(archive.URL)) {
+	if archive.URL != "" && parseHTTP(archive.URL) == nil {
 		c.fault(field+".url", "the url is not an HTTP address; start it with https://, or use path for files in the repository")
 	}
 	if sum := archive.Checksum; sum != nil {

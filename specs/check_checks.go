@@ -37,9 +37,8 @@ func (c *checker) checks(checks []v1.Check) {
 
 func (c *checker) headers(field string, headers map[string]string) {
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
-		if !httpguts.ValidHeaderFieldName(name) {
-			c.fault(field+"["+name+"]", "%.80q cannot name a header; use letters, digits and -", name)
-		} else if !httpguts.ValidHeaderFieldValue(headers[name]) {
+		c.headerName(field+"["+name+"]", name)
+		if !httpguts.ValidHeaderFieldValue(headers[name]) {
 			c.fault(field+"["+name+"]", "the header %s has a line break or a control character; write it on one line", name)
 		}
 	}

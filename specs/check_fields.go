@@ -3,6 +3,7 @@ package specs
 import (
 	"fmt"
 	"maps"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -28,6 +29,7 @@ const (
 
 var (
 	variableName = regexp.MustCompile(`^[ -<>-~]+$`)
+	httpScheme   = regexp.MustCompile(`^https?://`)
 	durationForm = regexp.MustCompile(`^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$`)
 )
 
@@ -215,4 +217,14 @@ func (c *checker) quantity(field string, name corev1.ResourceName, amount resour
 	case name == corev1.ResourceMemory && amount.Sign() > 0 && amount.CmpInt64(1_000_000) < 0:
 		c.fault(field, "memory is %s, which is under a megabyte; write it in Mi or Gi, such as 256Mi", &amount)
 	}
+}
+
+// parseHTTP returns nil unless the text is an http or https URL with a host.
+func parseHTTP(text string) *url.URL {
+	parsed, err := url.Parse(text)
+	// Parse makes the scheme lower case, and the API server wants it written so.
+	if err != nil || parsed.Hostname() == "" || !httpScheme.MatchString(text) {
+		return nil
+	}
+	return parsed
 }

@@ -2,7 +2,6 @@ package specs
 
 import (
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -121,7 +120,7 @@ func (c *checker) jwt(jwt *v1.JWT) {
 		return
 	}
 	// The address is not repeated, as it may hold a password.
-	if parsed, err := url.Parse(jwt.JWKSURL); err != nil || parsed.Hostname() == "" || !httpURL.MatchString(jwt.JWKSURL) {
+	if parsed := parseHTTP(jwt.JWKSURL); parsed == nil {
 		c.fault("spec.auth.jwt.jwksURL", "jwksURL is not an HTTP address; copy the issuer's jwks_uri, which starts with https://")
 	} else if parsed.User != nil {
 		c.fault("spec.auth.jwt.jwksURL", "jwksURL holds credentials; remove them, or put the keys in a Secret and name that in publicKeySecretRef")

@@ -3,7 +3,6 @@ package specs
 import (
 	"fmt"
 	"io/fs"
-	"net/url"
 	"path"
 	"regexp"
 	"strings"
@@ -64,9 +63,9 @@ func (c *checker) secretRef(field string, ref *v1.SecretReference) {
 func (c *checker) commitStatus(status *v1.CommitStatus) {
 	oneOf(c, "spec.commitStatus.forge", status.Forge, v1.Forges...)
 	c.secretRef("spec.commitStatus.secretRef", status.SecretRef)
-	if parsed, err := url.Parse(status.URL); status.URL != "" && (err != nil || parsed.Host == "" || !httpURL.MatchString(status.URL)) {
+	if parsed := parseHTTP(status.URL); status.URL != "" && parsed == nil {
 		c.fault("spec.commitStatus.url", "the url is not an HTTP address; write the repository's web address, starting with https://")
-	} else if status.URL != "" && parsed.User != nil {
+	} else if parsed != nil && parsed.User != nil {
 		c.fault("spec.commitStatus.url", "the url holds credentials; put the token in a Secret, and name that in secretRef")
 	}
 }

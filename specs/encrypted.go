@@ -165,12 +165,9 @@ func (l *linker) linkSecrets() {
 	for _, fn := range l.Functions {
 		o := l.objects[ObjectID{"Function", fn.Namespace, fn.Name}]
 		use(o, fn.Spec.Inputs)
-		if pkg := l.objects[ObjectID{"Package", fn.Namespace, fn.Spec.Package}]; pkg != nil {
-			if environment := l.environment(fn.Namespace, pkg.Object.(*v1.Package).Spec.Environment); environment != nil {
-				if builder := environment.Object.(*v1.Environment).Spec.Builder; builder != nil {
-					use(o, v1.Inputs{Env: builder.Env, EnvFrom: builder.EnvFrom})
-				}
-			}
+		pkg := l.objects[ObjectID{"Package", fn.Namespace, fn.Spec.Package}]
+		if environment := l.environmentOf(pkg); environment != nil {
+			use(o, environment.Spec.Builder.Inputs())
 		}
 	}
 	for _, trigger := range l.HTTPTriggers {

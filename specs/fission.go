@@ -88,7 +88,8 @@ func (l *Loader) otherDirectories(earlier *Loader) (warnings []v1.Problem) {
 		}
 		if warned[dir] = len(l.files[node].imported) > 0; warned[dir] {
 			warnings = append(warnings, v1.Problem{File: node.Path, Line: 1,
-				Message: "the Fission specs in " + dir + " are left out, since only specs is read; use --path . to read both, or --path specs to mean this"})
+				Message: "the Fission specs in " + dir + " are left out, since only specs is read; " +
+					"use --path . to read both, or --path specs to mean this"})
 		}
 	}
 	return warnings

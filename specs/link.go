@@ -208,24 +208,28 @@ func (l *linker) suggest(missing ObjectID, otherwise string) string {
 	}
 }
 
-func (l *linker) environment(namespace, reference string) *object {
-	key := v1.EnvironmentKey(namespace, reference)
-	return l.objects[ObjectID{"Environment", key.Namespace, key.Name}]
+// environmentOf returns the Environment of a Package, or nil if either is not in the commit.
+func (l *linker) environmentOf(pkg *object) *v1.Environment {
+	if pkg == nil {
+		return nil
+	}
+	key := v1.EnvironmentKey(pkg.id.Namespace, pkg.Object.(*v1.Package).Spec.Environment)
+	if found := l.objects[ObjectID{"Environment", key.Namespace, key.Name}]; found != nil {
+		return found.Object.(*v1.Environment)
+	}
+	return nil
 }
 
 func (l *linker) checkEnvironment(o *object, reference string) {
 	if !strings.Contains(reference, "/") {
 		l.require(o, "spec.environment", "Environment", reference)
-	} else if l.environment(o.id.Namespace, reference) == nil {
+	} else if l.environmentOf(o) == nil {
 		l.warn(o, "spec.environment", "the environment %s is not in the commit; make sure that the installation has it", reference)
 	}
 }
 
 func (l *linker) checkBuilder(o *object, builder *v1.Builder) {
-	if builder == nil {
-		return
-	}
-	_, names := v1.Inputs{Env: builder.Env, EnvFrom: builder.EnvFrom}.Names()
+	_, names := builder.Inputs().Names()
 	for _, name := range names {
 		if l.objects[ObjectID{"ConfigMap", o.id.Namespace, name}] != nil {
 			l.warn(o, "spec.builder", "builds read the ConfigMap %q from the installation, not from the commit; write its values in builder.env, or apply it with kubectl", name)
@@ -236,10 +240,9 @@ func (l *linker) checkBuilder(o *object, builder *v1.Builder) {
 // linkFunction returns a Function with its Environment's defaults.
 func (l *linker) linkFunction(o *object, written *v1.Function) *v1.Function {
 	var defaults *v1.FunctionSettings
-	if pkg := l.require(o, "spec.package", "Package", written.Spec.Package); pkg != nil {
-		if environment := l.environment(o.id.Namespace, pkg.Object.(*v1.Package).Spec.Environment); environment != nil {
-			defaults = environment.Object.(*v1.Environment).Spec.Defaults
-		}
+	pkg := l.require(o, "spec.package", "Package", written.Spec.Package)
+	if environment := l.environmentOf(pkg); environment != nil {
+		defaults = environment.Spec.Defaults
 	}
 	if o.final == nil || o.defaults != defaults {
 		final := *written

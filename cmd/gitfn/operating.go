@@ -27,7 +27,8 @@ func serviceCommand() *cobra.Command {
 With --socket it prints a second unit, which holds the ports so that a restart refuses no caller.
 Give both the same flags, and the same name: gitfn.service and gitfn.socket.
 
-The data directory defaults to ` + systemd.Data + `. Put variables such as GITFN_WEBHOOK_SECRET in ` + systemd.Variables + `.`,
+The data directory defaults to ` + systemd.Data + `. Put variables such as GITFN_WEBHOOK_SECRET in ` +
+			systemd.Variables + `.`,
 		Example: example,
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {

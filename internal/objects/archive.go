@@ -108,8 +108,7 @@ func receive(c call, to io.Writer, size int64) (sum string, _ error) {
 }
 
 func (s *server) checkZip(content io.ReaderAt, size int64) error {
-	head := make([]byte, 4)
-	if n, _ := content.ReadAt(head, 0); !archive.IsZip(head[:n]) {
+	if !archive.IsZipFile(content) {
 		return nil
 	}
 	_, err := archive.Open(content, size, s.Limits)

@@ -49,11 +49,12 @@ func (s *server) actAs(c *call, token string) error {
 		return err
 	}
 	may := func(verb string, kind *kinds.Kind, namespace string) error {
-		review, err := reviews.SelfSubjectAccessReviews().Create(c.Context(), &authorizationv1.SelfSubjectAccessReview{
-			Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
-				Group: v1.GroupVersion.Group, Resource: kind.Resource, Namespace: namespace, Name: c.PathValue("name"), Verb: verb,
-			}},
-		}, metav1.CreateOptions{})
+		question := &authorizationv1.SelfSubjectAccessReview{}
+		question.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{
+			Verb: verb, Group: v1.GroupVersion.Group, Resource: kind.Resource,
+			Namespace: namespace, Name: c.PathValue("name"),
+		}
+		review, err := reviews.SelfSubjectAccessReviews().Create(c.Context(), question, metav1.CreateOptions{})
 		if err == nil && !review.Status.Allowed {
 			return wire.Errorf(http.StatusForbidden, "forbidden: you need the right to %s %s in the namespace %s", verb, kind.Resource, namespace)
 		}

@@ -75,11 +75,15 @@ type route struct {
 }
 
 func (s *server) routes() []route {
+	// These are the sets of query parameters.
+	scoped := []string{"namespace"}
+	byID := []string{"namespace", "id"}
+	forced := []string{"namespace", "force"}
 	all := []route{
 		{"GET", "/v2/openapi.json", "Describe this API", nil, "", "Description", 200, s.describe},
-		{"POST", archivePath, "Upload one file or a zip", []string{"namespace"}, "Upload", "Uploaded", 200, s.upload},
-		{"GET", archivePath, "Download an archive, or without an id list the ids", []string{"namespace", "id"}, "", "Download", 200, s.download},
-		{"DELETE", archivePath, "Give up an archive", []string{"namespace", "id"}, "", "Nothing", 200, s.deleteArchive},
+		{"POST", archivePath, "Upload one file or a zip", scoped, "Upload", "Uploaded", 200, s.upload},
+		{"GET", archivePath, "Download an archive, or without an id list the ids", byID, "", "Download", 200, s.download},
+		{"DELETE", archivePath, "Give up an archive", byID, "", "Nothing", 200, s.deleteArchive},
 	}
 	for _, kind := range kinds.All {
 		k := collection{kind}
@@ -88,11 +92,11 @@ func (s *server) routes() []route {
 			get = append(get, "raw")
 		}
 		all = append(all,
-			route{"GET", k.Path, "List each " + k.Name, []string{"namespace"}, "", "[]" + k.Name, 200, k.list},
-			route{"POST", k.Path, "Create one " + k.Name, []string{"namespace", "force"}, k.Name, "Metadata", 201, k.create},
+			route{"GET", k.Path, "List each " + k.Name, scoped, "", "[]" + k.Name, 200, k.list},
+			route{"POST", k.Path, "Create one " + k.Name, forced, k.Name, "Metadata", 201, k.create},
 			route{"GET", one, "Read one " + k.Name, get, "", k.Name, 200, k.get},
-			route{"PUT", one, "Replace one " + k.Name, []string{"namespace"}, k.Name, "Metadata", 200, k.update},
-			route{"DELETE", one, "Delete one " + k.Name, []string{"namespace", "force"}, "", "Nothing", 200, k.delete},
+			route{"PUT", one, "Replace one " + k.Name, scoped, k.Name, "Metadata", 200, k.update},
+			route{"DELETE", one, "Delete one " + k.Name, forced, "", "Nothing", 200, k.delete},
 		)
 	}
 	return all

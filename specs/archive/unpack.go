@@ -48,6 +48,13 @@ func IsZip(head []byte) bool {
 	return bytes.HasPrefix(head, []byte("PK\x03\x04")) || bytes.HasPrefix(head, []byte("PK\x05\x06"))
 }
 
+// IsZipFile is IsZip for the start of a file. If that cannot be read, the next read reports it.
+func IsZipFile(file io.ReaderAt) bool {
+	head := make([]byte, 4)
+	n, _ := file.ReadAt(head, 0)
+	return IsZip(head[:n])
+}
+
 // Zip is an archive whose table of contents has been checked. Its errors are
 // *Error where the archive is at fault.
 type Zip struct {

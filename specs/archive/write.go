@@ -10,6 +10,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -82,4 +85,38 @@ func add(out *zip.Writer, file File, buffer []byte) error {
 	// The wrapper hides WriteTo, with which a file would allocate a buffer of its own.
 	_, err = io.CopyBuffer(entry, struct{ io.Reader }{content}, buffer)
 	return err
+}
+
+// AddFiles appends a file on disk, or all files in a folder except .git, under a name. A link within a folder stays a link.
+func AddFiles(files []File, given, name string) ([]File, error) {
+	root, err := filepath.EvalSymlinks(given)
+	if err != nil {
+		return nil, err
+	}
+	err = filepath.WalkDir(root, func(at string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir() && entry.Name() == ".git":
+			return fs.SkipDir
+		case entry.IsDir():
+			return nil
+		}
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		file := File{
+			Path: path.Join(name, filepath.ToSlash(strings.TrimPrefix(at, root))), Executable: info.Mode()&0o100 != 0,
+			Open: func() (io.ReadCloser, error) { return os.Open(at) },
+		}
+		if entry.Type() == fs.ModeSymlink {
+			file.Link, err = os.Readlink(at)
+		} else if !entry.Type().IsRegular() {
+			err = fmt.Errorf("%s is not a plain file; move it out of the code", at)
+		}
+		files = append(files, file)
+		return err
+	})
+	return files, err
 }

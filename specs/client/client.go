@@ -34,7 +34,8 @@ type Resource[T, L any] interface {
 	// UpdateStatus is for the kinds that users write. A FunctionVersion, a
 	// Release or a Channel has no status subresource: Update writes all of it.
 	UpdateStatus(ctx context.Context, object *T, opts metav1.UpdateOptions) (*T, error)
-	Patch(ctx context.Context, name string, kind types.PatchType, patch []byte, opts metav1.PatchOptions, subresources ...string) (*T, error)
+	Patch(ctx context.Context, name string, kind types.PatchType, patch []byte,
+		opts metav1.PatchOptions, subresources ...string) (*T, error)
 	Delete(ctx context.Context, name string, opts metav1.DeleteOptions) error
 }
 

@@ -71,16 +71,24 @@ func buildCommand(command string) string {
 }
 
 // variables returns those of a container that gitfn can give a value.
-func (c *container) variables(r *Result, field string) (env []v1.EnvVar, from []v1.EnvFromSource) {
-	for _, variable := range c.Env {
-		if source := variable.ValueFrom; source != nil && source.SecretKeyRef == nil && source.ConfigMapKeyRef == nil {
-			r.warn(field+".env", "the variable %s stays unset, since only a Secret or a ConfigMap can give it a value; set value", variable.Name)
+func (c *container) variables(r *Result, field string) ([]v1.EnvVar, []v1.EnvFromSource) {
+	return keepVariables(c.Env, func(_ int, name string) {
+		r.warn(field+".env", "the variable %s stays unset, since only a Secret or a ConfigMap can give it a value; set value", name)
+	}), c.EnvFrom
+}
+
+// keepVariables drops, and reports, the variables whose value comes from neither a Secret nor a
+// ConfigMap. Of two with one name the last wins, as on a container.
+func keepVariables(env []v1.EnvVar, dropped func(index int, name string)) (kept []v1.EnvVar) {
+	for i, variable := range env {
+		if from := variable.ValueFrom; from != nil && from.SecretKeyRef == nil && from.ConfigMapKeyRef == nil {
+			dropped(i, variable.Name)
 			continue
 		}
-		// On a container, the last of two wins.
-		env = append(slices.DeleteFunc(env, func(earlier v1.EnvVar) bool { return earlier.Name == variable.Name }), variable)
+		kept = slices.DeleteFunc(kept, func(earlier v1.EnvVar) bool { return earlier.Name == variable.Name })
+		kept = append(kept, variable)
 	}
-	return env, c.EnvFrom
+	return kept
 }
 
 // mergeResources lets later values win, one by one. It returns nil if there are none.

@@ -3,7 +3,6 @@ package fission
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strconv"
 
 	v1 "gitfn.dev/gitfn/specs/v1"
@@ -36,7 +35,10 @@ func (c converter) convertFunction(r *Result, in *functionSpec) *v1.Function {
 	for i, ref := range in.ConfigMaps {
 		out.ConfigMaps = append(out.ConfigMaps, r.local(fmt.Sprintf("spec.configmaps[%d]", i), ref))
 	}
-	out.Env, out.EnvFrom = functionVariables(r, in.Env), in.EnvFrom
+	out.EnvFrom = in.EnvFrom
+	out.Env = keepVariables(in.Env, func(i int, name string) {
+		r.refuse(fmt.Sprintf("spec.env[%d].valueFrom", i), "only a Secret or a ConfigMap can give %s a value, as in Fission; set value", name)
+	})
 	r.refuseSwitches(in)
 	c.checkInvocation(r, in)
 	timeout := in.FunctionTimeout
@@ -61,18 +63,6 @@ func (c converter) convertFunction(r *Result, in *functionSpec) *v1.Function {
 	}
 	convertScaling(r, in, environment, &out.FunctionSettings)
 	return &v1.Function{Spec: out}
-}
-
-// functionVariables lets the last of two variables with one name win, as a container does.
-func functionVariables(r *Result, env []v1.EnvVar) (out []v1.EnvVar) {
-	for i, variable := range env {
-		if from := variable.ValueFrom; from != nil && from.SecretKeyRef == nil && from.ConfigMapKeyRef == nil {
-			r.refuse(fmt.Sprintf("spec.env[%d].valueFrom", i), "only a Secret or a ConfigMap can give %s a value, as in Fission; set value", variable.Name)
-			continue
-		}
-		out = append(slices.DeleteFunc(out, func(earlier v1.EnvVar) bool { return earlier.Name == variable.Name }), variable)
-	}
-	return out
 }
 
 func convertScaling(r *Result, in *functionSpec, environment *environmentSpec, out *v1.FunctionSettings) {

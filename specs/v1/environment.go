@@ -156,6 +156,14 @@ type Builder struct {
 	EnvFrom []EnvFromSource `json:"envFrom,omitempty"`
 }
 
+// Inputs returns the variables that builds get. b can be nil.
+func (b *Builder) Inputs() Inputs {
+	if b == nil {
+		return Inputs{}
+	}
+	return Inputs{Env: b.Env, EnvFrom: b.EnvFrom}
+}
+
 // HasCustomImage reports whether b, which can be nil, names an image that gitfn's usual build cannot stand for.
 func (b *Builder) HasCustomImage() bool {
 	// An official builder is named like its runtime, with builder for env.

@@ -94,12 +94,8 @@ const (
 // SecretNames returns, sorted, the Secrets that the function and its build name.
 func (s *FunctionVersionSpec) SecretNames() []string {
 	names, _ := s.Names()
-	if s.Build != nil {
-		ofBuild, _ := Inputs{Env: s.Build.Env, EnvFrom: s.Build.EnvFrom}.Names()
-		names = append(names, ofBuild...)
-		slices.Sort(names)
-	}
-	return slices.Compact(names)
+	ofBuild, _ := s.Build.Inputs().Names()
+	return slices.Compact(slices.Sorted(slices.Values(append(names, ofBuild...))))
 }
 
 // SecretSources returns the Secrets that the version may read for one that it names. The first that exists counts.

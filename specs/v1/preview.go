@@ -9,7 +9,8 @@ import (
 // PreviewSecretSuffix follows a Secret's name to give that of its stand-in for previews.
 const PreviewSecretSuffix = ".preview"
 
-// LocalDomain is the default domain of previews. It needs no grant: only a client on the router's own machine gets there by name.
+// LocalDomain is the default domain of previews. It needs no grant,
+// since only a client on the router's own machine gets there by name.
 const LocalDomain = "localhost"
 
 // Previews says which branches run beside production, each on a host of its own.

@@ -74,12 +74,10 @@ type Dump struct {
 // Read reads a dump of any format. It refuses one that is cut off, damaged or
 // inconsistent. The Dump goes on reading archives from r.
 func Read(r io.ReaderAt, size int64, opts Options) (*Dump, error) {
-	head := make([]byte, 4)
-	n, _ := r.ReadAt(head, 0) // If that fails, so does the next read.
 	var m *manifest
 	var entries map[string]*zip.File
 	var err error
-	if archive.IsZip(head[:n]) {
+	if archive.IsZipFile(r) {
 		m, entries, err = readOwn(r, size)
 	} else {
 		m, err = readFissions(io.NewSectionReader(r, 0, size))

@@ -25,7 +25,8 @@ func (m *migration) placeCode(it *item, pkg *v1.Package) {
 			return
 		}
 		for i := range problems {
-			problems[i].Message = name + " is not in git, and " + err.Error() + "; include the files that it is made of instead, such as src/*"
+			problems[i].Message = name + " is not in git, and " + err.Error() +
+				"; include the files that it is made of instead, such as src/*"
 		}
 	}
 	for _, problem := range problems {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -120,18 +119,8 @@ func (r *Restored) WriteCode(w io.Writer, code *v1.Archive) error {
 		_, err = io.Copy(w, file)
 		return err
 	}
-	var files []archive.File
-	folder := os.DirFS(top)
-	if err := fs.WalkDir(folder, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		info, err := entry.Info()
-		if err == nil {
-			files = append(files, archive.File{Path: name, Executable: info.Mode()&0o100 != 0, Open: func() (io.ReadCloser, error) { return folder.Open(name) }})
-		}
-		return err
-	}); err != nil {
+	files, err := archive.AddFiles(nil, top, ".")
+	if err != nil {
 		return err
 	}
 	return archive.Write(w, files)
@@ -169,11 +158,9 @@ func outcomeOf(o *dump.Object, it *item) Outcome {
 		if defaults := object.Spec.Defaults; defaults != nil {
 			secrets, configMaps = defaults.Names()
 		}
-		if builder := object.Spec.Builder; builder != nil {
-			moreSecrets, moreConfigMaps := v1.Inputs{Env: builder.Env, EnvFrom: builder.EnvFrom}.Names()
-			secrets, configMaps = append(secrets, moreSecrets...), append(configMaps, moreConfigMaps...)
-		}
-		secrets = append(secrets, object.Spec.ImagePullSecrets...)
+		buildSecrets, buildConfigMaps := object.Spec.Builder.Inputs().Names()
+		secrets = slices.Concat(secrets, buildSecrets, object.Spec.ImagePullSecrets)
+		configMaps = append(configMaps, buildConfigMaps...)
 	case *v1.Function:
 		secrets, configMaps = object.Spec.Names()
 	case *v1.MessageQueueTrigger:

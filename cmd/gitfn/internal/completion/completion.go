@@ -86,7 +86,8 @@ func flagCompletion(cmd *cobra.Command, flag string) cobra.CompletionFunc {
 		}
 	case "data", "to-dir":
 		return folders
-	case "kubeconfig", "repository", "settings", "file", "vars", "preview-vars", "code", "sourcearchive", "deployarchive":
+	case "kubeconfig", "repository", "settings", "file", "vars", "preview-vars",
+		"code", "sourcearchive", "deployarchive":
 		return files
 	case "name":
 		return argumentCompletion(cmd, "NAME")

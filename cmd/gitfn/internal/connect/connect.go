@@ -131,18 +131,19 @@ func (t *Target) throughAPI(ctx context.Context, path string) (Server, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
-	s, err := t.throughSecret(ctx, config)
+	var s Server
+	secret, err := FindAdminSecret(ctx, config, t.SystemNamespace)
+	if err == nil {
+		s, err = t.throughSecret(ctx, config, secret)
+	}
 	if apierrors.IsForbidden(err) {
 		err = fmt.Errorf("%w; in gitfn's namespace (see --system-namespace) you need to get the Secret %s, list endpointslices and create pods/portforward", err, api.Secret)
 	}
 	return s, err
 }
 
-func (t *Target) throughSecret(ctx context.Context, config *rest.Config) (s Server, err error) {
-	secret, err := FindAdminSecret(ctx, config, t.SystemNamespace)
-	if err != nil {
-		return s, err
-	}
+// throughSecret dials the listener that the admin Secret is for, with the token in it.
+func (t *Target) throughSecret(ctx context.Context, config *rest.Config, secret *corev1.Secret) (s Server, err error) {
 	token := strings.TrimSpace(string(secret.Data[api.TokenKey]))
 	// Only `gitfn up` stores a URL. Outside gitfn's own namespace, a tenant could have planted one.
 	if url := string(secret.Data[api.URLKey]); url != "" && secret.Namespace == kube.SystemNamespace {

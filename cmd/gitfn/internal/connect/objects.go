@@ -7,13 +7,12 @@ import (
 	"net/http"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"gitfn.dev/gitfn/cmd/gitfn/internal/replicas"
-	"gitfn.dev/gitfn/internal/api"
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/objects"
 	"gitfn.dev/gitfn/internal/wire"
@@ -73,19 +72,14 @@ func (t *Target) ConnectObjects(ctx context.Context) (ObjectServer, error) {
 func (t *Target) reachListener(ctx context.Context, config *rest.Config) (*wire.Client, error) {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
-	system := cmp.Or(t.SystemNamespace, kube.SystemNamespace)
-	if secret, err := FindAdminSecret(ctx, config, t.SystemNamespace); err == nil { // A tenant cannot read it.
-		if url := string(secret.Data[api.URLKey]); url != "" && secret.Namespace == kube.SystemNamespace {
-			return &wire.Client{URL: url, Transport: DirectTransport()}, nil
-		}
-		system = secret.Namespace
+	secret, err := FindAdminSecret(ctx, config, t.SystemNamespace)
+	if err != nil { // A tenant cannot read it, and needs only its namespace.
+		secret = &corev1.Secret{}
+		secret.Namespace = cmp.Or(t.SystemNamespace, kube.SystemNamespace)
 	}
-	transports, err := replicas.Forward(ctx, config, system, reconcilerService, "admin")
-	for _, transport := range transports {
-		client := &wire.Client{URL: "http://" + reconcilerService + "." + system, Transport: transport}
-		if err = client.Call(ctx, http.MethodGet, "/healthz", nil, nil); err == nil {
-			return client, nil
-		}
+	s, err := t.throughSecret(ctx, config, secret)
+	if err == nil {
+		return &wire.Client{URL: s.URL, Transport: cmp.Or[http.RoundTripper](s.Tunnel, DirectTransport())}, nil
 	}
 	if apierrors.IsForbidden(err) {
 		err = fmt.Errorf("%w; you need the Role gitfn-uploader in gitfn's namespace (see --system-namespace)", err)

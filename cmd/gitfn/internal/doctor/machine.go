@@ -192,7 +192,8 @@ func (d *doctor) checkData(dir string, source local.Source) {
 	var disk unix.Statfs_t
 	if unix.Statfs(nearest, &disk) == nil {
 		free := disk.Bavail * uint64(disk.Bsize)
-		switch message, fix := fmt.Sprintf("%.1f GiB are free at %s", float64(free)/(1<<30), nearest), "free some space, or "+elsewhere; {
+		message := fmt.Sprintf("%.1f GiB are free at %s", float64(free)/(1<<30), nearest)
+		switch fix := "free some space, or " + elsewhere; {
 		case free < leastDisk:
 			d.note("disk", resultFailure, message, fix)
 		case free < enoughDisk:

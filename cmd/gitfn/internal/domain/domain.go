@@ -82,9 +82,10 @@ func Check(name string) error {
 
 // New returns a Server. It gets certificates ahead of callers once it runs.
 func New(config Config) *Server {
-	s := &Server{config: config, certificates: map[string]*certificate{}, warned: map[string]bool{}, expiry: prometheus.NewGaugeVec(prometheus.GaugeOpts{
+	s := &Server{config: config, certificates: map[string]*certificate{}, warned: map[string]bool{}}
+	s.expiry = prometheus.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "gitfn_certificate_expiry_timestamp_seconds", Help: "When the certificate of a name ends, or 0 if it has none.",
-	}, []string{"name"})}
+	}, []string{"name"})
 	config.Metrics.MustRegister(s.expiry)
 	return s
 }

@@ -82,7 +82,10 @@ func (r *Restorer) toServer(ctx context.Context, restored *migrate.Restored) err
 }
 
 // writeAll returns, by description, why objects were refused.
-func (r *Restorer) writeAll(ctx context.Context, s connect.ObjectServer, restored *migrate.Restored, writes []objects.Object, existing map[string]objects.Object) (map[string]string, error) {
+func (r *Restorer) writeAll(
+	ctx context.Context, s connect.ObjectServer, restored *migrate.Restored,
+	writes []objects.Object, existing map[string]objects.Object,
+) (map[string]string, error) {
 	// A Function that gets other code stays Ready meanwhile, with the old code.
 	before, replaced := map[string]objects.Versions{}, map[string]objects.Object{}
 	failures := map[string]string{}

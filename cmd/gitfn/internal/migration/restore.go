@@ -73,7 +73,7 @@ func (r *Restorer) Run(ctx context.Context, name string) (err error) {
 }
 
 func printOutcomes(out io.Writer, outcomes []migrate.Outcome) (blocked int) {
-	counts := map[migrate.State]int{}
+	counts := tally{}
 	for _, o := range outcomes {
 		counts[o.State]++
 		fmt.Fprintf(out, "%s  %s %s/%s\n", o.State, o.Kind, o.Namespace, o.Name)
@@ -84,7 +84,7 @@ func printOutcomes(out io.Writer, outcomes []migrate.Outcome) (blocked int) {
 			fmt.Fprintf(out, "         %s\n", note)
 		}
 	}
-	fmt.Fprintf(out, "%d working, %d changed, %d blocked.\n", counts[migrate.Working], counts[migrate.Changed], counts[migrate.Blocked])
+	fmt.Fprintln(out, counts)
 	return counts[migrate.Blocked]
 }
 

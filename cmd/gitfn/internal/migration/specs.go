@@ -1,5 +1,5 @@
 // Package migration carries out `gitfn migrate`: it reaches Fission and gitfn, and reports.
-// The conversion itself is in the packages of specs that know Fission's formats.
+// The conversion itself is in specs/fission.
 package migration
 
 import (
@@ -37,7 +37,7 @@ func Specs(out io.Writer, dir string, write bool) error {
 }
 
 func printPlan(out io.Writer, plan *migrate.Plan) (blocked bool) {
-	counts := map[migrate.State]int{}
+	counts := tally{}
 	for _, entry := range plan.Entries {
 		counts[entry.State]++
 		fmt.Fprintf(out, "%s  %s %s (%s:%d)\n", entry.State, entry.Kind, entry.Name, entry.File, entry.Line)
@@ -51,7 +51,14 @@ func printPlan(out io.Writer, plan *migrate.Plan) (blocked bool) {
 	if len(plan.Entries) == 0 {
 		fmt.Fprintln(out, "No Fission object was found.")
 	} else {
-		fmt.Fprintf(out, "%d working, %d changed, %d blocked.\n", counts[migrate.Working], counts[migrate.Changed], counts[migrate.Blocked])
+		fmt.Fprintln(out, counts)
 	}
 	return counts[migrate.Blocked]+len(plan.Problems) > 0
+}
+
+// tally counts objects by their state.
+type tally map[migrate.State]int
+
+func (t tally) String() string {
+	return fmt.Sprintf("%d working, %d changed, %d blocked.", t[migrate.Working], t[migrate.Changed], t[migrate.Blocked])
 }

@@ -5,9 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -145,7 +143,7 @@ func (c code) open() (*os.File, error) {
 		if len(c.paths) == 1 && first.IsDir() {
 			name = "."
 		}
-		if files, err = addFiles(files, given, name); err != nil {
+		if files, err = archive.AddFiles(files, given, name); err != nil {
 			return nil, err
 		}
 	}
@@ -176,41 +174,5 @@ func isZip(name string) bool {
 		return false // The next to open it reports that.
 	}
 	defer file.Close()
-	head := make([]byte, 4)
-	n, _ := file.Read(head)
-	return archive.IsZip(head[:n])
-}
-
-// addFiles adds a file, or all in a folder but .git, under a name. A link within a folder stays a link.
-func addFiles(files []archive.File, given, name string) ([]archive.File, error) {
-	root, err := filepath.EvalSymlinks(given)
-	if err != nil {
-		return nil, err
-	}
-	err = filepath.WalkDir(root, func(at string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			return err
-		case entry.IsDir() && entry.Name() == ".git":
-			return fs.SkipDir
-		case entry.IsDir():
-			return nil
-		}
-		info, err := entry.Info()
-		if err != nil {
-			return err
-		}
-		file := archive.File{
-			Path: path.Join(name, filepath.ToSlash(strings.TrimPrefix(at, root))), Executable: info.Mode()&0o100 != 0,
-			Open: func() (io.ReadCloser, error) { return os.Open(at) },
-		}
-		if entry.Type() == fs.ModeSymlink {
-			file.Link, err = os.Readlink(at)
-		} else if !entry.Type().IsRegular() {
-			err = fmt.Errorf("%s is not a plain file; move it out of the code", at)
-		}
-		files = append(files, file)
-		return err
-	})
-	return files, err
+	return archive.IsZipFile(file)
 }

@@ -82,7 +82,8 @@ func readSecret(ctx context.Context, key string) ([]byte, error) {
 		}
 		fmt.Fprintf(os.Stderr, "Value of %s: ", key)
 		defer fmt.Fprintln(os.Stderr)
-		defer term.Restore(stdin, state) //nolint:errcheck // Ctrl-C must not leave the echo off, and nothing else can be done.
+		// Ctrl-C must not leave the echo off.
+		defer term.Restore(stdin, state) //nolint:errcheck // Nothing else can be done.
 		read = func() ([]byte, error) { return term.ReadPassword(stdin) }
 	}
 	value, err := console.Interruptibly(ctx, read)
