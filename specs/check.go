@@ -72,7 +72,9 @@ func (c *checker) fault(field, format string, args ...any) {
 
 func (c *checker) size(content any) {
 	if encoded, _ := json.Marshal(content); len(encoded) > maxObjectBytes {
-		c.fault("", "the object is larger than the limit of %d bytes; move large values into files beside the code", maxObjectBytes)
+		c.fault("",
+			"the object is larger than the limit of %d bytes; move large values into files beside the code",
+			maxObjectBytes)
 	}
 }
 
@@ -83,16 +85,19 @@ var (
 
 func (c *checker) environment(spec *v1.EnvironmentSpec) {
 	if spec.Runtime.Language == "" && spec.Runtime.Image == "" {
-		c.fault("spec.runtime", "the Environment has no runtime; set runtime.language to node, python, go or binary")
+		c.fault("spec.runtime",
+			"the Environment has no runtime; set runtime.language to node, python, go or binary")
 	}
 	oneOf(c, "spec.runtime.language", spec.Runtime.Language, v1.Node, v1.Python, v1.Go, v1.Binary)
 	if version := spec.Runtime.Version; version != "" && !runtimeVersion.MatchString(version) {
-		c.fault("spec.runtime.version", "%q is not a version; write its start in numbers, such as 20 or 3.11", version)
+		c.fault("spec.runtime.version",
+			"%q is not a version; write its start in numbers, such as 20 or 3.11", version)
 	}
 	c.atLeast("spec.poolSize", spec.PoolSize, 0)
 	c.atLeast("spec.maxPoolSize", spec.MaxPoolSize, 0)
 	if spec.PoolSize != nil && spec.MaxPoolSize != nil && *spec.MaxPoolSize < *spec.PoolSize {
-		c.fault("spec.maxPoolSize", "maxPoolSize %d is below poolSize %d; raise it", *spec.MaxPoolSize, *spec.PoolSize)
+		c.fault("spec.maxPoolSize", "maxPoolSize %d is below poolSize %d; raise it",
+			*spec.MaxPoolSize, *spec.PoolSize)
 	}
 	c.resources("spec.resources", spec.Resources)
 	c.inputs("spec.builder", spec.Builder.Inputs())
@@ -107,7 +112,9 @@ func (c *checker) environmentReference(reference string) {
 	if reference == "" {
 		c.fault("spec.environment", "environment is missing; name the Environment that runs the code")
 	} else if !isLabel(namespace) || qualified && !isLabel(name) {
-		c.fault("spec.environment", "%q cannot name an Environment; write NAME or NAMESPACE/NAME, in lower-case letters, digits and -", reference)
+		c.fault("spec.environment",
+			"%q cannot name an Environment; write NAME or NAMESPACE/NAME, in lower-case letters, digits and -",
+			reference)
 	}
 }
 
@@ -116,9 +123,11 @@ func (c *checker) pkg(spec *v1.PackageSpec) {
 	if spec.Source == nil && spec.Deployment == nil {
 		c.fault("spec", "the Package has no code; set source or deployment")
 	}
-	// A literal does not count towards the object's size: it has its own limit, and goes to storage.
+	// A literal does not count towards the object's size: it has its own limit, and
+	// goes to storage.
 	rest := *spec
-	rest.Source, rest.Deployment = c.archive("spec.source", spec.Source), c.archive("spec.deployment", spec.Deployment)
+	rest.Source = c.archive("spec.source", spec.Source)
+	rest.Deployment = c.archive("spec.deployment", spec.Deployment)
 	c.size(rest)
 }
 
@@ -127,7 +136,8 @@ func (c *checker) archive(field string, archive *v1.Archive) *v1.Archive {
 	if archive == nil {
 		return nil
 	}
-	given := slices.DeleteFunc([]int{len(archive.Path), len(archive.Literal), len(archive.URL)}, func(length int) bool { return length == 0 })
+	given := slices.DeleteFunc([]int{len(archive.Path), len(archive.Literal), len(archive.URL)},
+		func(length int) bool { return length == 0 })
 	if len(given) > 1 {
 		c.fault(field, "%s has more than one of path, literal and url; keep one", leaf(field))
 	} else if len(given) == 0 && archive.Checksum == nil {
@@ -135,17 +145,21 @@ func (c *checker) archive(field string, archive *v1.Archive) *v1.Archive {
 	}
 	c.include(field, archive.Path, archive.Include)
 	if int64(len(archive.Literal)) > c.limits.LiteralBytes {
-		c.fault(field+".literal", "the literal is larger than the limit of %d bytes; keep the code in a file, and name that in path", c.limits.LiteralBytes)
+		c.fault(field+".literal",
+			"the literal is larger than the limit of %d bytes; keep the code in a file, and name that in path",
+			c.limits.LiteralBytes)
 	}
 	if archive.URL != "" && parseHTTP(archive.URL) == nil {
-		c.fault(field+".url", "the url is not an HTTP address; start it with https://, or use path for files in the repository")
+		c.fault(field+".url",
+			"the url is not an HTTP address; start it with https://, or use path for files in the repository")
 	}
 	if sum := archive.Checksum; sum != nil {
 		if sum.Type != v1.SHA256 {
 			c.fault(field+".checksum.type", "the checksum's type is %q; write type: sha256", sum.Type)
 		}
 		if !hexSum.MatchString(sum.Sum) {
-			c.fault(field+".checksum.sum", "the sum is not 64 hexadecimal digits in lower case; copy it from sha256sum")
+			c.fault(field+".checksum.sum",
+				"the sum is not 64 hexadecimal digits in lower case; copy it from sha256sum")
 		}
 	}
 	rest := *archive
@@ -192,7 +206,8 @@ func (c *checker) httpTrigger(spec *v1.HTTPTriggerSpec) {
 
 func (c *checker) timeTrigger(spec *v1.TimeTriggerSpec) {
 	c.functionRef(spec.FunctionRef)
-	// The cron and the time zone are parsed separately, so that a fault in one does not hide a fault in the other.
+	// The cron and the time zone are parsed separately, so that a fault in one does
+	// not hide a fault in the other.
 	for _, pair := range [][2]string{{spec.Cron, ""}, {"@daily", spec.TimeZone}} {
 		_, err := schedule.Parse(pair[0], pair[1])
 		if typed, ok := errors.AsType[*schedule.Error](err); ok {

@@ -16,7 +16,8 @@ import (
 
 func (c *checker) broker(broker *v1.Broker) {
 	if broker.Type == "" {
-		c.fault("spec.broker.type", "the broker has no type; set it to nats, kafka, rabbitmq or redis, or remove broker to use gitfn's own")
+		c.fault("spec.broker.type",
+			"the broker has no type; set it to nats, kafka, rabbitmq or redis, or remove broker to use gitfn's own")
 	}
 	oneOf(c, "spec.broker.type", broker.Type, v1.NATS, v1.Kafka, v1.RabbitMQ, v1.Redis)
 	c.servers(broker)
@@ -31,12 +32,14 @@ func (c *checker) broker(broker *v1.Broker) {
 	case broker.List && broker.Type != v1.Redis:
 		c.fault("spec.broker.list", "list is for Redis; remove it")
 	case broker.Group != "" && (broker.Type == v1.RabbitMQ || broker.List):
-		c.fault("spec.broker.group", "a RabbitMQ queue or a Redis list has no groups, since each message goes to one reader; remove group")
+		c.fault("spec.broker.group",
+			"a RabbitMQ queue or a Redis list has no groups, since each message goes to one reader; remove group")
 	}
 	for _, named := range [][2]string{{"spec.broker.group", broker.Group}, {"spec.broker.stream", broker.Stream}} {
 		if field, name := named[0], named[1]; len(name) > 255 || strings.ContainsFunc(name, unicode.IsControl) {
 			c.fault(field, "%s has a control character or is longer than 255 bytes; choose another", leaf(field))
-		} else if broker.Type == v1.NATS && (strings.ContainsAny(name, `.*>/\`) || strings.ContainsFunc(name, isBlank)) {
+		} else if broker.Type == v1.NATS &&
+			(strings.ContainsAny(name, `.*>/\`) || strings.ContainsFunc(name, isBlank)) {
 			c.fault(field, `NATS refuses the name %.80q; leave out spaces and . * > / \`, name)
 		}
 	}
@@ -48,7 +51,8 @@ func (c *checker) servers(broker *v1.Broker) {
 	case n < 1 || n > 100:
 		c.fault("spec.broker.servers", "servers has %d addresses; list from 1 to 100, as HOST:PORT", n)
 	case n > 1 && broker.Type == v1.Redis:
-		c.fault("spec.broker.servers", "gitfn reads from one Redis server, and not through Cluster or Sentinel; name the primary alone")
+		c.fault("spec.broker.servers",
+			"gitfn reads from one Redis server, and not through Cluster or Sentinel; name the primary alone")
 	}
 	var first BrokerAddress
 	for i, server := range broker.Servers {
@@ -88,16 +92,22 @@ func ParseBrokerAddress(kind v1.BrokerType, text string) (BrokerAddress, error) 
 		return BrokerAddress{HostPort: text}, nil
 	}
 	scheme, plainPort, securePort := "amqp", "5672", "5671"
-	invalid := errors.New("not the address of one RabbitMQ server; write HOST:PORT, or amqp://HOST:PORT/VHOST with no query, or the same with amqps://")
+	invalid := errors.New(
+		"not the address of one RabbitMQ server; write HOST:PORT, or amqp://HOST:PORT/VHOST with no query, or the same with amqps://")
 	if kind == v1.Redis {
 		scheme, plainPort, securePort = "redis", "6379", "6379"
 		invalid = errors.New("not the address of one Redis server; write HOST:PORT, or redis://HOST:PORT/DATABASE with no query, or the same with rediss://")
 	}
 	parsed, err := url.Parse(text)
-	if err != nil || parsed.Scheme != scheme && parsed.Scheme != scheme+"s" || parsed.RawQuery+parsed.Fragment != "" {
+	if err != nil || parsed.Scheme != scheme && parsed.Scheme != scheme+"s" ||
+		parsed.RawQuery+parsed.Fragment != "" {
 		return BrokerAddress{}, invalid
 	}
-	address := BrokerAddress{Path: strings.TrimPrefix(parsed.Path, "/"), TLS: parsed.Scheme != scheme, Username: parsed.User.Username()}
+	address := BrokerAddress{
+		Path:     strings.TrimPrefix(parsed.Path, "/"),
+		TLS:      parsed.Scheme != scheme,
+		Username: parsed.User.Username(),
+	}
 	address.Password, _ = parsed.User.Password()
 	port := plainPort
 	if address.TLS {
@@ -114,11 +124,13 @@ func ParseBrokerAddress(kind v1.BrokerType, text string) (BrokerAddress, error) 
 func isHostPort(address string) bool {
 	host, port, err := net.SplitHostPort(address)
 	number, _ := strconv.ParseUint(port, 10, 32)
-	return err == nil && host != "" && number > 0 && number < 1<<16 && !strings.ContainsAny(host, ",/") && !strings.ContainsFunc(host, isBlank)
+	return err == nil && host != "" && number > 0 && number < 1<<16 &&
+		!strings.ContainsAny(host, ",/") && !strings.ContainsFunc(host, isBlank)
 }
 
 func isNATSURL(address string) bool {
 	parsed, err := url.Parse(address)
-	return err == nil && slices.Contains([]string{"nats", "tls", "ws", "wss"}, parsed.Scheme) && parsed.Hostname() != "" &&
+	return err == nil && slices.Contains([]string{"nats", "tls", "ws", "wss"}, parsed.Scheme) &&
+		parsed.Hostname() != "" &&
 		!strings.Contains(address, ",") && (parsed.Port() == "" || isHostPort(parsed.Host))
 }

@@ -39,7 +39,8 @@ func (c *checker) headers(field string, headers map[string]string) {
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
 		c.headerName(field+"["+name+"]", name)
 		if !httpguts.ValidHeaderFieldValue(headers[name]) {
-			c.fault(field+"["+name+"]", "the header %s has a line break or a control character; write it on one line", name)
+			c.fault(field+"["+name+"]",
+				"the header %s has a line break or a control character; write it on one line", name)
 		}
 	}
 }
@@ -53,9 +54,11 @@ func checkedPath(check v1.Check) (path string, ok bool) {
 	return parsed.EscapedPath(), true
 }
 
-// linkChecks reports the checks whose request matches no route of the commit, unless they expect a 404 or a 405.
+// linkChecks reports the checks whose request matches no route of the commit, unless
+// they expect a 404 or a 405.
 func (l *linker) linkChecks() {
-	if len(l.Problems) > 0 || !slices.ContainsFunc(l.Functions, func(fn *v1.Function) bool { return len(fn.Spec.Checks) > 0 }) {
+	if len(l.Problems) > 0 ||
+		!slices.ContainsFunc(l.Functions, func(fn *v1.Function) bool { return len(fn.Spec.Checks) > 0 }) {
 		return // With problems, the route may be in a file that could not be read.
 	}
 	var routes route.Table[bool]
@@ -67,14 +70,20 @@ func (l *linker) linkChecks() {
 	for _, fn := range l.Functions {
 		for i, check := range fn.Spec.Checks {
 			path, ok := checkedPath(check)
-			if status := check.Expect.Status; !ok || status == http.StatusNotFound || status == http.StatusMethodNotAllowed {
+			status := check.Expect.Status
+			if !ok || status == http.StatusNotFound || status == http.StatusMethodNotAllowed {
 				continue
 			}
-			o, field, method := l.objects[ObjectID{"Function", fn.Namespace, fn.Name}], fmt.Sprintf("spec.checks[%d]", i), cmp.Or(check.Method, http.MethodGet)
+			o := l.objects[ObjectID{"Function", fn.Namespace, fn.Name}]
+			field := fmt.Sprintf("spec.checks[%d]", i)
+			method := cmp.Or(check.Method, http.MethodGet)
 			if match := routes.Match(method, "", path); len(match.Allow) > 0 {
-				l.report(o, field+".method", "no route takes %s at %.80s; use one of %s", method, path, strings.Join(match.Allow, ", "))
+				l.report(o, field+".method", "no route takes %s at %.80s; use one of %s", method,
+					path, strings.Join(match.Allow, ", "))
 			} else if !match.Found {
-				l.report(o, field+".path", "no route of the commit matches %.80s; correct the path, or leave it out to call the function directly", path)
+				l.report(o, field+".path",
+					"no route of the commit matches %.80s; correct the path, or leave it out to call the function directly",
+					path)
 			}
 		}
 	}

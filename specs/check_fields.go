@@ -59,7 +59,9 @@ func (c *checker) metadata(object metav1.Object) {
 		if value := object.GetLabels()[key]; len(validation.IsQualifiedName(key)) > 0 {
 			c.fault("metadata.labels["+key+"]", "%.80q is not a valid label key; %s", key, keyRule)
 		} else if len(validation.IsValidLabelValue(value)) > 0 {
-			c.fault("metadata.labels["+key+"]", "%.80q is not a valid label value; use at most 63 letters, digits, -, _ and ., or make it an annotation", value)
+			c.fault("metadata.labels["+key+"]",
+				"%.80q is not a valid label value; use at most 63 letters, digits, -, _ and ., or make it an annotation",
+				value)
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(object.GetAnnotations())) {
@@ -68,10 +70,13 @@ func (c *checker) metadata(object metav1.Object) {
 		}
 	}
 	if heir, marked := v1.Heir(object); marked && (!isLabel(heir.Namespace) || !isLabel(heir.Name)) {
-		c.fault("metadata.annotations["+v1.HandoverAnnotation+"]", "%s does not name a Repository; write NAMESPACE/NAME", v1.HandoverAnnotation)
+		c.fault("metadata.annotations["+v1.HandoverAnnotation+"]",
+			"%s does not name a Repository; write NAMESPACE/NAME", v1.HandoverAnnotation)
 	}
 	if apivalidation.ValidateAnnotationsSize(object.GetAnnotations()) != nil {
-		c.fault("metadata.annotations", "the annotations are larger than the limit of %d bytes; shorten them", apivalidation.TotalAnnotationSizeLimitB)
+		c.fault("metadata.annotations",
+			"the annotations are larger than the limit of %d bytes; shorten them",
+			apivalidation.TotalAnnotationSizeLimitB)
 	}
 }
 
@@ -119,7 +124,9 @@ func (c *checker) duration(field string, value v1.Duration, zeroIsAllowed bool) 
 	}
 	parsed, err := time.ParseDuration(string(value))
 	if err != nil || len(value) > 32 || !durationForm.MatchString(string(value)) {
-		c.fault(field, "%s is %.80q, which is not a duration; write it with ms, s, m or h, such as 30s or 1h30m", leaf(field), value)
+		c.fault(field,
+			"%s is %.80q, which is not a duration; write it with ms, s, m or h, such as 30s or 1h30m",
+			leaf(field), value)
 	} else if parsed == 0 && !zeroIsAllowed {
 		c.fault(field, "%s is zero; write a longer time, or leave it out", leaf(field))
 	}
@@ -168,9 +175,11 @@ func (c *checker) variableName(field, name string) {
 func (c *checker) variable(field string, variable v1.EnvVar) {
 	c.variableName(field+".name", variable.Name)
 	if strings.Contains(variable.Value, "\x00") {
-		c.fault(field+".value", "the value of %s has a zero byte, which no variable can hold; encode it", variable.Name)
+		c.fault(field+".value",
+			"the value of %s has a zero byte, which no variable can hold; encode it", variable.Name)
 	} else if len(variable.Name)+1+len(variable.Value) > maxVariableBytes {
-		c.fault(field+".value", "the variable is larger than the limit of 128 KiB; put the value in a ConfigMap, and read it as a file")
+		c.fault(field+".value",
+			"the variable is larger than the limit of 128 KiB; put the value in a ConfigMap, and read it as a file")
 	}
 	from := variable.ValueFrom
 	if from == nil {
@@ -210,7 +219,8 @@ func (c *checker) resources(field string, resources *v1.Resources) {
 func (c *checker) quantity(field string, name corev1.ResourceName, amount resource.Quantity) {
 	usual := []string{"cpu", "memory", "ephemeral-storage"}
 	switch {
-	case !slices.Contains(usual, string(name)) && !strings.Contains(string(name), "/") && !strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix):
+	case !slices.Contains(usual, string(name)) && !strings.Contains(string(name), "/") &&
+		!strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix):
 		c.fault(field, "unknown resource %q; %s", name, suggest.OneOf(string(name), usual))
 	case amount.Sign() < 0:
 		c.fault(field, "%s is negative; write an amount such as 256Mi or 500m", name)

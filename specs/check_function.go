@@ -9,7 +9,8 @@ import (
 func (c *checker) function(fn *v1.Function) {
 	switch spec := &fn.Spec; {
 	case spec.Package != "" && (spec.Path != "" || spec.Environment != ""):
-		c.fault("spec.package", "package brings its own code and environment; remove it, or remove path and environment")
+		c.fault("spec.package",
+			"package brings its own code and environment; remove it, or remove path and environment")
 	case spec.Package != "":
 		c.name("spec.package", spec.Package)
 		c.include("spec", "", spec.Include)
@@ -39,13 +40,18 @@ func (c *checker) settings(field string, s *v1.FunctionSettings) {
 	c.totals(field, s)
 }
 
-// totals checks the limits that a Function and its defaults can exceed together, though each is valid.
+// totals checks the limits that a Function and its defaults can exceed together,
+// though each is valid.
 func (c *checker) totals(field string, s *v1.FunctionSettings) {
 	if s.MinInstances != nil && s.MaxInstances != nil && *s.MinInstances > *s.MaxInstances {
-		c.fault(field+".minInstances", "minInstances %d is above maxInstances %d; raise maxInstances", *s.MinInstances, *s.MaxInstances)
+		c.fault(field+".minInstances",
+			"minInstances %d is above maxInstances %d; raise maxInstances", *s.MinInstances,
+			*s.MaxInstances)
 	}
 	if len(s.Env) > maxVariables {
-		c.fault(field+".env", "env has more than the limit of %d variables; move some into a ConfigMap, and use envFrom", maxVariables)
+		c.fault(field+".env",
+			"env has more than the limit of %d variables; move some into a ConfigMap, and use envFrom",
+			maxVariables)
 	}
 	if len(s.EnvFrom) > maxEnvFrom {
 		c.fault(field+".envFrom", "envFrom has more than the limit of %d items; join some", maxEnvFrom)
@@ -77,7 +83,8 @@ func (c *checker) functionInvocation(spec *v1.FunctionSpec) {
 	case spec.Route != "":
 		c.invocation(spec.Invocation)
 	case spec.Async:
-		c.fault("spec.async", "async is for the Function's route, and it has none; set route, or move async to the HTTPTrigger")
+		c.fault("spec.async",
+			"async is for the Function's route, and it has none; set route, or move async to the HTTPTrigger")
 	case spec.Retries != nil:
 		c.fault("spec.retries", "retries is for the Function's route, and it has none; move retries to the trigger")
 	}

@@ -13,7 +13,8 @@ import (
 
 const maxGuardItems = 100
 
-// guards checks the guards of a Function or an HTTPTrigger. If they would have no effect, useless says why.
+// guards checks the guards of a Function or an HTTPTrigger. If they would have no
+// effect, useless says why.
 func (c *checker) guards(g v1.Guards, useless string) {
 	applies := func(name string, set bool) bool {
 		if set && useless != "" {
@@ -77,16 +78,21 @@ func (c *checker) headerName(field, name string) {
 
 func (c *checker) cors(cors *v1.CORS) {
 	if len(cors.AllowOrigins) == 0 {
-		c.fault("spec.cors.allowOrigins", `allowOrigins is missing; list origins such as https://shop.example, or write ["*"]`)
+		c.fault("spec.cors.allowOrigins",
+			`allowOrigins is missing; list origins such as https://shop.example, or write ["*"]`)
 	}
 	c.items("spec.cors.allowOrigins", cors.AllowOrigins, func(field, origin string) {
 		if origin == "*" && cors.AllowCredentials {
 			c.fault(field, "with allowCredentials, * would let every site act as your users; list the origins")
 		} else if _, ok := route.Origin(origin); !ok && origin != "*" {
-			c.fault(field, "%.80q is not an origin; write a scheme and a host with no path or last slash, such as https://shop.example or https://*.shop.example", origin)
+			c.fault(field,
+				"%.80q is not an origin; write a scheme and a host with no path or last slash, such as https://shop.example or https://*.shop.example",
+				origin)
 		}
 	})
-	c.items("spec.cors.allowMethods", cors.AllowMethods, func(field, method string) { oneOf(c, field, method, methods...) })
+	c.items("spec.cors.allowMethods", cors.AllowMethods, func(field, method string) {
+		oneOf(c, field, method, methods...)
+	})
 	c.items("spec.cors.allowHeaders", cors.AllowHeaders, c.headerName)
 	c.items("spec.cors.exposeHeaders", cors.ExposeHeaders, c.headerName)
 	c.duration("spec.cors.maxAge", cors.MaxAge, true)
@@ -100,7 +106,8 @@ func (c *checker) auth(auth *v1.Auth) {
 	if ref, field := auth.Secret(); ref != nil {
 		c.name("spec.auth."+field+".name", ref.Name)
 	}
-	if name := strings.ToLower(auth.Header); name == "host" || name == "cookie" || strings.HasPrefix(name, "x-gitfn-") || strings.HasPrefix(name, "x-fission-") {
+	if name := strings.ToLower(auth.Header); name == "host" || name == "cookie" ||
+		strings.HasPrefix(name, "x-gitfn-") || strings.HasPrefix(name, "x-fission-") {
 		c.fault("spec.auth.header", "the header %.80s has another job; choose one such as X-Api-Key", auth.Header)
 	} else if name != "" {
 		c.headerName("spec.auth.header", auth.Header)
@@ -121,30 +128,38 @@ func (c *checker) jwt(jwt *v1.JWT) {
 	}
 	// The address is not repeated, as it may hold a password.
 	if parsed := parseHTTP(jwt.JWKSURL); parsed == nil {
-		c.fault("spec.auth.jwt.jwksURL", "jwksURL is not an HTTP address; copy the issuer's jwks_uri, which starts with https://")
+		c.fault("spec.auth.jwt.jwksURL",
+			"jwksURL is not an HTTP address; copy the issuer's jwks_uri, which starts with https://")
 	} else if parsed.User != nil {
-		c.fault("spec.auth.jwt.jwksURL", "jwksURL holds credentials; remove them, or put the keys in a Secret and name that in publicKeySecretRef")
+		c.fault("spec.auth.jwt.jwksURL",
+			"jwksURL holds credentials; remove them, or put the keys in a Secret and name that in publicKeySecretRef")
 	}
 	if jwt.Issuer == "" || len(jwt.Audiences) == 0 {
-		c.fault("spec.auth.jwt", "an issuer signs tokens for others too, and those would pass; set issuer and audiences beside jwksURL")
+		c.fault("spec.auth.jwt",
+			"an issuer signs tokens for others too, and those would pass; set issuer and audiences beside jwksURL")
 	}
 }
 
 // checkEmptyAuth reports an `auth:` with nothing below it, which would leave the route open.
 func checkEmptyAuth(f *file, o *object, guards v1.Guards) {
 	if guards.Auth == nil && !o.imported && o.place.Has("spec.auth") {
-		f.problems = append(f.problems, o.place.Problem("spec.auth", "auth is empty, so the route would be open to all; set apiKey or jwt below it, or remove it"))
+		f.problems = append(f.problems, o.place.Problem("spec.auth",
+			"auth is empty, so the route would be open to all; set apiKey or jwt below it, or remove it"))
 	}
 }
 
-// warnOfOpenRoute warns of a trigger that has no auth although its Function has. A Function's auth guards only its own route.
+// warnOfOpenRoute warns of a trigger that has no auth although its Function has. A
+// Function's auth guards only its own route.
 func (l *linker) warnOfOpenRoute(o *object, trigger *v1.HTTPTrigger) {
 	if trigger.Spec.Auth != nil || trigger.Spec.Visibility == v1.Internal || o.shortFor != "" {
 		return
 	}
 	for _, name := range trigger.Spec.FunctionRef.Names() {
-		if own := l.objects[ObjectID{"HTTPTrigger", o.id.Namespace, name}]; own != nil && own.shortFor != "" && own.Object.(*v1.HTTPTrigger).Spec.Auth != nil {
-			l.warn(o, "", "this route is open to all, as the auth at %s guards only the Function's own route; add auth here, or if it is to be open, move that route to an HTTPTrigger", own.place.Where("spec.auth"))
+		own := l.objects[ObjectID{"HTTPTrigger", o.id.Namespace, name}]
+		if own != nil && own.shortFor != "" && own.Object.(*v1.HTTPTrigger).Spec.Auth != nil {
+			l.warn(o, "",
+				"this route is open to all, as the auth at %s guards only the Function's own route; add auth here, or if it is to be open, move that route to an HTTPTrigger",
+				own.place.Where("spec.auth"))
 		}
 	}
 }

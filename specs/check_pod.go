@@ -15,7 +15,8 @@ func (c *checker) pod(spec *v1.EnvironmentSpec) {
 		c.fault("spec.runtime.fissionVersion", "fissionVersion is %d; write 1, 2 or 3", version)
 	}
 	if spec.Runtime.Language != "" && spec.Runtime.FissionVersion != 0 {
-		c.fault("spec.runtime.fissionVersion", "fissionVersion is for a Fission image; remove it, or remove language")
+		c.fault("spec.runtime.fissionVersion",
+			"fissionVersion is for a Fission image; remove it, or remove language")
 	}
 	if spec.Runtime.Language != "" && spec.Runtime.KeepArchive {
 		c.fault("spec.runtime.keepArchive", "keepArchive is for a Fission image; remove it, or remove language")
@@ -42,7 +43,9 @@ func namedItems[T any](c *checker, list string, items []T, nameOf func(T) string
 	for i, item := range items {
 		name, field := nameOf(item), fmt.Sprintf("%s[%d].name", list, i)
 		if !isLabel(name) {
-			c.fault(field, "%.80q is not a valid name in %s; use lower-case letters, digits and -, and runtime for the function's container", name, leaf(list))
+			c.fault(field,
+				"%.80q is not a valid name in %s; use lower-case letters, digits and -, and runtime for the function's container",
+				name, leaf(list))
 		} else if seen[name] {
 			c.fault(field, "%s has %s twice; join the two", leaf(list), name)
 		}

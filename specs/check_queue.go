@@ -25,25 +25,34 @@ func (c *checker) queueTrigger(spec *v1.MessageQueueTriggerSpec) {
 		kind = spec.Broker.Type
 	}
 	c.topic("spec.topic", spec.Topic, kind, true)
-	for _, output := range [][2]string{{"spec.responseTopic", spec.ResponseTopic}, {"spec.errorTopic", spec.ErrorTopic}} {
+	for _, output := range [][2]string{
+		{"spec.responseTopic", spec.ResponseTopic}, {"spec.errorTopic", spec.ErrorTopic},
+	} {
 		field, topic := output[0], output[1]
 		feeds := topic == spec.Topic || kind == v1.NATS && subjectMatches(spec.Topic, topic)
 		if topic != "" && c.topic(field, topic, kind, false) && feeds {
-			c.fault(field, "%s %q feeds this trigger's own topic %q, so its messages would go round for ever; choose another", leaf(field), topic, spec.Topic)
+			c.fault(field,
+				"%s %q feeds this trigger's own topic %q, so its messages would go round for ever; choose another",
+				leaf(field), topic, spec.Topic)
 		}
 	}
 	c.between("spec.retries", &spec.Retries, 0, 100)
 	c.between("spec.concurrency", spec.Concurrency, 1, 1000)
 	oneOf(c, "spec.startAt", spec.StartAt, v1.Earliest, v1.Latest)
 	if text := spec.ContentType; text != "" {
-		if kind, _, err := mime.ParseMediaType(text); err != nil || !strings.Contains(kind, "/") || len(text) > 255 || strings.ContainsFunc(text, unicode.IsControl) {
-			c.fault("spec.contentType", "%.80q is not a media type; write one such as application/json, in at most 255 bytes", text)
+		kind, _, err := mime.ParseMediaType(text)
+		if err != nil || !strings.Contains(kind, "/") || len(text) > 255 ||
+			strings.ContainsFunc(text, unicode.IsControl) {
+			c.fault("spec.contentType",
+				"%.80q is not a media type; write one such as application/json, in at most 255 bytes",
+				text)
 		}
 	}
 	if spec.Broker != nil {
 		c.broker(spec.Broker)
 		if spec.StartAt == v1.Latest && (kind == v1.RabbitMQ || spec.Broker.List) {
-			c.fault("spec.startAt", "a RabbitMQ queue or a Redis list is always read from its oldest message; remove startAt")
+			c.fault("spec.startAt",
+				"a RabbitMQ queue or a Redis list is always read from its oldest message; remove startAt")
 		}
 	}
 }
@@ -56,8 +65,11 @@ func (c *checker) topic(field, topic string, kind v1.BrokerType, wildcards bool)
 		c.fault(field, "topic is missing; name the topic whose messages the function gets")
 	case kafka && (!kafkaTopic.MatchString(topic) || len(topic) > maxTopic || topic == "." || topic == ".."):
 		c.fault(field, "%.80q is not a Kafka topic; use up to %d letters, digits, -, _ and .", topic, maxTopic)
-	case kind.HasURL() && (len(topic) > maxTopic || !utf8.ValidString(topic) || strings.ContainsFunc(topic, unicode.IsControl)):
-		c.fault(field, "%.80q cannot be a topic; use up to %d bytes of text, with no control character", topic, maxTopic)
+	case kind.HasURL() &&
+		(len(topic) > maxTopic || !utf8.ValidString(topic) || strings.ContainsFunc(topic, unicode.IsControl)):
+		c.fault(field,
+			"%.80q cannot be a topic; use up to %d bytes of text, with no control character", topic,
+			maxTopic)
 	case !kafka && !kind.HasURL() && err != nil:
 		c.fault(field, "%v", err)
 	default:
@@ -74,15 +86,22 @@ func CheckSubject(text string, wildcards bool) error {
 	case len(text) > maxTopic:
 		return fmt.Errorf("the topic is longer than the limit of %d bytes; shorten it", maxTopic)
 	case slices.Contains(words, "") || !utf8.ValidString(text) || strings.ContainsFunc(text, isBlank):
-		return fmt.Errorf("%.80q is not a topic; write words with dots between them and no spaces, such as orders.new", text)
+		return fmt.Errorf(
+			"%.80q is not a topic; write words with dots between them and no spaces, such as orders.new",
+			text)
 	case strings.HasPrefix(text, "$JS.") || strings.HasPrefix(text, "$SYS."):
 		if !wildcards {
 			return errors.New("topics under $JS and $SYS control the broker; choose another")
 		}
 	case !wildcards && strings.ContainsAny(text, "*>"):
 		return fmt.Errorf("no message can be sent to the wildcard %.80q; name one topic", text)
-	case rest >= 0 && rest < len(words)-1, slices.ContainsFunc(words, func(word string) bool { return len(word) > 1 && strings.ContainsAny(word, "*>") }):
-		return fmt.Errorf("%.80q has a misplaced wildcard; write * for one whole word, or > at the end for the rest", text)
+	case rest >= 0 &&
+		rest < len(words)-1, slices.ContainsFunc(words, func(word string) bool {
+		return len(word) > 1 && strings.ContainsAny(word, "*>")
+	}):
+		return fmt.Errorf(
+			"%.80q has a misplaced wildcard; write * for one whole word, or > at the end for the rest",
+			text)
 	}
 	return nil
 }

@@ -30,7 +30,9 @@ func (c *checker) functionRef(ref v1.FunctionReference) {
 	case ref.Version != "":
 		c.name(field+".version", ref.Version)
 	case len(ref.Revision) > 255 || notRevision.MatchString(ref.Revision):
-		c.fault(field+".revision", "%.80q is neither a commit's hash nor a tag; write one of those, so that the pin stays put", ref.Revision)
+		c.fault(field+".revision",
+			"%.80q is neither a commit's hash nor a tag; write one of those, so that the pin stays put",
+			ref.Revision)
 	}
 	c.name(field+".name", ref.Name)
 }
@@ -40,7 +42,8 @@ func (c *checker) weights(ref v1.FunctionReference) {
 	if ref.Name != "" {
 		c.fault(field+".weights", "both name and weights are set; keep one")
 	} else if ref.Pinned() {
-		c.fault(field+".weights", "weights follow the latest version of each function; remove revision and version, or use name")
+		c.fault(field+".weights",
+			"weights follow the latest version of each function; remove revision and version, or use name")
 	}
 	if len(ref.Weights) > maxWeights {
 		c.fault(field+".weights", "weights has more than the limit of %d functions; remove some", maxWeights)

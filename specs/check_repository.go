@@ -64,9 +64,11 @@ func (c *checker) commitStatus(status *v1.CommitStatus) {
 	oneOf(c, "spec.commitStatus.forge", status.Forge, v1.Forges...)
 	c.secretRef("spec.commitStatus.secretRef", status.SecretRef)
 	if parsed := parseHTTP(status.URL); status.URL != "" && parsed == nil {
-		c.fault("spec.commitStatus.url", "the url is not an HTTP address; write the repository's web address, starting with https://")
+		c.fault("spec.commitStatus.url",
+			"the url is not an HTTP address; write the repository's web address, starting with https://")
 	} else if parsed != nil && parsed.User != nil {
-		c.fault("spec.commitStatus.url", "the url holds credentials; put the token in a Secret, and name that in secretRef")
+		c.fault("spec.commitStatus.url",
+			"the url holds credentials; put the token in a Secret, and name that in secretRef")
 	}
 }
 
@@ -75,10 +77,14 @@ func (c *checker) previews(previews *v1.Previews) {
 	if previews.Branches == "" {
 		c.fault(field+".branches", `branches is missing; set it to a pattern such as "feature/*"`)
 	} else if notBranches.MatchString(previews.Branches) {
-		c.fault(field+".branches", `%.80q can match no branch; write a pattern such as "feature/*", in which * matches any text`, previews.Branches)
+		c.fault(field+".branches",
+			`%.80q can match no branch; write a pattern such as "feature/*", in which * matches any text`,
+			previews.Branches)
 	}
 	if domain := previews.Domain; domain != "" && (len(domain) > maxDomain || !isName(strings.ToLower(domain))) {
-		c.fault(field+".domain", "%.80q is not a domain of at most %d characters; write it like preview.example.com, with no * or port", domain, maxDomain)
+		c.fault(field+".domain",
+			"%.80q is not a domain of at most %d characters; write it like preview.example.com, with no * or port",
+			domain, maxDomain)
 	}
 	if previews.Vars != "" && !fs.ValidPath(path.Clean(previews.Vars)) {
 		c.fault(field+".vars", "%.80q is outside the repository; count the path from its root", previews.Vars)
@@ -97,7 +103,8 @@ func (c *checker) rollout(rollout *v1.Rollout) {
 		if at := fmt.Sprintf("%s.steps[%d]", field, i); step < 1 || step > 100 {
 			c.fault(at, "a step is %d; write a percentage from 1 to 100", step)
 		} else if i > 0 && step <= rollout.Steps[i-1] {
-			c.fault(at, "the step %d follows %d; write rising percentages, such as [10, 50]", step, rollout.Steps[i-1])
+			c.fault(at, "the step %d follows %d; write rising percentages, such as [10, 50]", step,
+				rollout.Steps[i-1])
 		}
 	}
 	c.duration(field+".interval", rollout.Interval, false)

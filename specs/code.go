@@ -17,7 +17,8 @@ type code struct {
 	key     string     // Equal for archives that name the same files; empty for a literal.
 	final   v1.Archive // The archive as the last load returned it.
 
-	// An imported Package can choose its files in its own way, and add warnings about their content.
+	// An imported Package can choose its files in its own way, and add warnings about
+	// their content.
 	choose func(*tree.Tree) (tree.Content, []v1.Problem)
 	review func(*tree.Tree, v1.Checksum) []v1.Problem
 }
@@ -43,10 +44,12 @@ func (o *object) addCode(f *file, field string, archive *v1.Archive) {
 	case len(archive.Literal) > 0:
 		c.final.Checksum = new(v1.ChecksumOf(archive.Literal))
 	case archive.URL != "" && archive.Checksum == nil:
-		f.warnings = append(f.warnings, o.place.Problem(field+".url", "the url has no checksum, so the same commit can run different code; add checksum: {type: sha256, sum: ...}"))
+		f.warnings = append(f.warnings, o.place.Problem(field+".url",
+			"the url has no checksum, so the same commit can run different code; add checksum: {type: sha256, sum: ...}"))
 		return
 	case archive.URL == "" && archive.Checksum != nil:
-		f.warnings = append(f.warnings, o.place.Problem(field+".checksum", "a checksum alone works only while that archive is in storage; add path, literal or url"))
+		f.warnings = append(f.warnings, o.place.Problem(field+".checksum",
+			"a checksum alone works only while that archive is in storage; add path, literal or url"))
 		return
 	default:
 		return
@@ -75,8 +78,11 @@ func (p *packer) add(o *object) {
 		if c.review != nil && c.final.Checksum != nil {
 			p.Warnings = append(p.Warnings, c.review(p.tree, *c.final.Checksum)...)
 		}
-		if want, got := c.written.Checksum, c.final.Checksum; want != nil && got != nil && want.Sum != got.Sum && hexSum.MatchString(want.Sum) {
-			p.Problems = append(p.Problems, o.place.Problem(c.field+".checksum", "the content's checksum is %s, not %s; correct the checksum, or remove it", got.Sum, want.Sum))
+		want, got := c.written.Checksum, c.final.Checksum
+		if want != nil && got != nil && want.Sum != got.Sum && hexSum.MatchString(want.Sum) {
+			p.Problems = append(p.Problems, o.place.Problem(c.field+".checksum",
+				"the content's checksum is %s, not %s; correct the checksum, or remove it", got.Sum,
+				want.Sum))
 		}
 	}
 	if o.final == nil {
@@ -100,7 +106,10 @@ func (p *packer) pack(o *object, c *code) {
 	var packed *tree.Archive
 	if len(content.Items) > 0 {
 		var faults []error
-		packed, faults = p.tree.Pack(c.key, content, tree.Limits{Bytes: p.limits.ArchiveBytes, Files: p.limits.ArchiveFiles})
+		packed, faults = p.tree.Pack(c.key, content, tree.Limits{
+			Bytes: p.limits.ArchiveBytes,
+			Files: p.limits.ArchiveFiles,
+		})
 		for _, fault := range faults {
 			p.Problems = append(p.Problems, o.place.Problem(c.field+".path", "%v", fault))
 		}
@@ -126,13 +135,19 @@ func (p *packer) choose(o *object, c *code) (content tree.Content, problems []v1
 	}
 	main := c.written.Path
 	if node, err := p.tree.Resolve(main); err != nil && strings.Contains(main, "*") {
-		problems = append(problems, o.place.Problem(c.field+".path", "path is one file or folder, and %s is a pattern; name the folder, or move the pattern to include", main))
+		problems = append(problems, o.place.Problem(c.field+".path",
+			"path is one file or folder, and %s is a pattern; name the folder, or move the pattern to include",
+			main))
 	} else if err != nil {
 		problems = append(problems, o.place.Problem(c.field+".path", "%v", err))
 	} else {
 		content.Items = []tree.Item{{Name: main, Node: node}}
 		if content.AsIs = !node.IsDir() && path.Ext(main) == ".zip"; content.AsIs && c.written.Include != nil {
-			return tree.Content{}, []v1.Problem{o.place.Problem(c.field+".include", "nothing can be added to the zip %s; name a folder in path, or remove include", main)}
+			return tree.Content{}, []v1.Problem{
+				o.place.Problem(c.field+".include",
+					"nothing can be added to the zip %s; name a folder in path, or remove include",
+					main),
+			}
 		}
 	}
 	for i, pattern := range c.written.Include {

@@ -50,7 +50,8 @@ func (o *Objects) All() []Object {
 
 // Triggers returns the triggers of every kind.
 func (o *Objects) Triggers() []v1.Trigger {
-	return slices.Concat(asTriggers(o.HTTPTriggers), asTriggers(o.TimeTriggers), asTriggers(o.WatchTriggers), asTriggers(o.QueueTriggers))
+	return slices.Concat(asTriggers(o.HTTPTriggers), asTriggers(o.TimeTriggers),
+		asTriggers(o.WatchTriggers), asTriggers(o.QueueTriggers))
 }
 
 func asTriggers[T v1.Trigger](typed []T) []v1.Trigger {
@@ -88,7 +89,8 @@ type Commit struct {
 	// Archives writes the content of each archive that was given by path or as a
 	// literal. The functions read the tree again, and stay good after later loads.
 	Archives map[v1.Checksum]func(io.Writer) error
-	// Secrets holds the encrypted Secrets that its objects can name. They are not among its Objects.
+	// Secrets holds the encrypted Secrets that its objects can name. They are not
+	// among its Objects.
 	Secrets []*EncryptedSecret
 	// Positions says where each object was written.
 	Positions map[ObjectID]Position
@@ -156,7 +158,13 @@ type Limits struct {
 
 // DefaultLimits returns the limits that hold unless an operator raises them.
 func DefaultLimits() Limits {
-	return Limits{SpecBytes: 4 << 20, SpecDepth: 100, ArchiveBytes: 512 << 20, ArchiveFiles: 100_000, LiteralBytes: 256 << 10}
+	return Limits{
+		SpecBytes:    4 << 20,
+		SpecDepth:    100,
+		ArchiveBytes: 512 << 20,
+		ArchiveFiles: 100_000,
+		LiteralBytes: 256 << 10,
+	}
 }
 
 // Archive returns the limits of one archive.

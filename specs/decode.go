@@ -25,7 +25,10 @@ func DecodeJSON(content []byte, into Object) error {
 	if _, err := tokens.Token(); root.Kind != yaml.MappingNode || !errors.Is(err, io.EOF) {
 		return errors.New("that is not one JSON object; send one with metadata and spec")
 	}
-	doc := document.Document{Dialect: document.Gitfn, Node: &yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{root}}}
+	doc := document.Document{
+		Dialect: document.Gitfn,
+		Node:    &yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{root}},
+	}
 	var problems []error
 	for _, problem := range doc.Decode(into, nil).Problems {
 		if problems = append(problems, errors.New(problem.Message)); len(problems) == maxSuggestions {

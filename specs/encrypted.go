@@ -82,12 +82,17 @@ func (s *EncryptedSecret) MayBe(namespace, name string) bool {
 	return s.Name.mayBe(name) && s.Namespace.mayBe(namespace)
 }
 
-// readSealed handles a document that SOPS has written. It returns true if nothing in it is encrypted, so that it is still to be read as a plain document.
+// readSealed handles a document that SOPS has written. It returns true if nothing in
+// it is encrypted, so that it is still to be read as a plain document.
 func (r *reader) readSealed(f *file, doc document.Document, seals map[string]*Seal) bool {
 	mac, grouped := doc.Text("sops", "mac"), doc.Get("sops", "key_groups") != nil
 	seal := seals[mac] // Files that were encrypted apart can be joined into one.
 	if seal == nil {
-		seal = &Seal{MAC: mac, Modified: doc.Text("sops", "lastmodified"), OnlyEncrypted: doc.Text("sops", "mac_only_encrypted") == "true"}
+		seal = &Seal{
+			MAC:           mac,
+			Modified:      doc.Text("sops", "lastmodified"),
+			OnlyEncrypted: doc.Text("sops", "mac_only_encrypted") == "true",
+		}
 		if !grouped {
 			seal.Recipients, seal.Keys = doc.AgeKeys()
 		}
@@ -99,7 +104,12 @@ func (r *reader) readSealed(f *file, doc document.Document, seals map[string]*Se
 	}
 	at := func(path ...string) SOPSValue { return SOPSValue{path, doc.Text(path...)} }
 	if at("apiVersion").mayBe("v1") && at("kind").mayBe("Secret") {
-		secret := &EncryptedSecret{Kind: at("kind"), Namespace: at("metadata", "namespace"), Name: at("metadata", "name"), Seal: seal}
+		secret := &EncryptedSecret{
+			Kind:      at("kind"),
+			Namespace: at("metadata", "namespace"),
+			Name:      at("metadata", "name"),
+			Seal:      seal,
+		}
 		secret.Namespace.Text = cmp.Or(secret.Namespace.Text, r.Namespace)
 		secret.Position = Position{doc.File, doc.Problem("").Line}
 		f.addEncrypted(secret, leaves)
@@ -111,9 +121,11 @@ func (r *reader) readSealed(f *file, doc document.Document, seals map[string]*Se
 	const fix = "gitfn decrypts only Secrets; move the Secret to a file of its own, and decrypt the rest"
 	switch {
 	case doc.Dialect == document.Gitfn || doc.Dialect == document.Imported:
-		f.problems, f.unread = append(f.problems, doc.Problem("this %.80s is encrypted, and %s", doc.Kind, fix)), append(f.unread, doc.Name())
+		f.problems = append(f.problems, doc.Problem("this %.80s is encrypted, and %s", doc.Kind, fix))
+		f.unread = append(f.unread, doc.Name())
 	case doc.Dialect == document.Kubernetes: // A ConfigMap is another tool's, unless a Function names it.
-		f.unread, f.skipped = append(f.unread, doc.Name()), new(doc.Problem("this ConfigMap is encrypted, and %s", fix))
+		f.unread = append(f.unread, doc.Name())
+		f.skipped = new(doc.Problem("this ConfigMap is encrypted, and %s", fix))
 	case at("apiVersion").mayBe(v1.GroupVersion.String()) && doc.Get("spec") != nil:
 		f.warnings = append(f.warnings, doc.Problem("this encrypted document is skipped, as %s", fix))
 	}
@@ -131,13 +143,17 @@ func (f *file) addEncrypted(secret *EncryptedSecret, leaves []document.Leaf) {
 		}
 		switch {
 		case value.Text != "" && !strings.HasPrefix(value.Text, "ENC["):
-			f.problems = append(f.problems, problem("the value of %.80q is plain text in git; change it, and set it with `sops edit`", key))
+			f.problems = append(f.problems, problem(
+				"the value of %.80q is plain text in git; change it, and set it with `sops edit`",
+				key))
 		case value.Text != "" && !value.isEncrypted():
 			secret.faults = append(secret.faults, problem("the value of %.80q is damaged; restore the file", key))
 		case len(leaf.Path) != 2:
-			secret.faults = append(secret.faults, problem("%s must map each key to a single value; correct it with `sops edit`", leaf.Path[0]))
+			secret.faults = append(secret.faults, problem(
+				"%s must map each key to a single value; correct it with `sops edit`", leaf.Path[0]))
 		case len(validation.IsConfigMapKey(key)) > 0:
-			secret.faults = append(secret.faults, problem("%.80q is not a valid key; use letters, digits, -, _ and .", key))
+			secret.faults = append(secret.faults, problem(
+				"%.80q is not a valid key; use letters, digits, -, _ and .", key))
 		default:
 			secret.Values = append(secret.Values, value)
 		}
@@ -145,7 +161,8 @@ func (f *file) addEncrypted(secret *EncryptedSecret, leaves []document.Leaf) {
 	f.secrets = append(f.secrets, secret)
 }
 
-// linkSecrets adds to the commit the encrypted Secrets that its objects can name. Any others are taken to belong to other tools.
+// linkSecrets adds to the commit the encrypted Secrets that its objects can name. Any
+// others are taken to belong to other tools.
 func (l *linker) linkSecrets() {
 	var all []*EncryptedSecret
 	for _, f := range l.files {
@@ -185,29 +202,40 @@ func (l *linker) linkSecrets() {
 		id, used := ObjectID{Namespace: secret.Namespace.Text, Name: secret.Name.Text}, false
 		if secret.Name.isEncrypted() || secret.Namespace.isEncrypted() {
 			for id := range named {
-				if used = secret.MayBe(id.Namespace, id.Name) || secret.MayBe(id.Namespace, id.Name+v1.PreviewSecretSuffix); used {
+				used = secret.MayBe(id.Namespace, id.Name) ||
+					secret.MayBe(id.Namespace, id.Name+v1.PreviewSecretSuffix)
+				if used {
 					break
 				}
 			}
 		} else {
-			used = named[id] || named[ObjectID{Namespace: id.Namespace, Name: strings.TrimSuffix(id.Name, v1.PreviewSecretSuffix)}]
+			used = named[id] ||
+				named[ObjectID{Namespace: id.Namespace, Name: strings.TrimSuffix(id.Name, v1.PreviewSecretSuffix)}]
 		}
 		if used && first[id] != nil && !secret.Name.isEncrypted() {
-			l.Problems = append(l.Problems, secret.Problem("the Secret %q is defined at %s:%d too; rename one", id.Name, first[id].Position.File, first[id].Position.Line))
+			l.Problems = append(l.Problems, secret.Problem(
+				"the Secret %q is defined at %s:%d too; rename one", id.Name,
+				first[id].Position.File, first[id].Position.Line))
 		} else if used {
-			first[id], l.Secrets, l.Problems = secret, append(l.Secrets, secret), append(l.Problems, secret.faults...)
+			first[id] = secret
+			l.Secrets = append(l.Secrets, secret)
+			l.Problems = append(l.Problems, secret.faults...)
 		}
 	}
 }
 
-// checkSecretKeys reports variables that name a key which their Secret lacks. It decrypts nothing, since SOPS encrypts only values.
+// checkSecretKeys reports variables that name a key which their Secret lacks. It
+// decrypts nothing, since SOPS encrypts only values.
 func (l *linker) checkSecretKeys(o *object, env []v1.EnvVar, secrets []*EncryptedSecret) {
 	for _, variable := range env {
-		if variable.ValueFrom == nil || variable.ValueFrom.SecretKeyRef == nil || variable.ValueFrom.SecretKeyRef.Optional {
+		if variable.ValueFrom == nil || variable.ValueFrom.SecretKeyRef == nil ||
+			variable.ValueFrom.SecretKeyRef.Optional {
 			continue
 		}
 		ref := variable.ValueFrom.SecretKeyRef
-		i := slices.IndexFunc(secrets, func(s *EncryptedSecret) bool { return s.Name.Text == ref.Name && s.Namespace.Text == o.id.Namespace })
+		i := slices.IndexFunc(secrets, func(s *EncryptedSecret) bool {
+			return s.Name.Text == ref.Name && s.Namespace.Text == o.id.Namespace
+		})
 		if i < 0 || len(l.Problems) > 0 {
 			continue
 		}
@@ -217,7 +245,8 @@ func (l *linker) checkSecretKeys(o *object, env []v1.EnvVar, secrets []*Encrypte
 		}
 		if at := secrets[i].Position; !slices.Contains(keys, ref.Key) {
 			l.report(o, "spec.env", "%s needs the key %q, which the Secret at %s:%d lacks; %s",
-				variable.Name, ref.Key, at.File, at.Line, suggest.Fix(ref.Key, keys, "add it with `sops edit`, or set optional: true"))
+				variable.Name, ref.Key, at.File, at.Line,
+				suggest.Fix(ref.Key, keys, "add it with `sops edit`, or set optional: true"))
 		}
 	}
 }

@@ -39,8 +39,8 @@ func (l Limits) document() document.Limits {
 	return document.Limits{Bytes: l.SpecBytes, Depth: l.SpecDepth}
 }
 
-// allSpecs and paths bound the memory for a whole commit, which many small files could otherwise exhaust.
-// They grow with the limits that operators can raise.
+// allSpecs and paths bound the memory for a whole commit, which many small files
+// could otherwise exhaust. They grow with the limits that operators can raise.
 func (l Limits) allSpecs() document.Size {
 	bytes := max(l.SpecBytes, DefaultLimits().SpecBytes)
 	return document.Size{Bytes: 64 * bytes, Values: bytes / 4}
@@ -78,7 +78,9 @@ func (r *reader) read(t *tree.Tree, node *tree.Node) *file {
 		case doc.Dialect == document.Kubernetes && doc.Kind == "ConfigMap":
 			r.readConfigMap(f, doc, vars)
 		case doc.IsPlainSecret():
-			f.problems = append(f.problems, doc.Problem("the Secret %q is plain text in git; remove it, change its values, and set them with `gitfn secret set` or encrypt them with SOPS", doc.Name()))
+			f.problems = append(f.problems, doc.Problem(
+				"the Secret %q is plain text in git; remove it, change its values, and set them with `gitfn secret set` or encrypt them with SOPS",
+				doc.Name()))
 		}
 	}
 	f.size.Bytes += vars.Added()
@@ -91,14 +93,16 @@ func (r *reader) readOwn(f *file, doc document.Document, vars *document.Expander
 	}
 	switch doc.Kind {
 	case "Repository":
-		f.warnings = append(f.warnings, doc.Problem("a Repository among the specs is skipped; give it to `gitfn up --repository` or to kubectl"))
+		f.warnings = append(f.warnings, doc.Problem(
+			"a Repository among the specs is skipped; give it to `gitfn up --repository` or to kubectl"))
 	case "FunctionVersion", "Release", "Channel":
 		refuse("only gitfn writes a %s; remove it", doc.Kind)
 	default:
 		if kind := kinds.Named(doc.Kind); doc.Kind == "" {
 			refuse("the document has no kind; add one, such as kind: Function")
 		} else if kind == nil {
-			refuse("unknown kind %q; %s", doc.Kind, suggest.OneOf(doc.Kind, slices.Sorted(slices.Values(kinds.Names()))))
+			refuse("unknown kind %q; %s", doc.Kind, suggest.OneOf(doc.Kind,
+				slices.Sorted(slices.Values(kinds.Names()))))
 		} else {
 			decoded := kind.New("", "")
 			found := doc.Decode(decoded, vars)
@@ -108,7 +112,8 @@ func (r *reader) readOwn(f *file, doc document.Document, vars *document.Expander
 	}
 }
 
-// readConfigMap defers a ConfigMap's problems. Unless a Function names it, it is taken to belong to another tool.
+// readConfigMap defers a ConfigMap's problems. Unless a Function names it, it is
+// taken to belong to another tool.
 func (r *reader) readConfigMap(f *file, doc document.Document, vars *document.Expander) {
 	configMap := &corev1.ConfigMap{}
 	found := doc.Decode(configMap, vars)
@@ -143,7 +148,9 @@ func DecodeRepository(name string, content []byte) (*v1.Repository, []v1.Problem
 		}
 	}
 	if repository == nil && len(problems) == 0 {
-		message := fmt.Sprintf("no Repository can be read from the file; write one in YAML, with apiVersion: %s and kind: Repository", v1.GroupVersion)
+		message := fmt.Sprintf(
+			"no Repository can be read from the file; write one in YAML, with apiVersion: %s and kind: Repository",
+			v1.GroupVersion)
 		problems = []v1.Problem{{File: name, Line: 1, Message: message}}
 	}
 	if len(problems) > 0 {

@@ -21,7 +21,8 @@ var (
 	readImported   = fission.Read
 )
 
-// convert makes one file of all imported documents. They refer to each other, so they are converted together.
+// convert makes one file of all imported documents. They refer to each other, so they
+// are converted together.
 func (r *reader) convert(specs []*importedSpec) *file {
 	f := &file{}
 	for _, result := range fission.Convert(specs, r.Path) {
@@ -44,7 +45,8 @@ func (r *reader) convert(specs []*importedSpec) *file {
 	return f
 }
 
-// importCode has a Package's files chosen as Fission would, and reviewed for what would now behave differently.
+// importCode has a Package's files chosen as Fission would, and reviewed for what
+// would now behave differently.
 func importCode(c *code, pkg *fission.Result, limits Limits) {
 	upload := pkg.Upload
 	if upload != nil {

@@ -43,7 +43,13 @@ func link(files []*file) *linked {
 		count += len(f.objects)
 	}
 	l := linker{
-		linked:   &linked{files: files, Commit: Commit{Positions: make(map[ObjectID]Position, count), objects: make(map[ObjectID]*object, count)}},
+		linked: &linked{
+			files: files,
+			Commit: Commit{
+				Positions: make(map[ObjectID]Position, count),
+				objects:   make(map[ObjectID]*object, count),
+			},
+		},
 		claims:   make(map[string]*object, count/3),
 		repeated: map[ObjectID]*object{}, unread: map[string]*file{},
 	}
@@ -63,7 +69,9 @@ func link(files []*file) *linked {
 		l.link(o)
 	}
 	l.Environments, l.packages, l.Functions = sorted(l.Environments), sorted(l.packages), sorted(l.Functions)
-	l.HTTPTriggers, l.TimeTriggers, l.ConfigMaps = sorted(l.HTTPTriggers), sorted(l.TimeTriggers), sorted(l.ConfigMaps)
+	l.HTTPTriggers = sorted(l.HTTPTriggers)
+	l.TimeTriggers = sorted(l.TimeTriggers)
+	l.ConfigMaps = sorted(l.ConfigMaps)
 	l.WatchTriggers, l.QueueTriggers = sorted(l.WatchTriggers), sorted(l.QueueTriggers)
 	l.linkSecrets()
 	l.linkChecks()
@@ -73,17 +81,20 @@ func link(files []*file) *linked {
 // addTo copies all but the Packages into a commit, which its caller is free to change.
 func (l *linked) addTo(commit *Commit) {
 	commit.Objects = Objects{
-		Environments: slices.Clone(l.Environments), Functions: slices.Clone(l.Functions), ConfigMaps: slices.Clone(l.ConfigMaps),
+		Environments: slices.Clone(l.Environments), Functions: slices.Clone(l.Functions),
+		ConfigMaps:   slices.Clone(l.ConfigMaps),
 		HTTPTriggers: slices.Clone(l.HTTPTriggers), TimeTriggers: slices.Clone(l.TimeTriggers),
 		WatchTriggers: slices.Clone(l.WatchTriggers), QueueTriggers: slices.Clone(l.QueueTriggers),
 	}
 	commit.Positions, commit.objects, commit.Secrets = maps.Clone(l.Positions), l.objects, slices.Clone(l.Secrets)
-	commit.Problems, commit.Warnings = append(commit.Problems, l.Problems...), append(commit.Warnings, l.Warnings...)
+	commit.Problems = append(commit.Problems, l.Problems...)
+	commit.Warnings = append(commit.Warnings, l.Warnings...)
 }
 
 func sorted[T Object](objects []T) []T {
 	slices.SortFunc(objects, func(a, b T) int {
-		return cmp.Or(strings.Compare(a.GetNamespace(), b.GetNamespace()), strings.Compare(a.GetName(), b.GetName()))
+		return cmp.Or(strings.Compare(a.GetNamespace(), b.GetNamespace()),
+			strings.Compare(a.GetName(), b.GetName()))
 	})
 	return objects
 }
@@ -106,7 +117,8 @@ func (l *linker) declare(o *object) bool {
 	case o.id.Kind == "ConfigMap":
 		l.repeated[o.id] = o
 	case o.id.Kind == "Environment" && isCopy(first, o):
-	case first.shortFor == "" || o.shortFor == "": // If both are short forms, their Functions clash, and only that is reported.
+	case first.shortFor == "" || o.shortFor == "":
+		// If both are short forms, their Functions clash, and only that is reported.
 		l.reportClash(first, o)
 	}
 	return false
@@ -120,11 +132,15 @@ func isCopy(a, b *object) bool {
 		if language := spec.Runtime.OwnLanguage(); o.imported && language != "" {
 			spec.Runtime = v1.Runtime{Language: language}
 		}
-		encoded, _ := json.Marshal(v1.Environment{ObjectMeta: metav1.ObjectMeta{Labels: o.GetLabels(), Annotations: o.GetAnnotations()}, Spec: spec})
+		encoded, _ := json.Marshal(v1.Environment{
+			ObjectMeta: metav1.ObjectMeta{Labels: o.GetLabels(), Annotations: o.GetAnnotations()},
+			Spec:       spec,
+		})
 		return string(encoded)
 	}
 	// The converter has compared two imported ones already, by more fields than are left here.
-	return (!a.imported || !b.imported) && path.Dir(a.place.File) != path.Dir(b.place.File) && meaning(a) == meaning(b)
+	return (!a.imported || !b.imported) && path.Dir(a.place.File) != path.Dir(b.place.File) &&
+		meaning(a) == meaning(b)
 }
 
 func (l *linker) reportClash(first, second *object) {
@@ -132,11 +148,13 @@ func (l *linker) reportClash(first, second *object) {
 	if field := cmp.Or(first.shortFor, second.shortFor); field != "" {
 		fix = fmt.Sprintf("a Function's %s makes one of the Function's name, so rename the other", field)
 	}
-	l.report(second, "", "the %s %q is defined both at %s and at %s; %s", first.id.Kind, first.id.Name, first.place.Where(""), second.place.Where(""), fix)
+	l.report(second, "", "the %s %q is defined both at %s and at %s; %s", first.id.Kind,
+		first.id.Name, first.place.Where(""), second.place.Where(""), fix)
 }
 
 func (l *linker) link(o *object) {
-	if trigger, ok := o.Object.(v1.Trigger); ok && o.shortFor == "" && !trigger.Target().Pinned() { // A pinned function need not be in the commit any more.
+	// A pinned function need not be in the commit any more.
+	if trigger, ok := o.Object.(v1.Trigger); ok && o.shortFor == "" && !trigger.Target().Pinned() {
 		for _, name := range trigger.Target().Names() {
 			l.require(o, targetField(trigger.Target(), name), "Function", name)
 		}
@@ -224,7 +242,9 @@ func (l *linker) checkEnvironment(o *object, reference string) {
 	if !strings.Contains(reference, "/") {
 		l.require(o, "spec.environment", "Environment", reference)
 	} else if l.environmentOf(o) == nil {
-		l.warn(o, "spec.environment", "the environment %s is not in the commit; make sure that the installation has it", reference)
+		l.warn(o, "spec.environment",
+			"the environment %s is not in the commit; make sure that the installation has it",
+			reference)
 	}
 }
 
@@ -232,7 +252,9 @@ func (l *linker) checkBuilder(o *object, builder *v1.Builder) {
 	_, names := builder.Inputs().Names()
 	for _, name := range names {
 		if l.objects[ObjectID{"ConfigMap", o.id.Namespace, name}] != nil {
-			l.warn(o, "spec.builder", "builds read the ConfigMap %q from the installation, not from the commit; write its values in builder.env, or apply it with kubectl", name)
+			l.warn(o, "spec.builder",
+				"builds read the ConfigMap %q from the installation, not from the commit; write its values in builder.env, or apply it with kubectl",
+				name)
 		}
 	}
 }
@@ -249,7 +271,8 @@ func (l *linker) linkFunction(o *object, written *v1.Function) *v1.Function {
 		final.Spec.FunctionSettings = written.Spec.Inherit(defaults)
 		o.final, o.defaults, o.deferred = &final, defaults, nil
 		for _, fault := range checkInherited(written, &final) {
-			o.deferred = append(o.deferred, o.place.Problem(fault.Field, "with the Environment's defaults, %s", fault.Message))
+			o.deferred = append(o.deferred, o.place.Problem(fault.Field,
+				"with the Environment's defaults, %s", fault.Message))
 		}
 	}
 	l.Problems = append(l.Problems, o.deferred...)
@@ -274,10 +297,12 @@ func (l *linker) linkConfigMaps(o *object, inputs v1.Inputs) {
 			l.reportClash(configMap, second)
 		}
 		l.Problems = append(l.Problems, configMap.deferred...)
-		l.ConfigMaps, l.Positions[id] = append(l.ConfigMaps, configMap.Object.(*corev1.ConfigMap)), configMap.position
+		l.ConfigMaps = append(l.ConfigMaps, configMap.Object.(*corev1.ConfigMap))
+		l.Positions[id] = configMap.position
 	}
 	for _, variable := range inputs.Env {
-		if from := variable.ValueFrom; from != nil && from.ConfigMapKeyRef != nil && !from.ConfigMapKeyRef.Optional {
+		from := variable.ValueFrom
+		if from != nil && from.ConfigMapKeyRef != nil && !from.ConfigMapKeyRef.Optional {
 			l.checkKey(o, variable.Name, from.ConfigMapKeyRef)
 		}
 	}
@@ -290,7 +315,8 @@ func (l *linker) checkKey(o *object, variable string, ref *v1.KeyReference) {
 	}
 	if keys := configMapKeys(found.Object.(*corev1.ConfigMap)); !slices.Contains(keys, ref.Key) {
 		l.report(o, "spec.env", "%s needs the key %q, which the ConfigMap at %s lacks; %s",
-			variable, ref.Key, found.place.Where(""), suggest.Fix(ref.Key, keys, "add it there, or set optional: true"))
+			variable, ref.Key, found.place.Where(""),
+			suggest.Fix(ref.Key, keys, "add it there, or set optional: true"))
 	}
 }
 
@@ -301,7 +327,9 @@ func (l *linker) claimRoute(o *object) {
 			l.claims[claim] = o
 		} else if first != reported && first != o {
 			reported = first
-			l.report(o, "spec.path", "%s is routed both at %s and at %s; change the path, the method or the host of one", claim, first.place.Where("spec.path"), o.place.Where("spec.path"))
+			l.report(o, "spec.path",
+				"%s is routed both at %s and at %s; change the path, the method or the host of one",
+				claim, first.place.Where("spec.path"), o.place.Where("spec.path"))
 		}
 	}
 }

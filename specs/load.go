@@ -66,7 +66,8 @@ func (l *Loader) Load(fsys fs.FS, opts Options) (*Commit, error) {
 	}
 	if err := t.Err(); errors.Is(err, tree.ErrTooLarge) {
 		return &Commit{Problems: []v1.Problem{{Message: fmt.Sprintf(
-			"the specs and their code lie among more than the limit of %d files and folders; keep the specs in a folder of their own", opts.Limits.paths())}}}, nil
+			"the specs and their code lie among more than the limit of %d files and folders; keep the specs in a folder of their own",
+			opts.Limits.paths())}}}, nil
 	} else if err != nil {
 		return nil, err
 	}
@@ -76,7 +77,8 @@ func (l *Loader) Load(fsys fs.FS, opts Options) (*Commit, error) {
 	return commit, nil
 }
 
-// read returns the files that were found, reusing those of an earlier load. It stops with a problem once they exceed a limit together.
+// read returns the files that were found, reusing those of an earlier load. It stops
+// with a problem once they exceed a limit together.
 func (l *Loader) read(found tree.Specs, earlier *Loader) ([]*file, *v1.Problem) {
 	l.files = make(map[*tree.Node]*file, len(found.Files))
 	files := make([]*file, 0, len(found.Files)+1)
@@ -87,8 +89,10 @@ func (l *Loader) read(found tree.Specs, earlier *Loader) ([]*file, *v1.Problem) 
 			f = l.reader.read(l.tree, node)
 		}
 		if total.Add(f.size); total.Exceeds(limit) {
-			return nil, &v1.Problem{File: node.Path, Line: 1, Message: fmt.Sprintf("with this file, and aliases and variables expanded, the specs are past the "+
-				"limit of %d bytes or the limit of %d values; split them between several Repositories", limit.Bytes, limit.Values)}
+			return nil, &v1.Problem{File: node.Path, Line: 1, Message: fmt.Sprintf(
+				"with this file, and aliases and variables expanded, the specs are past the "+
+					"limit of %d bytes or the limit of %d values; split them between several Repositories",
+				limit.Bytes, limit.Values)}
 		}
 		for _, o := range f.objects {
 			if o.id.Kind == "Function" {

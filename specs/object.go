@@ -54,7 +54,9 @@ func (o *object) check(form Object, limits Limits) (problems []v1.Problem) {
 	faults := check(form, limits)
 	for key := range form.GetLabels() {
 		if domain, _, ok := strings.Cut(key, "/"); ok && strings.HasSuffix("."+domain, "."+v1.GroupVersion.Group) {
-			faults = append(faults, Fault{"metadata.labels[" + key + "]", fmt.Sprintf("the label %s is gitfn's own; remove it", key)})
+			faults = append(faults, Fault{
+				"metadata.labels[" + key + "]", fmt.Sprintf("the label %s is gitfn's own; remove it", key),
+			})
 		}
 	}
 	for _, fault := range faults {
@@ -70,7 +72,8 @@ func (r *reader) add(f *file, o *object) {
 	f.problems = append(f.problems, o.check(o.Object, r.Limits)...)
 	switch typed := o.Object.(type) {
 	case *v1.Environment:
-		if image := typed.Spec.Runtime.Image; image != "" && !r.RunsImages && typed.Spec.Runtime.OwnLanguage() == "" {
+		image := typed.Spec.Runtime.Image
+		if image != "" && !r.RunsImages && typed.Spec.Runtime.OwnLanguage() == "" {
 			f.warnings = append(f.warnings, o.place.Problem("spec.runtime.image",
 				"%s is not an official image for node, python, go or binary, so `gitfn up` cannot run it; use a cluster, or set runtime.language to use a runtime of gitfn's", image))
 		}
@@ -101,7 +104,10 @@ func (r *reader) expand(f *file, o *object, fn *v1.Function) {
 	if spec.Package == "" && spec.Path != "" {
 		generate(&v1.Package{
 			ObjectMeta: metav1.ObjectMeta{Name: fn.Name, Namespace: fn.Namespace, Labels: fn.Labels},
-			Spec:       v1.PackageSpec{Environment: spec.Environment, Source: &v1.Archive{Path: spec.Path, Include: spec.Include}},
+			Spec: v1.PackageSpec{
+				Environment: spec.Environment,
+				Source:      &v1.Archive{Path: spec.Path, Include: spec.Include},
+			},
 		}, "path", map[string]string{"spec.source": "spec"})
 		spec.Package = fn.Name
 	}
@@ -113,7 +119,8 @@ func (r *reader) complete(f *file, o *object) {
 	switch typed := o.Object.(type) {
 	case *v1.HTTPTrigger:
 		typed.Spec.Host = cmp.Or(typed.Spec.Host, r.Host)
-		if parsed, err := route.Parse(typed.Spec); err == nil && !o.place.Failed("spec.host") && !o.place.Failed("spec.methods") {
+		parsed, err := route.Parse(typed.Spec)
+		if err == nil && !o.place.Failed("spec.host") && !o.place.Failed("spec.methods") {
 			o.claims = parsed.Claims()
 		}
 	case *v1.Package:

@@ -18,8 +18,8 @@ func (c *Commit) CodeOf(function ObjectID) Position {
 	return c.Positions[function]
 }
 
-// InputOf returns where a Function first names a Secret or ConfigMap that matches, by its kind and name.
-// Those that it inherits from its Environment do not count.
+// InputOf returns where a Function first names a Secret or ConfigMap that matches, by
+// its kind and name. Those that it inherits from its Environment do not count.
 func (c *Commit) InputOf(function ObjectID, matches func(kind, name string) bool) (at Position, found bool) {
 	o := c.objects[function]
 	if o == nil {
@@ -27,8 +27,11 @@ func (c *Commit) InputOf(function ObjectID, matches func(kind, name string) bool
 	}
 	try := func(list string, i int, one v1.Inputs) {
 		secrets, configMaps := one.Names()
-		if !found && (len(secrets) > 0 && matches("Secret", secrets[0]) || len(configMaps) > 0 && matches("ConfigMap", configMaps[0])) {
-			// Only a variable has valueFrom. For the other lists, Line falls back on the item's own line.
+		if !found &&
+			(len(secrets) > 0 && matches("Secret", secrets[0]) ||
+				len(configMaps) > 0 && matches("ConfigMap", configMaps[0])) {
+			// Only a variable has valueFrom. For the other lists, Line falls back on
+			// the item's own line.
 			at, found = Position{o.place.File, o.place.Line(fmt.Sprintf("spec.%s[%d].valueFrom", list, i))}, true
 		}
 	}

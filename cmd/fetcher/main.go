@@ -17,7 +17,8 @@ import (
 	"gitfn.dev/gitfn/runtime/container"
 )
 
-// commands holds the subcommands. ctx ends at SIGTERM, and args is what follows the subcommand's name.
+// commands holds the subcommands. ctx ends at SIGTERM, and args is what follows the
+// subcommand's name.
 var commands = map[string]func(ctx context.Context, args []string) error{
 	"build": serveBuild, "close-port": closePort, "copy-to": copyTo, "runtime": runRuntime, "sidecar": runSidecar,
 }

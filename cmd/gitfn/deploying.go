@@ -116,7 +116,12 @@ before, so a second rollback goes further back. During a canary, it is the live 
 
 // suspendCommand returns suspend or resume.
 func suspendCommand(verb, short string) *cobra.Command {
-	cmd := &cobra.Command{Use: verb, Short: short, Example: "  gitfn " + verb + " --repo shop/main", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use:     verb,
+		Short:   short,
+		Example: "  gitfn " + verb + " --repo shop/main",
+		Args:    cobra.NoArgs,
+	}
 	return clientCommand(cmd, func(ctx context.Context, s connect.Server, _ []string) error {
 		return deploying.SetSuspended(ctx, s, verb)
 	})
@@ -124,7 +129,12 @@ func suspendCommand(verb, short string) *cobra.Command {
 
 // reconsiderCommand returns a command that asks the reconciler to act on the latest commit.
 func reconsiderCommand(verb, short, done string) *cobra.Command {
-	cmd := &cobra.Command{Use: verb, Short: short, Example: "  gitfn " + verb + " && gitfn wait", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use:     verb,
+		Short:   short,
+		Example: "  gitfn " + verb + " && gitfn wait",
+		Args:    cobra.NoArgs,
+	}
 	return clientCommand(cmd, func(ctx context.Context, s connect.Server, _ []string) error {
 		return deploying.Reconsider(ctx, s, verb, done)
 	})

@@ -10,7 +10,9 @@ import (
 )
 
 // clientCommand gives cmd the flags that find a server, and has it call run with that server.
-func clientCommand(cmd *cobra.Command, run func(ctx context.Context, s connect.Server, args []string) error) *cobra.Command {
+func clientCommand(
+	cmd *cobra.Command, run func(ctx context.Context, s connect.Server, args []string) error,
+) *cobra.Command {
 	t := addTargetFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		s, err := t.Connect(cmd.Context())
@@ -25,10 +27,12 @@ func clientCommand(cmd *cobra.Command, run func(ctx context.Context, s connect.S
 func addTargetFlags(cmd *cobra.Command) *connect.Target {
 	var t connect.Target
 	flags := cmd.Flags()
-	flags.StringVar(&t.Data, "data", "", "data directory of a running gitfn up (default: $GITFN_DATA, else that of the current repository's)")
+	flags.StringVar(&t.Data, "data", "",
+		"data directory of a running gitfn up (default: $GITFN_DATA, else that of the current repository's)")
 	flags.StringVar(&t.Server, "server", "", "URL of an admin listener, with the token in $GITFN_TOKEN")
 	flags.StringVar(&t.Kubeconfig, "kubeconfig", "", "kubeconfig of the API server that gitfn uses")
-	flags.StringVar(&t.SystemNamespace, "system-namespace", "", "gitfn's own namespace on a cluster (default: gitfn-system, else whichever has it)")
+	flags.StringVar(&t.SystemNamespace, "system-namespace", "",
+		"gitfn's own namespace on a cluster (default: gitfn-system, else whichever has it)")
 	flags.StringVar(&t.Repo, "repo", "", "NAMESPACE/NAME of the Repository, if there are several")
 	return &t
 }

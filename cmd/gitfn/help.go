@@ -9,7 +9,8 @@ import (
 	"gitfn.dev/gitfn/cmd/gitfn/internal/exit"
 )
 
-// helpGroups sorts the commands for `gitfn --help` and for the reference. The last takes all the others.
+// helpGroups sorts the commands for `gitfn --help` and for the reference. The last
+// takes all the others.
 var helpGroups = []struct{ title, commands string }{
 	{"Getting started", "init up dashboard doctor"},
 	{"Deploying", "wait status diff history rollback suspend resume approve retry"},
@@ -61,7 +62,8 @@ func finishParents(root *cobra.Command) {
 	}
 }
 
-// explainArguments shows how a command is written, where Cobra would say "accepts 1 arg(s), received 0".
+// explainArguments shows how a command is written, where Cobra would say "accepts 1
+// arg(s), received 0".
 func explainArguments(root *cobra.Command) {
 	for _, cmd := range everyCommand(root) {
 		check := cmd.Args
@@ -70,8 +72,10 @@ func explainArguments(root *cobra.Command) {
 		}
 		cmd.Args = func(cmd *cobra.Command, args []string) error {
 			err := check(cmd, args)
-			if err != nil && (strings.HasPrefix(err.Error(), "accepts ") || strings.HasPrefix(err.Error(), "unknown command ")) {
-				return exit.Usagef("wrong number of arguments; write it as `%s %s`", cmd.Parent().CommandPath(), cmd.Use)
+			if err != nil &&
+				(strings.HasPrefix(err.Error(), "accepts ") || strings.HasPrefix(err.Error(), "unknown command ")) {
+				return exit.Usagef("wrong number of arguments; write it as `%s %s`",
+					cmd.Parent().CommandPath(), cmd.Use)
 			}
 			return err
 		}

@@ -52,8 +52,10 @@ CRDs of every namespace are read through a kubeconfig.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.Server, "server", "", "URL of the controller of Fission 0.4 or earlier")
-	flags.StringVar(&o.Kubeconfig, "kubeconfig", "", "kubeconfig of the cluster that has Fission's CRDs (default: the usual one)")
-	flags.StringVar(&o.Storage, "storage", "", "URL of Fission's storage service (default: by way of the controller or the API server)")
+	flags.StringVar(&o.Kubeconfig, "kubeconfig", "",
+		"kubeconfig of the cluster that has Fission's CRDs (default: the usual one)")
+	flags.StringVar(&o.Storage, "storage", "",
+		"URL of Fission's storage service (default: by way of the controller or the API server)")
 	flags.StringVarP(&o.File, "file", "f", "fission-dump.zip", "file to write")
 	flags.DurationVar(&o.Timeout, "timeout", 2*time.Minute, "limit for each call")
 	return cmd
@@ -80,13 +82,21 @@ out, and makes the command exit 1. It is safe to run it again.
 	flags := cmd.Flags()
 	flags.StringVar(&r.Dir, "to-dir", "", "write a repository into this folder, instead of creating objects")
 	flags.BoolVar(&r.DryRun, "dry-run", false, "only report, and list what would be written")
-	flags.BoolVar(&r.Overwrite, "overwrite", false, "replace files or loose objects that exist and differ; nothing is ever deleted")
-	flags.BoolVar(&r.KeepImages, "keep-images", false, "keep Fission's official images, instead of gitfn's own runtimes, which bundle no libraries")
-	flags.BoolVar(&r.Read.SkipBroken, "skip-broken", false, "block the objects with a reference to nothing or with damaged code, instead of refusing the dump")
-	flags.BoolVar(&r.Read.SecondsFirst, "seconds-first", false, "five cron fields start with seconds, as in the CRDs of Fission before 1.18; implied for the two old APIs")
-	flags.StringToStringVar(&r.Read.Latest, "latest", nil, "NAME=UID of a v0.1 function's latest version, which Fission's own dump does not say if all are pinned")
-	flags.StringVar(&r.Read.KafkaBrokers, "kafka-brokers", "", "HOST:PORT,... for Kafka triggers that took their brokers from Fission's chart; they keep their consumer group")
-	flags.StringVar(&r.Storage, "storage", "", "URL of Fission's storage service, for archives that the dump has only the address of, as in fission-tpr.json")
-	flags.DurationVar(&r.Timeout, "timeout", 2*time.Minute, "limit for each call, and for the wait until each function serves")
+	flags.BoolVar(&r.Overwrite, "overwrite", false,
+		"replace files or loose objects that exist and differ; nothing is ever deleted")
+	flags.BoolVar(&r.KeepImages, "keep-images", false,
+		"keep Fission's official images, instead of gitfn's own runtimes, which bundle no libraries")
+	flags.BoolVar(&r.Read.SkipBroken, "skip-broken", false,
+		"block the objects with a reference to nothing or with damaged code, instead of refusing the dump")
+	flags.BoolVar(&r.Read.SecondsFirst, "seconds-first", false,
+		"five cron fields start with seconds, as in the CRDs of Fission before 1.18; implied for the two old APIs")
+	flags.StringToStringVar(&r.Read.Latest, "latest", nil,
+		"NAME=UID of a v0.1 function's latest version, which Fission's own dump does not say if all are pinned")
+	flags.StringVar(&r.Read.KafkaBrokers, "kafka-brokers", "",
+		"HOST:PORT,... for Kafka triggers that took their brokers from Fission's chart; they keep their consumer group")
+	flags.StringVar(&r.Storage, "storage", "",
+		"URL of Fission's storage service, for archives that the dump has only the address of, as in fission-tpr.json")
+	flags.DurationVar(&r.Timeout, "timeout", 2*time.Minute,
+		"limit for each call, and for the wait until each function serves")
 	return cmd
 }

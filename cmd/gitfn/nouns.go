@@ -25,7 +25,8 @@ import (
 func nounCommands() (groups []*cobra.Command) {
 	for _, kind := range kinds.All {
 		group := &cobra.Command{Use: kind.Nouns[0], Aliases: kind.Nouns[1:], Short: "Work with " + kind.Name + "s"}
-		group.AddCommand(writeCommand(kind, false), getCommand(kind), listCommand(kind), writeCommand(kind, true), deleteCommand(kind))
+		group.AddCommand(writeCommand(kind, false), getCommand(kind), listCommand(kind),
+			writeCommand(kind, true), deleteCommand(kind))
 		if kind == kinds.TimeTrigger {
 			group.AddCommand(timerRunCommand())
 		}
@@ -43,11 +44,17 @@ type nounCommand struct {
 	spec, dry, force        bool
 }
 
-func newNounCommand(kind *kinds.Kind, use, short string, run func(ctx context.Context, c *nounCommand) error) *nounCommand {
-	c := &nounCommand{Command: &cobra.Command{Use: use, Short: fmt.Sprintf(short, kind.Name), Args: cobra.NoArgs}, kind: kind}
+func newNounCommand(
+	kind *kinds.Kind, use, short string, run func(ctx context.Context, c *nounCommand) error,
+) *nounCommand {
+	c := &nounCommand{
+		Command: &cobra.Command{Use: use, Short: fmt.Sprintf(short, kind.Name), Args: cobra.NoArgs},
+		kind:    kind,
+	}
 	c.Example = nouns.Example(kind, c.Name())
 	c.target = addTargetFlags(c.Command)
-	c.Flags().StringVarP(&c.namespace, "namespace", "n", "", "the namespace (default: that of --repo, else of the kubeconfig's context, else default)")
+	c.Flags().StringVarP(&c.namespace, "namespace", "n", "",
+		"the namespace (default: that of --repo, else of the kubeconfig's context, else default)")
 	if strings.Contains(use, "NAME") {
 		c.Args = cobra.MaximumNArgs(1)
 		c.Flags().StringVar(&c.name, "name", "", "the name, instead of NAME")
@@ -77,7 +84,8 @@ func (c *nounCommand) addChangeFlags(force string) {
 func (c *nounCommand) server(ctx context.Context) (nouns.Server, error) {
 	s, err := c.target.ConnectObjects(ctx)
 	return nouns.Server{
-		API: s.API, Uploader: s.Uploader, Namespace: cmp.Or(c.namespace, s.Namespace), Force: c.force, Out: c.OutOrStdout(), Warnings: c.ErrOrStderr(),
+		API: s.API, Uploader: s.Uploader, Namespace: cmp.Or(c.namespace, s.Namespace),
+		Force: c.force, Out: c.OutOrStdout(), Warnings: c.ErrOrStderr(),
 	}, err
 }
 
@@ -153,19 +161,20 @@ func deleteCommand(kind *kinds.Kind) *cobra.Command {
 
 func getCommand(kind *kinds.Kind) *cobra.Command {
 	var asJSON *bool
-	c := newNounCommand(kind, "get NAME", "Print one %s, with its status", func(ctx context.Context, c *nounCommand) error {
-		s, err := c.server(ctx)
-		if err != nil {
-			return err
-		}
-		object, err := s.Get(ctx, kind, s.Namespace, c.name)
-		if err != nil {
-			return err
-		} else if *asJSON {
-			return console.PrintJSON(c.OutOrStdout(), object)
-		}
-		return nouns.PrintYAML(c.OutOrStdout(), object)
-	})
+	c := newNounCommand(kind, "get NAME", "Print one %s, with its status",
+		func(ctx context.Context, c *nounCommand) error {
+			s, err := c.server(ctx)
+			if err != nil {
+				return err
+			}
+			object, err := s.Get(ctx, kind, s.Namespace, c.name)
+			if err != nil {
+				return err
+			} else if *asJSON {
+				return console.PrintJSON(c.OutOrStdout(), object)
+			}
+			return nouns.PrintYAML(c.OutOrStdout(), object)
+		})
 	c.Aliases, asJSON = []string{"getmeta", "info"}, addOutputFlag(c.Command)
 	return c.Command
 }

@@ -28,7 +28,8 @@ repository's root. Files that git ignores are left out. Warnings alone exit 0.`,
 }
 
 func addLoadFlags(cmd *cobra.Command, options *specs.Options) {
-	cmd.Flags().StringVar(&options.Path, "path", "", "folder of the specs, within DIR (default: specs if it exists, else DIR)")
+	cmd.Flags().StringVar(&options.Path, "path", "",
+		"folder of the specs, within DIR (default: specs if it exists, else DIR)")
 	cmd.Flags().StringVar(&options.Vars, "vars", "", "KEY=value file within DIR, for ${KEY} in the specs")
 	cmd.Flags().StringVar(&options.Host, "host", "", "host of the routes that name none")
 	flagtype.AddLimits(cmd.Flags(), &options.Limits)

@@ -69,9 +69,11 @@ It needs the variables POD_NAMESPACE, POD_NAME and POD_IP, and poolmgr and the b
 	flags.StringVar(&o.SettingsFile, "settings", "", "YAML file with the installation's settings")
 	flags.Var(&fallback, "fallback", flagtype.FallbackUsage)
 	flags.StringVar(&o.Kubeconfig, "kubeconfig", "", "kubeconfig, outside a pod")
-	flags.StringVar(&o.Data, "data", "", "directory of storage or nats (default /data), or of the reconciler's copies of git (default: a temporary one)")
+	flags.StringVar(&o.Data, "data", "",
+		"directory of storage or nats (default /data), or of the reconciler's copies of git (default: a temporary one)")
 	flags.StringVar(&o.Listen, "listen", ":8888", "the router's address for the functions' routes")
-	flags.StringVar(&o.AdminListen, "admin-listen", ":8889", "address for probes and metrics, and the reconciler's for client commands")
+	flags.StringVar(&o.AdminListen, "admin-listen", ":8889",
+		"address for probes and metrics, and the reconciler's for client commands")
 	flags.StringVar(&o.InternalListen, "internal-listen", ":"+serve.InternalPort, "address for the other parts")
 	flags.StringSliceVar(&o.Peers, "peers", nil, "HOST:PORT,... of all the servers of nats, if they form a cluster")
 	flags.StringVar(&o.PeerListen, "peer-listen", ":6222", "the address of nats for those peers")

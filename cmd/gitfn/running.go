@@ -82,7 +82,12 @@ An empty value is refused, as that is what a failed command leaves in a pipe.`,
 }
 
 func secretListCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "List Secrets and their keys, without values", Example: "  gitfn secret list", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use:     "list",
+		Short:   "List Secrets and their keys, without values",
+		Example: "  gitfn secret list",
+		Args:    cobra.NoArgs,
+	}
 	asJSON := addOutputFlag(cmd)
 	return clientCommand(cmd, func(ctx context.Context, s connect.Server, _ []string) error {
 		return secrets.List(ctx, s, *asJSON)
@@ -101,12 +106,15 @@ func secretDeleteCommand() *cobra.Command {
 
 // oneTopic accepts the arguments of a command that takes a topic.
 func oneTopic(wildcards bool) cobra.PositionalArgs {
-	return cobra.MatchAll(cobra.ExactArgs(1), func(_ *cobra.Command, args []string) error { return specs.CheckSubject(args[0], wildcards) })
+	return cobra.MatchAll(cobra.ExactArgs(1), func(_ *cobra.Command, args []string) error {
+		return specs.CheckSubject(args[0], wildcards)
+	})
 }
 
 func addTopicFlags(cmd *cobra.Command) *topics.Scope {
 	var scope topics.Scope
-	cmd.Flags().StringVarP(&scope.Namespace, "namespace", "n", "", "whose topics, on a cluster (default: the Repository's namespace)")
+	cmd.Flags().StringVarP(&scope.Namespace, "namespace", "n", "",
+		"whose topics, on a cluster (default: the Repository's namespace)")
 	addPreviewFlag(cmd, &scope.Preview)
 	return &scope
 }
@@ -206,7 +214,8 @@ func failedSettleCommand(verb, done, short string) *cobra.Command {
 	cmd.Flags().BoolVar(&query.All, "all", false, "all failed work, or all that the other flags pick")
 	cmd.Args = cobra.MatchAll(noEmptyID, func(cmd *cobra.Command, args []string) error {
 		switch {
-		case query.Function == "" && cmd.Flags().Changed("function"), query.Preview == "" && cmd.Flags().Changed("preview"):
+		case query.Function == "" &&
+			cmd.Flags().Changed("function"), query.Preview == "" && cmd.Flags().Changed("preview"):
 			return exit.Usagef("--function or --preview is empty; give it a name, or leave it out")
 		case len(args) > 0 && query.All:
 			return exit.Usagef("name IDs or use --all, not both")

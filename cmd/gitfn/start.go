@@ -66,7 +66,8 @@ $GITFN_TOKEN, the dashboard shows that Repository alone, and changes nothing.`,
 		Args:    cobra.NoArgs,
 	}
 	printOnly := cmd.Flags().Bool("print", false, "only print the link")
-	address := cmd.Flags().String("listen", "127.0.0.1:0", "local address of the port that is forwarded to a cluster")
+	address := cmd.Flags().String("listen", "127.0.0.1:0",
+		"local address of the port that is forwarded to a cluster")
 	return clientCommand(cmd, func(ctx context.Context, s connect.Server, _ []string) error {
 		return dashboard.Open(ctx, s, *address, *printOnly)
 	})
@@ -89,7 +90,8 @@ Exits 1 if a check fails. Warnings alone exit 0.`,
 	flags.StringVar(&o.Path, "path", "", "folder of the specs (default: specs if it exists, else the root)")
 	flags.StringVar(&o.Vars, "vars", "", "KEY=value file in the repository, for ${KEY} in the specs")
 	flags.StringVar(&o.Listen, "listen", "127.0.0.1:8888", "address for the functions' routes")
-	flags.StringVar(&o.AdminListen, "admin-listen", "127.0.0.1:8889", "address for probes, metrics and client commands")
+	flags.StringVar(&o.AdminListen, "admin-listen", "127.0.0.1:8889",
+		"address for probes, metrics and client commands")
 	asJSON := addOutputFlag(cmd)
 	o.Target = addTargetFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

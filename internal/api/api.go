@@ -147,7 +147,8 @@ func ShortRevision(revision string) string {
 	return hash
 }
 
-// FormatProblems returns an entry for each problem and each warning, as `gitfn validate` prints them.
+// FormatProblems returns an entry for each problem and each warning, as `gitfn
+// validate` prints them.
 func FormatProblems(problems, warnings []v1.Problem) (entries []string) {
 	for _, problem := range problems {
 		entries = append(entries, specs.FormatProblem(problem))

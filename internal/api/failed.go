@@ -10,9 +10,10 @@ import (
 
 // FailedList is what `gitfn failed list -o json` prints, and the answer to GET /api/failed.
 //
-// That route, POST /api/failed/retry and POST /api/failed/drop take the query parameters repo, function
-// (NAME or NAMESPACE/NAME) and preview (a branch). The list also takes limit, for each function. The other
-// two need id, function or all. GET /api/failed/ID answers with a protocol.FailedDetail.
+// That route, POST /api/failed/retry and POST /api/failed/drop take the query
+// parameters repo, function (NAME or NAMESPACE/NAME) and preview (a branch). The list
+// also takes limit, for each function. The other two need id, function or all. GET
+// /api/failed/ID answers with a protocol.FailedDetail.
 type FailedList struct {
 	// Failed has the oldest first.
 	Failed []protocol.FailedWork `json:"failed"`

@@ -19,7 +19,8 @@ type Release struct {
 	Author  string    `json:"author"`
 	// Failure says why it failed as a canary.
 	Failure string `json:"failure,omitempty"`
-	// WentBackFrom is the commit that served before, if the source went back from it to this ancestor.
+	// WentBackFrom is the commit that served before, if the source went back from it
+	// to this ancestor.
 	WentBackFrom string `json:"wentBackFrom,omitempty"`
 }
 

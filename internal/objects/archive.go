@@ -25,11 +25,12 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// All tenants share storage, and a checksum is no secret. So an upload also stores a receipt for its namespace,
-// and a namespace without a receipt is told that the archive does not exist.
+// All tenants share storage, and a checksum is no secret. So an upload also stores a receipt for
+// its namespace, and a namespace without a receipt is told that the archive does not exist.
 
 const (
-	// maxUploads bounds the uploads at once, and so their temporary files. uploadTime bounds how long one may take.
+	// maxUploads bounds the uploads at once, and so their temporary files. uploadTime
+	// bounds how long one may take.
 	maxUploads = 4
 	uploadTime = 15 * time.Minute
 	// formOverhead is room for what a form has beside the file.
@@ -46,20 +47,26 @@ func (s *server) upload(c call) (any, error) {
 	}
 	size, err := strconv.ParseInt(c.Header.Get(sizeHeader), 10, 64)
 	if err != nil || size <= 0 {
-		return nil, wire.Errorf(http.StatusBadRequest, "set the header %s to the file's size in bytes, which cannot be 0", sizeHeader)
+		return nil, wire.Errorf(http.StatusBadRequest,
+			"set the header %s to the file's size in bytes, which cannot be 0", sizeHeader)
 	} else if size > s.Limits.Bytes {
-		return nil, wire.Errorf(http.StatusRequestEntityTooLarge, "the archive is larger than the limit of %d bytes; leave something out, or have the operator raise the limit", s.Limits.Bytes)
+		return nil, wire.Errorf(http.StatusRequestEntityTooLarge,
+			"the archive is larger than the limit of %d bytes; leave something out, or have the operator raise the limit",
+			s.Limits.Bytes)
 	}
 	select {
 	case s.uploads <- struct{}{}:
 		defer func() { <-s.uploads }()
 	case <-time.After(30 * time.Second):
 		c.w.Header().Set("Retry-After", "10")
-		return nil, wire.Errorf(http.StatusTooManyRequests, "the limit of %d uploads at once is reached; try again", maxUploads)
+		return nil, wire.Errorf(http.StatusTooManyRequests,
+			"the limit of %d uploads at once is reached; try again", maxUploads)
 	}
-	_ = http.NewResponseController(c.w).SetReadDeadline(time.Now().Add(uploadTime)) // It fails only without a real connection.
+	// It fails only without a real connection.
+	_ = http.NewResponseController(c.w).SetReadDeadline(time.Now().Add(uploadTime))
 
-	// The content goes to a temporary file, since storage needs the checksum first and a zip is read from its end.
+	// The content goes to a temporary file, since storage needs the checksum first
+	// and a zip is read from its end.
 	file, err := os.CreateTemp(s.Dir, "upload-")
 	if err != nil {
 		return nil, err
@@ -100,7 +107,9 @@ func receive(c call, to io.Writer, size int64) (sum string, _ error) {
 		if _, onDisk := errors.AsType[*os.PathError](err); onDisk {
 			return "", err
 		} else if err != nil || got != size {
-			return "", wire.Errorf(http.StatusBadRequest, "the file does not have the %d bytes that %s says; send it again, whole", size, sizeHeader)
+			return "", wire.Errorf(http.StatusBadRequest,
+				"the file does not have the %d bytes that %s says; send it again, whole", size,
+				sizeHeader)
 		}
 		return hex.EncodeToString(hash.Sum(nil)), nil
 	}
@@ -118,7 +127,8 @@ func (s *server) checkZip(content io.ReaderAt, size int64) error {
 	return err
 }
 
-// has reports whether a namespace has an archive. It renews it, so that the collector leaves time to use it.
+// has reports whether a namespace has an archive. It renews it, so that the collector
+// leaves time to use it.
 func (s *server) has(ctx context.Context, namespace, sum string) (bool, error) {
 	for _, key := range []string{protocol.ReceiptKey(namespace, sum), protocol.ArchiveKey(checksum(sum))} {
 		if missing, err := s.Storage.Renew(ctx, key); err != nil || len(missing) > 0 {
@@ -138,7 +148,8 @@ func (s *server) ownID(c call) (string, error) {
 			return sum, err
 		}
 	}
-	return "", wire.Errorf(http.StatusNotFound, "the namespace %s has no archive %.80q", c.namespaceOrDefault(), sum)
+	return "", wire.Errorf(http.StatusNotFound, "the namespace %s has no archive %.80q",
+		c.namespaceOrDefault(), sum)
 }
 
 func (s *server) download(c call) (any, error) {
@@ -159,7 +170,8 @@ func (s *server) download(c call) (any, error) {
 	setBinary(c.w)
 	c.w.Header()["Content-Length"] = stored.Header["Content-Length"]
 	if _, err := io.Copy(c.w, stored.Body); err != nil {
-		panic(http.ErrAbortHandler) // This cuts the connection, so that the caller cannot mistake a part for the whole.
+		// This cuts the connection, so that the caller cannot mistake a part for the whole.
+		panic(http.ErrAbortHandler)
 	}
 	return nil, nil
 }
@@ -174,7 +186,8 @@ func (s *server) listArchives(c call) (any, error) {
 		keys[object.Key] = true
 	}
 	for key := range keys {
-		if sum, ok := strings.CutPrefix(key, protocol.ArchivePrefix); ok && keys[protocol.ReceiptKey(c.namespaceOrDefault(), sum)] {
+		sum, ok := strings.CutPrefix(key, protocol.ArchivePrefix)
+		if ok && keys[protocol.ReceiptKey(c.namespaceOrDefault(), sum)] {
 			ids = append(ids, sum)
 		}
 	}
@@ -182,7 +195,8 @@ func (s *server) listArchives(c call) (any, error) {
 	return ids, err
 }
 
-// deleteArchive takes back only the receipt. Others may have the same content, which is left to the collector.
+// deleteArchive takes back only the receipt. Others may have the same content, which
+// is left to the collector.
 func (s *server) deleteArchive(c call) (any, error) {
 	if err := c.may("delete"); err != nil {
 		return nil, err
@@ -198,15 +212,18 @@ func (s *server) deleteArchive(c call) (any, error) {
 	for _, pkg := range packages {
 		for _, code := range archives(pkg.(*v1.Package)) {
 			if code.Checksum != nil && code.Checksum.Sum == sum {
-				return nil, wire.Errorf(http.StatusConflict, "%s uses the archive; delete that first", Describe(pkg))
+				return nil, wire.Errorf(http.StatusConflict,
+					"%s uses the archive; delete that first", Describe(pkg))
 			}
 		}
 	}
 	// The cutoff is well ahead, since storage has a clock of its own.
-	return wire.None{}, s.Storage.Delete(c.Context(), protocol.ReceiptKey(c.namespaceOrDefault(), sum), time.Now().Add(time.Hour))
+	return wire.None{}, s.Storage.Delete(c.Context(),
+		protocol.ReceiptKey(c.namespaceOrDefault(), sum), time.Now().Add(time.Hour))
 }
 
-// claimUploads checks that the namespace has uploaded each archive that a Package names by checksum or by its address here, and rewrites both forms as one.
+// claimUploads checks that the namespace has uploaded each archive that a Package
+// names by checksum or by its address here, and rewrites both forms as one.
 func (s *server) claimUploads(ctx context.Context, pkg *v1.Package) error {
 	for name, code := range archives(pkg) {
 		sum := cmp.Or(code.Checksum, &v1.Checksum{}).Sum
@@ -215,13 +232,20 @@ func (s *server) claimUploads(ctx context.Context, pkg *v1.Package) error {
 		switch {
 		case address.Path == archivePath && isSum(id) && (sum == "" || sum == id):
 			sum = id
-		case len(code.Literal) > 0 || code.Path != "" || sum == "" || code.URL != "" && code.URL != protocol.UploadURL(sum):
+		case len(code.Literal) > 0 || code.Path != "" || sum == "" ||
+			code.URL != "" && code.URL != protocol.UploadURL(sum):
 			continue
 		}
 		if has, err := s.has(ctx, pkg.Namespace, sum); err != nil {
 			return err
 		} else if !has {
-			return Invalid([]specs.Fault{{Field: name, Message: fmt.Sprintf("the namespace %s has no archive %s; upload it to %s", pkg.Namespace, sum, archivePath+inNamespace(pkg.Namespace))}})
+			return Invalid([]specs.Fault{
+				{
+					Field: name,
+					Message: fmt.Sprintf("the namespace %s has no archive %s; upload it to %s",
+						pkg.Namespace, sum, archivePath+inNamespace(pkg.Namespace)),
+				},
+			})
 		}
 		*code = *uploadedArchive(sum)
 	}

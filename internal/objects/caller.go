@@ -22,7 +22,8 @@ func (s *server) identify(c *call) error {
 	isBearer, isAdmin := strings.EqualFold(scheme, "Bearer") && token != "", wire.TokenMatches(token, s.Token)
 	c.may = func(string) error { return nil }
 	switch {
-	case scheme == ticketScheme && c.Method == http.MethodPost && c.URL.Path == archivePath && isNamespace(c.namespace):
+	case scheme == ticketScheme && c.Method == http.MethodPost && c.URL.Path == archivePath &&
+		isNamespace(c.namespace):
 		err := s.own.kube.Delete(c.Context(), ticketPackage(c.namespace, token))
 		if apierrors.IsNotFound(err) {
 			return wire.Errorf(http.StatusUnauthorized, "the ticket is wrong, or has been used")
@@ -31,15 +32,18 @@ func (s *server) identify(c *call) error {
 	case s.CallersRights && isBearer && !isAdmin:
 		return s.actAs(c, token)
 	case s.CallersRights:
-		return wire.Errorf(http.StatusUnauthorized, "on a cluster, this API takes a Kubernetes token and none of gitfn's; `kubectl create token` prints one")
+		return wire.Errorf(http.StatusUnauthorized,
+			"on a cluster, this API takes a Kubernetes token and none of gitfn's; `kubectl create token` prints one")
 	case isBearer && isAdmin:
 		c.store = s.own
 		return nil
 	}
-	return wire.Errorf(http.StatusUnauthorized, "missing or wrong token; `gitfn token`, without --repo, prints the right one")
+	return wire.Errorf(http.StatusUnauthorized,
+		"missing or wrong token; `gitfn token`, without --repo, prints the right one")
 }
 
-// actAs makes every request for the call with the caller's token, so that the API server checks the caller's rights.
+// actAs makes every request for the call with the caller's token, so that the API
+// server checks the caller's rights.
 func (s *server) actAs(c *call, token string) error {
 	config := rest.AnonymousClientConfig(s.REST)
 	config.ContentType, config.AcceptContentTypes = "application/json", "application/json"
@@ -56,12 +60,15 @@ func (s *server) actAs(c *call, token string) error {
 		}
 		review, err := reviews.SelfSubjectAccessReviews().Create(c.Context(), question, metav1.CreateOptions{})
 		if err == nil && !review.Status.Allowed {
-			return wire.Errorf(http.StatusForbidden, "forbidden: you need the right to %s %s in the namespace %s", verb, kind.Resource, namespace)
+			return wire.Errorf(http.StatusForbidden,
+				"forbidden: you need the right to %s %s in the namespace %s", verb, kind.Resource,
+				namespace)
 		}
 		return refusal(err)
 	}
 	c.may = func(verb string) error { return may(verb, kinds.Package, c.namespaceOrDefault()) }
-	// Any known user may ask for an access review, so this refuses an invalid token before anything else is revealed.
+	// Any known user may ask for an access review, so this refuses an invalid token
+	// before anything else is revealed.
 	if err := c.may("get"); err != nil && wire.StatusOf(err) != http.StatusForbidden {
 		return err
 	}
@@ -69,7 +76,8 @@ func (s *server) actAs(c *call, token string) error {
 		return err
 	}
 	c.store.admit = func(ctx context.Context, object Object) error {
-		// The errors of admit reveal the namespace's grants and archives, so the right to write is checked first.
+		// The errors of admit reveal the namespace's grants and archives, so the
+		// right to write is checked first.
 		verb := map[string]string{http.MethodPost: "create", http.MethodPut: "update"}[c.Method]
 		if err := may(verb, kinds.Of(object), object.GetNamespace()); err != nil {
 			return err

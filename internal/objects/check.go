@@ -19,8 +19,8 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// check refuses an object that would be invalid in a commit. References that the user may not read are
-// not checked here, since the live view validates every object again.
+// check refuses an object that would be invalid in a commit. References that the user may not read
+// are not checked here, since the live view validates every object again.
 func (s *Store) check(ctx context.Context, object Object, anyRoute bool) error {
 	if err := Invalid(append(specs.Check(object), looseFaults(object)...)); err != nil {
 		return err
@@ -30,7 +30,8 @@ func (s *Store) check(ctx context.Context, object Object, anyRoute bool) error {
 		err := s.kube.Get(ctx, client.ObjectKeyFromObject(ref.to), ref.to.DeepCopyObject().(Object))
 		if kind := kinds.Of(ref.to); apierrors.IsNotFound(err) {
 			faults = append(faults, specs.Fault{Field: ref.field, Message: fmt.Sprintf("unknown %s %q; %s",
-				strings.ToLower(kind.Name), ref.to.GetName(), s.advise(ctx, kind, ref.to.GetNamespace(), ref.to.GetName()))})
+				strings.ToLower(kind.Name), ref.to.GetName(),
+				s.advise(ctx, kind, ref.to.GetNamespace(), ref.to.GetName()))})
 		} else if err != nil && !apierrors.IsForbidden(err) {
 			return refusal(err)
 		}
@@ -61,7 +62,10 @@ func Invalid(faults []specs.Fault) error {
 func looseFaults(object Object) (faults []specs.Fault) {
 	for _, key := range slices.Sorted(maps.Keys(object.GetLabels())) {
 		if domain, _, ok := strings.Cut(key, "/"); ok && strings.HasSuffix("."+domain, "."+v1.GroupVersion.Group) {
-			faults = append(faults, specs.Fault{Field: "metadata.labels", Message: fmt.Sprintf("the label %s is gitfn's own; remove it", key)})
+			faults = append(faults, specs.Fault{
+				Field:   "metadata.labels",
+				Message: fmt.Sprintf("the label %s is gitfn's own; remove it", key),
+			})
 		}
 	}
 	const noFiles = "a path needs a repository, and this object comes from none; use a Package with a literal, a url or an uploaded archive"
@@ -113,7 +117,8 @@ func (s *Store) advise(ctx context.Context, kind *kinds.Kind, namespace, name st
 	for i, other := range others {
 		names[i] = other.GetName()
 	}
-	return specs.Advise(name, names, fmt.Sprintf("check the namespace, or make it with `gitfn %s create`", kind.Nouns[0]))
+	return specs.Advise(name, names, fmt.Sprintf(
+		"check the namespace, or make it with `gitfn %s create`", kind.Nouns[0]))
 }
 
 // visible lists a kind in every namespace, or else in one, as far as the user may.
@@ -148,13 +153,17 @@ func (s *Store) checkRoute(ctx context.Context, object Object) error {
 			return err
 		}
 		for _, other := range others {
-			// An invalid object claims no route. Otherwise anybody could block another's route with one.
-			if ready := Readiness(other); release.ID(other) == release.ID(object) || ready != nil && ready.Reason == "Invalid" {
+			// An invalid object claims no route. Otherwise anybody could block
+			// another's route with one.
+			ready := Readiness(other)
+			if release.ID(other) == release.ID(object) || ready != nil && ready.Reason == "Invalid" {
 				continue
 			}
 			for _, claim := range claims(other) {
 				if slices.Contains(wanted, claim) {
-					return wire.Errorf(http.StatusConflict, "the route %s belongs to %s; change the path, the method or the host", claim, Describe(other))
+					return wire.Errorf(http.StatusConflict,
+						"the route %s belongs to %s; change the path, the method or the host", claim,
+						Describe(other))
 				}
 			}
 		}
@@ -162,16 +171,21 @@ func (s *Store) checkRoute(ctx context.Context, object Object) error {
 	return nil
 }
 
-// checkUnused refuses to delete an Environment or a Package that is in use. As in Fission, a Function can be deleted although triggers name it.
+// checkUnused refuses to delete an Environment or a Package that is in use. As in
+// Fission, a Function can be deleted although triggers name it.
 func (s *Store) checkUnused(ctx context.Context, object Object) error {
-	kind := map[*kinds.Kind]*kinds.Kind{kinds.Environment: kinds.Package, kinds.Package: kinds.Function}[kinds.Of(object)]
+	kind := map[*kinds.Kind]*kinds.Kind{
+		kinds.Environment: kinds.Package,
+		kinds.Package:     kinds.Function,
+	}[kinds.Of(object)]
 	if kind == nil {
 		return nil
 	}
 	others, err := s.visible(ctx, kind, object.GetNamespace())
 	for _, other := range others {
 		if RefersTo(other, object) {
-			return wire.Errorf(http.StatusConflict, "%s uses %s; delete that first, or use force", Describe(other), Describe(object))
+			return wire.Errorf(http.StatusConflict, "%s uses %s; delete that first, or use force",
+				Describe(other), Describe(object))
 		}
 	}
 	return err
@@ -179,5 +193,7 @@ func (s *Store) checkUnused(ctx context.Context, object Object) error {
 
 // RefersTo reports whether one object names another.
 func RefersTo(from, to Object) bool {
-	return slices.ContainsFunc(references(from), func(ref reference) bool { return release.ID(ref.to) == release.ID(to) })
+	return slices.ContainsFunc(references(from), func(ref reference) bool {
+		return release.ID(ref.to) == release.ID(to)
+	})
 }

@@ -21,7 +21,8 @@ import (
 )
 
 // API is a Client or a Store. A refusal is a *wire.Error: 400 for an invalid object, 404 for a
-// missing one, and 409 if its name or its route is taken, it has changed meanwhile, or git manages it.
+// missing one, and 409 if its name or its route is taken, it has changed meanwhile,
+// or git manages it.
 type API interface {
 	Get(ctx context.Context, kind *kinds.Kind, namespace, name string) (Object, error)
 	// List covers every namespace if given none.
@@ -31,7 +32,8 @@ type API interface {
 	// ForceCreate is for many objects in a row. It does not list all routes to see whether
 	// the object's is taken; if so, its Ready condition says that.
 	ForceCreate(ctx context.Context, object Object) error
-	// Update replaces the spec, the labels and the annotations; at the object's resourceVersion, if it has one.
+	// Update replaces the spec, the labels and the annotations; at the object's
+	// resourceVersion, if it has one.
 	Update(ctx context.Context, object Object) error
 	// Delete refuses an Environment or a Package that is in use, unless forced.
 	Delete(ctx context.Context, object Object, force bool) error
@@ -42,8 +44,11 @@ type Uploader interface {
 	Upload(ctx context.Context, namespace string, content io.Reader, size int64) (*v1.Archive, error)
 }
 
-// Archive returns one file or a zip as a Package names it: as a literal if it is small, and else uploaded.
-func Archive(ctx context.Context, to Uploader, namespace string, content io.Reader, size int64) (*v1.Archive, error) {
+// Archive returns one file or a zip as a Package names it: as a literal if it is
+// small, and else uploaded.
+func Archive(
+	ctx context.Context, to Uploader, namespace string, content io.Reader, size int64,
+) (*v1.Archive, error) {
 	if size == 0 {
 		return nil, errors.New("the code is empty")
 	} else if size > specs.DefaultLimits().LiteralBytes {
@@ -99,12 +104,16 @@ func (c Client) ForceCreate(ctx context.Context, object Object) error {
 
 // Update implements API.
 func (c Client) Update(ctx context.Context, object Object) error {
-	return c.Call(ctx, http.MethodPut, pathOf(kinds.Of(object), object.GetNamespace(), object.GetName()), object, metadataOf(object))
+	return c.Call(ctx, http.MethodPut,
+		pathOf(kinds.Of(object), object.GetNamespace(), object.GetName()), object,
+		metadataOf(object))
 }
 
 // Delete implements API.
 func (c Client) Delete(ctx context.Context, object Object, force bool) error {
-	return c.Call(ctx, http.MethodDelete, pathOf(kinds.Of(object), object.GetNamespace(), object.GetName())+"&force="+strconv.FormatBool(force), nil, nil)
+	return c.Call(ctx, http.MethodDelete,
+		pathOf(kinds.Of(object), object.GetNamespace(), object.GetName())+"&force="+strconv.FormatBool(force),
+		nil, nil)
 }
 
 func metadataOf(object Object) *metav1.ObjectMeta {
@@ -134,8 +143,11 @@ func (c Client) Upload(ctx context.Context, namespace string, content io.Reader,
 	_ = form.Close()
 	body := io.MultiReader(bytes.NewReader(frame.Bytes()[:head]), content, bytes.NewReader(frame.Bytes()[head:]))
 
-	transport := wire.WithHeader(wire.WithHeader(c.Transport, "Content-Type", form.FormDataContentType()), sizeHeader, strconv.FormatInt(size, 10))
-	resp, err := (&wire.Client{URL: c.URL, Transport: transport}).Do(ctx, http.MethodPost, archivePath+inNamespace(cmp.Or(namespace, metav1.NamespaceDefault)), body)
+	transport := wire.WithHeader(
+		wire.WithHeader(c.Transport, "Content-Type", form.FormDataContentType()), sizeHeader,
+		strconv.FormatInt(size, 10))
+	resp, err := (&wire.Client{URL: c.URL, Transport: transport}).Do(ctx, http.MethodPost,
+		archivePath+inNamespace(cmp.Or(namespace, metav1.NamespaceDefault)), body)
 	if err != nil {
 		return nil, err
 	}

@@ -33,10 +33,16 @@ func record(properties tree) tree { return tree{"type": "object", "properties": 
 // describe returns the OpenAPI description, from the routes and the CRDs that are in force.
 func (s *server) describe(c call) (any, error) {
 	schemas := tree{
-		"Metadata": record(tree{"name": text, "namespace": text, "labels": texts, "annotations": texts, "resourceVersion": text, "uid": text, "generation": tree{"type": "integer"}}),
-		"Error":    record(tree{"status": tree{"type": "integer"}, "error": text}),
-		"Upload":   record(tree{fileField: tree{"type": "string", "format": "binary"}}),
-		"Uploaded": record(tree{"id": text, "archive": tree{"type": "object", "description": "The source or the deployment for a Package."}}),
+		"Metadata": record(tree{
+			"name": text, "namespace": text, "labels": texts, "annotations": texts,
+			"resourceVersion": text, "uid": text, "generation": tree{"type": "integer"},
+		}),
+		"Error":  record(tree{"status": tree{"type": "integer"}, "error": text}),
+		"Upload": record(tree{fileField: tree{"type": "string", "format": "binary"}}),
+		"Uploaded": record(tree{
+			"id":      text,
+			"archive": tree{"type": "object", "description": "The source or the deployment for a Package."},
+		}),
 		"Download": tree{"type": "string", "format": "binary"},
 		"Nothing":  record(tree{}), "Description": record(tree{}),
 	}
@@ -44,13 +50,18 @@ func (s *server) describe(c call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	crds := cluster.Resource(schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"})
+	crds := cluster.Resource(schema.GroupVersionResource{
+		Group:    "apiextensions.k8s.io",
+		Version:  "v1",
+		Resource: "customresourcedefinitions",
+	})
 	for _, kind := range kinds.All {
 		crd, err := crds.Get(c.Context(), kind.Resource+"."+v1.GroupVersion.Group, metav1.GetOptions{})
 		if err != nil {
 			return nil, fmt.Errorf("read the schema of %s: %w", kind.Name, err)
 		}
-		versions, _, _ := unstructured.NestedSlice(crd.Object, "spec", "versions") // The API server sees to it that there is one.
+		// The API server sees to it that there is one.
+		versions, _, _ := unstructured.NestedSlice(crd.Object, "spec", "versions")
 		described, _, _ := unstructured.NestedMap(versions[0].(tree), "schema", "openAPIV3Schema")
 		if err := unstructured.SetNestedMap(described, ref("Metadata"), "properties", "metadata"); err != nil {
 			return nil, err
@@ -65,8 +76,12 @@ func (s *server) describe(c call) (any, error) {
 		paths[r.path][strings.ToLower(r.method)] = r.describe()
 	}
 	return tree{
-		"openapi": "3.0.3", "info": tree{"title": "gitfn", "version": "2"}, "paths": paths, "security": []tree{{"token": []string{}}},
-		"components": tree{"schemas": schemas, "securitySchemes": tree{"token": tree{"type": "http", "scheme": "bearer"}}},
+		"openapi": "3.0.3", "info": tree{"title": "gitfn", "version": "2"}, "paths": paths,
+		"security": []tree{{"token": []string{}}},
+		"components": tree{
+			"schemas":         schemas,
+			"securitySchemes": tree{"token": tree{"type": "http", "scheme": "bearer"}},
+		},
 	}, nil
 }
 
@@ -76,10 +91,20 @@ func (r route) describe() tree {
 		parameters = append(parameters, tree{"name": "name", "in": "path", "required": true, "schema": text})
 	}
 	for _, name := range r.query {
-		parameters = append(parameters, tree{"name": name, "in": "query", "description": queries[name], "schema": text})
+		parameters = append(parameters, tree{
+			"name":        name,
+			"in":          "query",
+			"description": queries[name],
+			"schema":      text,
+		})
 	}
 	if r.in == "Upload" {
-		parameters = append(parameters, tree{"name": sizeHeader, "in": "header", "required": true, "schema": tree{"type": "integer"}})
+		parameters = append(parameters, tree{
+			"name":     sizeHeader,
+			"in":       "header",
+			"required": true,
+			"schema":   tree{"type": "integer"},
+		})
 	}
 	operation := tree{"summary": r.summary, "parameters": parameters, "responses": tree{
 		strconv.Itoa(r.status): tree{"description": "Done.", "content": body(r.out)},

@@ -20,9 +20,11 @@ import (
 )
 
 const (
-	// routerLag covers a router that has heard of a change but may not act on it yet: see live.View's rate.
+	// routerLag covers a router that has heard of a change but may not act on it yet:
+	// see live.View's rate.
 	routerLag = 120 * time.Millisecond
-	// invalidGrace is how long an object may seem invalid, since gitfn can see it before the objects that it refers to.
+	// invalidGrace is how long an object may seem invalid, since gitfn can see it
+	// before the objects that it refers to.
 	invalidGrace = 2 * time.Second
 )
 
@@ -61,7 +63,8 @@ func ReadVersions(ctx context.Context, api API, namespace string) (Versions, err
 			index[release.ID(object)] = object
 			for _, ref := range references(object) {
 				if ref.to.GetNamespace() != namespace && index[release.ID(ref.to)] == nil {
-					if lent, err := api.Get(ctx, kinds.Environment, ref.to.GetNamespace(), ref.to.GetName()); err == nil {
+					lent, err := api.Get(ctx, kinds.Environment, ref.to.GetNamespace(), ref.to.GetName())
+					if err == nil {
 						index[release.ID(lent)] = lent
 					}
 				}
@@ -111,12 +114,15 @@ func await(ctx context.Context, api API, all []Object, versions Versions) error 
 				if ready.Status == metav1.ConditionUnknown {
 					ready = cmp.Or(brokenTarget(ctx, api, stored), ready)
 				}
-				if why = ready.Message; ready.Status == metav1.ConditionFalse && (ready.Reason == "Rejected" || time.Since(began) > invalidGrace) {
+				why = ready.Message
+				if ready.Status == metav1.ConditionFalse &&
+					(ready.Reason == "Rejected" || time.Since(began) > invalidGrace) {
 					return fmt.Errorf("%s is stored, but not ready: %s", Describe(object), why)
 				}
 			}
 			if !loop.Sleep(ctx, pause) {
-				return fmt.Errorf("%s is stored, but not ready yet: %s (%w)", Describe(object), why, context.Cause(ctx))
+				return fmt.Errorf("%s is stored, but not ready yet: %s (%w)", Describe(object), why,
+					context.Cause(ctx))
 			}
 		}
 	}
@@ -124,14 +130,17 @@ func await(ctx context.Context, api API, all []Object, versions Versions) error 
 	return nil
 }
 
-// AwaitRouters gives the routers time to act on a change. It has to sleep, since routers confirm commits but not loose objects.
+// AwaitRouters gives the routers time to act on a change. It has to sleep, since
+// routers confirm commits but not loose objects.
 func AwaitRouters(ctx context.Context) { loop.Sleep(ctx, routerLag) }
 
-// brokenTarget returns the condition of a trigger's function that has never served and will not by itself, or nil.
+// brokenTarget returns the condition of a trigger's function that has never served
+// and will not by itself, or nil.
 func brokenTarget(ctx context.Context, api API, object Object) *metav1.Condition {
 	if trigger, ok := object.(v1.Trigger); ok {
 		for _, name := range trigger.Target().Names() {
-			if function, err := api.Get(ctx, kinds.Function, object.GetNamespace(), name); err == nil && function.(*v1.Function).Status.Version == "" {
+			function, err := api.Get(ctx, kinds.Function, object.GetNamespace(), name)
+			if err == nil && function.(*v1.Function).Status.Version == "" {
 				if ready := Readiness(function); ready != nil && ready.Status == metav1.ConditionFalse {
 					ready.Message = Describe(function) + " does not serve: " + ready.Message
 					return ready
@@ -150,7 +159,8 @@ func (v Versions) readiness(object Object) *metav1.Condition {
 	if ready == nil || !isFunction || !known {
 		return ready
 	}
-	if ready.Status == metav1.ConditionTrue && function.Status.Version != want.version || ready.Reason == "Rejected" && function.ResourceVersion == want.stale {
+	if ready.Status == metav1.ConditionTrue && function.Status.Version != want.version ||
+		ready.Reason == "Rejected" && function.ResourceVersion == want.stale {
 		return nil
 	}
 	return ready

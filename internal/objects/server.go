@@ -82,7 +82,8 @@ func (s *server) routes() []route {
 	all := []route{
 		{"GET", "/v2/openapi.json", "Describe this API", nil, "", "Description", 200, s.describe},
 		{"POST", archivePath, "Upload one file or a zip", scoped, "Upload", "Uploaded", 200, s.upload},
-		{"GET", archivePath, "Download an archive, or without an id list the ids", byID, "", "Download", 200, s.download},
+		{"GET", archivePath, "Download an archive, or without an id list the ids", byID, "",
+			"Download", 200, s.download},
 		{"DELETE", archivePath, "Give up an archive", byID, "", "Nothing", 200, s.deleteArchive},
 	}
 	for _, kind := range kinds.All {
@@ -122,11 +123,13 @@ func Handler(config Config) (http.Handler, error) {
 	for path, methods := range allowed {
 		mux.Handle(path, s.handle(0, func(c call) (any, error) {
 			c.w.Header().Set("Allow", strings.Join(methods, ", "))
-			return nil, wire.Errorf(http.StatusMethodNotAllowed, "%s takes only %s", path, strings.Join(methods, ", "))
+			return nil, wire.Errorf(http.StatusMethodNotAllowed, "%s takes only %s", path,
+				strings.Join(methods, ", "))
 		}))
 	}
 	mux.Handle("/", s.handle(0, func(c call) (any, error) {
-		return nil, wire.Errorf(http.StatusNotFound, "the API has no route %.200q; /v2/openapi.json lists them", c.URL.Path)
+		return nil, wire.Errorf(http.StatusNotFound,
+			"the API has no route %.200q; /v2/openapi.json lists them", c.URL.Path)
 	}))
 	return mux, nil
 }
@@ -168,7 +171,8 @@ func (k collection) get(c call) (any, error) {
 	}
 	literal := cmp.Or(pkg.Spec.Deployment, pkg.Spec.Source, &v1.Archive{}).Literal
 	if len(literal) == 0 {
-		return nil, wire.Errorf(http.StatusNotFound, "%s has no literal; %s has uploaded code by its checksum", Describe(pkg), archivePath)
+		return nil, wire.Errorf(http.StatusNotFound,
+			"%s has no literal; %s has uploaded code by its checksum", Describe(pkg), archivePath)
 	}
 	setBinary(c.w)
 	_, _ = c.w.Write(literal) // It fails only if the caller has left.
@@ -195,7 +199,8 @@ func (k collection) create(c call) (any, error) {
 func (k collection) update(c call) (any, error) { return k.write(c, c.store.Update) }
 
 func (k collection) delete(c call) (any, error) {
-	return wire.None{}, c.store.Delete(c.Context(), k.New(c.namespaceOrDefault(), c.PathValue("name")), c.flag("force"))
+	return wire.None{}, c.store.Delete(c.Context(),
+		k.New(c.namespaceOrDefault(), c.PathValue("name")), c.flag("force"))
 }
 
 func (k collection) write(c call, store func(context.Context, Object) error) (any, error) {
@@ -204,7 +209,8 @@ func (k collection) write(c call, store func(context.Context, Object) error) (an
 	if err != nil {
 		return nil, wire.Errorf(http.StatusBadRequest, "read the request: %v", err)
 	} else if int64(len(body)) > limit {
-		return nil, wire.Errorf(http.StatusRequestEntityTooLarge, "the object is larger than the limit of %d bytes; upload code to %s", limit, archivePath)
+		return nil, wire.Errorf(http.StatusRequestEntityTooLarge,
+			"the object is larger than the limit of %d bytes; upload code to %s", limit, archivePath)
 	}
 	name := c.PathValue("name")
 	object := k.New(c.namespaceOrDefault(), name)
@@ -212,7 +218,9 @@ func (k collection) write(c call, store func(context.Context, Object) error) (an
 	var problem string
 	switch version, kind := object.GetObjectKind().GroupVersionKind().ToAPIVersionAndKind(); {
 	case version != v1.GroupVersion.String() || kind != k.Name:
-		problem = fmt.Sprintf("%s holds only the kind %s of %s; send that, or convert Fission's objects with `gitfn migrate`", k.Path, k.Name, v1.GroupVersion)
+		problem = fmt.Sprintf(
+			"%s holds only the kind %s of %s; send that, or convert Fission's objects with `gitfn migrate`",
+			k.Path, k.Name, v1.GroupVersion)
 	case decodeErr != nil:
 		problem = decodeErr.Error()
 	case name != "" && name != object.GetName(), c.namespace != "" && c.namespace != object.GetNamespace():

@@ -23,7 +23,8 @@ import (
 // Store is the API straight on a Kubernetes API server, with the rights of one user.
 type Store struct {
 	kube client.Client
-	// admit, if set, has the checks that need more than that user can see. It can change the object.
+	// admit, if set, has the checks that need more than that user can see. It can
+	// change the object.
 	admit func(context.Context, Object) error
 }
 
@@ -60,7 +61,8 @@ func refusal(err error) error {
 	case apierrors.IsInvalid(err):
 		return wire.Errorf(http.StatusBadRequest, "%v", err)
 	case apierrors.IsUnauthorized(err):
-		return wire.Errorf(http.StatusUnauthorized, "Kubernetes does not know you; use credentials that kubectl would work with")
+		return wire.Errorf(http.StatusUnauthorized,
+			"Kubernetes does not know you; use credentials that kubectl would work with")
 	}
 	return wire.Errorf(max(int(status.Status().Code), http.StatusBadRequest), "%v", err)
 }
@@ -68,12 +70,15 @@ func refusal(err error) error {
 // Get implements API.
 func (s *Store) Get(ctx context.Context, kind *kinds.Kind, namespace, name string) (Object, error) {
 	object := kind.New(namespace, name)
-	if name == "" || namespace == "" || len(content.IsPathSegmentName(name))+len(content.IsPathSegmentName(namespace)) > 0 {
-		return nil, wire.Errorf(http.StatusBadRequest, "%.80q in the namespace %.80q cannot name an object", name, namespace)
+	if name == "" || namespace == "" ||
+		len(content.IsPathSegmentName(name))+len(content.IsPathSegmentName(namespace)) > 0 {
+		return nil, wire.Errorf(http.StatusBadRequest,
+			"%.80q in the namespace %.80q cannot name an object", name, namespace)
 	}
 	err := s.kube.Get(ctx, client.ObjectKeyFromObject(object), object)
 	if apierrors.IsNotFound(err) {
-		return nil, wire.Errorf(http.StatusNotFound, "there is no %s; %s", Describe(kind.New(namespace, name)), s.advise(ctx, kind, namespace, name))
+		return nil, wire.Errorf(http.StatusNotFound, "there is no %s; %s",
+			Describe(kind.New(namespace, name)), s.advise(ctx, kind, namespace, name))
 	} else if err != nil {
 		return nil, refusal(err)
 	}
@@ -116,7 +121,8 @@ func (s *Store) create(ctx context.Context, object Object, force bool) error {
 		if err := Managed(existing); err != nil {
 			return err
 		}
-		return wire.Errorf(http.StatusConflict, "%s exists already; update it, or choose another name", Describe(object))
+		return wire.Errorf(http.StatusConflict,
+			"%s exists already; update it, or choose another name", Describe(object))
 	}
 	if err := s.check(ctx, object, force); err != nil {
 		return err
@@ -147,7 +153,9 @@ func (s *Store) Update(ctx context.Context, object Object) error {
 			return err
 		}
 		if version := object.GetResourceVersion(); version != "" && version != stored.GetResourceVersion() {
-			return wire.Errorf(http.StatusConflict, "%s has changed since it was read; read it again, or leave resourceVersion out", Describe(object))
+			return wire.Errorf(http.StatusConflict,
+				"%s has changed since it was read; read it again, or leave resourceVersion out",
+				Describe(object))
 		}
 		if err := s.check(ctx, object, false); err != nil {
 			return err

@@ -18,7 +18,10 @@ const ticketScheme = "Ticket"
 
 func ticketPackage(namespace, secret string) *v1.Package {
 	pkg := kinds.Package.New(namespace, "upload-"+v1.ChecksumOf([]byte(secret)).Sum[:48]).(*v1.Package)
-	pkg.Spec = v1.PackageSpec{Environment: "upload", Deployment: &v1.Archive{Literal: []byte("A ticket for one upload. It is safe to delete.")}}
+	pkg.Spec = v1.PackageSpec{
+		Environment: "upload",
+		Deployment:  &v1.Archive{Literal: []byte("A ticket for one upload. It is safe to delete.")},
+	}
 	return pkg
 }
 
@@ -41,7 +44,8 @@ func (t Tickets) Upload(ctx context.Context, namespace string, content io.Reader
 		return nil, refusal(err)
 	}
 	transport := wire.WithHeader(listener.Transport, "Authorization", ticketScheme+" "+secret)
-	archive, err := Client{&wire.Client{URL: listener.URL, Transport: transport}}.Upload(ctx, namespace, content, size)
+	archive, err := Client{&wire.Client{URL: listener.URL, Transport: transport}}.Upload(ctx,
+		namespace, content, size)
 	if err != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 		defer cancel()

@@ -55,9 +55,11 @@ func Find[T any](key types.NamespacedName, indexes ...Index) *T {
 // Define looks up what a Function refers to. What is missing stays nil.
 func Define(function *v1.Function, indexes ...Index) Definition {
 	d := Definition{Function: function}
-	d.Package = Find[v1.Package](types.NamespacedName{Namespace: function.Namespace, Name: function.Spec.Package}, indexes...)
+	d.Package = Find[v1.Package](
+		types.NamespacedName{Namespace: function.Namespace, Name: function.Spec.Package}, indexes...)
 	if d.Package != nil {
-		d.Environment = Find[v1.Environment](v1.EnvironmentKey(d.Package.Namespace, d.Package.Spec.Environment), indexes...)
+		d.Environment = Find[v1.Environment](
+			v1.EnvironmentKey(d.Package.Namespace, d.Package.Spec.Environment), indexes...)
 	}
 	return d
 }

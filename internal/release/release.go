@@ -70,12 +70,18 @@ type Pin struct {
 // NewPin returns a pin to a version.
 func NewPin(version *v1.FunctionVersion, limits v1.Limits) Pin {
 	limits.MinInstances = 0
-	return Pin{Namespace: version.Spec.Namespace, Pin: v1.Pin{Function: version.Spec.Function, Version: version.Name}, Limits: limits, Spec: &version.Spec}
+	return Pin{
+		Namespace: version.Spec.Namespace,
+		Pin:       v1.Pin{Function: version.Spec.Function, Version: version.Name},
+		Limits:    limits,
+		Spec:      &version.Spec,
+	}
 }
 
 // With valid options, neither constructor fails.
 var (
-	encoder, _ = zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(1<<17))
+	encoder, _ = zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1),
+		zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(1<<17))
 	decoder, _ = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxDecoded))
 )
 
@@ -88,14 +94,20 @@ func Encode(channel, revision string, content *Content) (*v1.Release, error) {
 	sum := sha256.Sum256(plain)
 	return &v1.Release{
 		ObjectMeta: metav1.ObjectMeta{Name: Name(channel, []byte(channel+"\n"+revision+"\n"+string(sum[:])))},
-		Spec:       v1.ReleaseSpec{Channel: channel, Revision: revision, Format: format, Content: encoder.EncodeAll(plain, nil)},
+		Spec: v1.ReleaseSpec{
+			Channel:  channel,
+			Revision: revision,
+			Format:   format,
+			Content:  encoder.EncodeAll(plain, nil),
+		},
 	}, nil
 }
 
 // Decode returns a Release's content.
 func Decode(release *v1.Release) (*Content, error) {
 	if release.Spec.Format != format {
-		return nil, fmt.Errorf("release %s has format %d, and this gitfn reads format %d; run the gitfn that wrote it, or a newer one",
+		return nil, fmt.Errorf(
+			"release %s has format %d, and this gitfn reads format %d; run the gitfn that wrote it, or a newer one",
 			release.Name, release.Spec.Format, format)
 	}
 	plain, err := decoder.DecodeAll(release.Spec.Content, nil)

@@ -23,7 +23,13 @@ type Secret struct {
 // NewSecret names a Secret by its values' ciphertext alone, so a new recipient restarts nothing.
 func NewSecret(namespace, name string, keys []string, values []specs.SOPSValue) *Secret {
 	inputs, _ := json.Marshal([]any{name, values}) // Strings always encode.
-	return &Secret{Namespace: namespace, Name: name, Stored: v1.DecryptedPrefix + Name(name, inputs), Keys: keys, Values: values}
+	return &Secret{
+		Namespace: namespace,
+		Name:      name,
+		Stored:    v1.DecryptedPrefix + Name(name, inputs),
+		Keys:      keys,
+		Values:    values,
+	}
 }
 
 // Is reports whether two are the same Secret in the cluster.
@@ -33,5 +39,7 @@ func (s *Secret) Is(other *Secret) bool {
 
 // SecretsOf returns those among the Secrets that a version reads.
 func SecretsOf(version *v1.FunctionVersionSpec, secrets []*Secret) []*Secret {
-	return slices.DeleteFunc(slices.Clone(secrets), func(s *Secret) bool { return s.Namespace != version.Namespace || version.Decrypted[s.Name] != s.Stored })
+	return slices.DeleteFunc(slices.Clone(secrets), func(s *Secret) bool {
+		return s.Namespace != version.Namespace || version.Decrypted[s.Name] != s.Stored
+	})
 }

@@ -35,10 +35,14 @@ func (l Limits) OrDefault() Limits {
 // Check returns an *Error if so many files or bytes are past the limits.
 func (l Limits) Check(files int, size int64) error {
 	if files > l.Files {
-		return invalid("the archive has more than the limit of %d files; leave some out, or have the operator raise the limit", l.Files)
+		return invalid(
+			"the archive has more than the limit of %d files; leave some out, or have the operator raise the limit",
+			l.Files)
 	}
 	if size > l.Bytes {
-		return invalid("the archive unpacks to more than the limit of %d bytes; leave something out, or have the operator raise the limit", l.Bytes)
+		return invalid(
+			"the archive unpacks to more than the limit of %d bytes; leave something out, or have the operator raise the limit",
+			l.Bytes)
 	}
 	return nil
 }
@@ -85,7 +89,9 @@ func Open(r io.ReaderAt, size int64, limits Limits) (*Zip, error) {
 		folder := entry.Mode().IsDir() || strings.HasSuffix(name, "/")
 		name = path.Clean(name)
 		if !fs.ValidPath(name) || len(name) > maxPath || strings.ContainsRune(name, 0) {
-			return nil, invalid("%.200q cannot be a path in an archive; use relative paths in UTF-8 that stay inside it, of at most %d bytes", entry.Name, maxPath)
+			return nil, invalid(
+				"%.200q cannot be a path in an archive; use relative paths in UTF-8 that stay inside it, of at most %d bytes",
+				entry.Name, maxPath)
 		}
 		if err := z.claim(isFolder, name, folder); err != nil {
 			return nil, err
@@ -105,7 +111,8 @@ func Open(r io.ReaderAt, size int64, limits Limits) (*Zip, error) {
 	return z, nil
 }
 
-// claim records a path and the folders above it, and refuses a clash, so that no entry lies below a link.
+// claim records a path and the folders above it, and refuses a clash, so that no
+// entry lies below a link.
 func (z *Zip) claim(isFolder map[string]bool, name string, folder bool) error {
 	if was, seen := isFolder[name]; seen {
 		if was && folder {
@@ -153,8 +160,11 @@ func fileOf(name string, entry *zip.File) (File, error) {
 // linkTarget returns a target whose every ".." comes first. Those climb through
 // real folders, so no chain of such links can lead out.
 func linkTarget(name, target string) (string, error) {
-	if target == "" || len(target) > maxPath || strings.ContainsRune(target, 0) || path.IsAbs(target) || !fs.ValidPath(path.Join(path.Dir(name), target)) {
-		return "", invalid("the link %q leads out of the archive, to %.200q; copy its target in instead", name, target)
+	if target == "" || len(target) > maxPath || strings.ContainsRune(target, 0) ||
+		path.IsAbs(target) || !fs.ValidPath(path.Join(path.Dir(name), target)) {
+		return "", invalid(
+			"the link %q leads out of the archive, to %.200q; copy its target in instead", name,
+			target)
 	}
 	return path.Clean(target), nil
 }
@@ -165,7 +175,8 @@ func (z *Zip) Unpack(ctx context.Context, dir string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	// Folders are made first. On a file system that ignores case, a link could otherwise take a folder's place.
+	// Folders are made first. On a file system that ignores case, a link could
+	// otherwise take a folder's place.
 	for _, folder := range z.Folders {
 		if err := os.Mkdir(filepath.Join(dir, folder), 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
 			return unpackError(folder, err)
@@ -197,7 +208,8 @@ func create(name string, file File, buffer []byte) error {
 		mode = 0o755
 	}
 	if file.Executable && runtime.GOOS == "linux" {
-		// A child forked now would hold the file open for a moment, and running it would fail with ETXTBSY.
+		// A child forked now would hold the file open for a moment, and running it
+		// would fail with ETXTBSY.
 		syscall.ForkLock.RLock()
 		defer syscall.ForkLock.RUnlock()
 	}

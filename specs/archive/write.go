@@ -87,7 +87,8 @@ func add(out *zip.Writer, file File, buffer []byte) error {
 	return err
 }
 
-// AddFiles appends a file on disk, or all files in a folder except .git, under a name. A link within a folder stays a link.
+// AddFiles appends a file on disk, or all files in a folder except .git, under a
+// name. A link within a folder stays a link.
 func AddFiles(files []File, given, name string) ([]File, error) {
 	root, err := filepath.EvalSymlinks(given)
 	if err != nil {
@@ -107,8 +108,9 @@ func AddFiles(files []File, given, name string) ([]File, error) {
 			return err
 		}
 		file := File{
-			Path: path.Join(name, filepath.ToSlash(strings.TrimPrefix(at, root))), Executable: info.Mode()&0o100 != 0,
-			Open: func() (io.ReadCloser, error) { return os.Open(at) },
+			Path:       path.Join(name, filepath.ToSlash(strings.TrimPrefix(at, root))),
+			Executable: info.Mode()&0o100 != 0,
+			Open:       func() (io.ReadCloser, error) { return os.Open(at) },
 		}
 		if entry.Type() == fs.ModeSymlink {
 			file.Link, err = os.Readlink(at)

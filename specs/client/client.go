@@ -96,12 +96,17 @@ func (c *Client) TimeTriggers(namespace string) Resource[v1.TimeTrigger, v1.Time
 }
 
 // KubernetesWatchTriggers returns the KubernetesWatchTriggers of a namespace.
-func (c *Client) KubernetesWatchTriggers(namespace string) Resource[v1.KubernetesWatchTrigger, v1.KubernetesWatchTriggerList] {
-	return resource[v1.KubernetesWatchTrigger, v1.KubernetesWatchTriggerList](c, "kuberneteswatchtriggers", namespace)
+func (c *Client) KubernetesWatchTriggers(
+	namespace string,
+) Resource[v1.KubernetesWatchTrigger, v1.KubernetesWatchTriggerList] {
+	return resource[v1.KubernetesWatchTrigger, v1.KubernetesWatchTriggerList](c,
+		"kuberneteswatchtriggers", namespace)
 }
 
 // MessageQueueTriggers returns the MessageQueueTriggers of a namespace.
-func (c *Client) MessageQueueTriggers(namespace string) Resource[v1.MessageQueueTrigger, v1.MessageQueueTriggerList] {
+func (c *Client) MessageQueueTriggers(
+	namespace string,
+) Resource[v1.MessageQueueTrigger, v1.MessageQueueTriggerList] {
 	return resource[v1.MessageQueueTrigger, v1.MessageQueueTriggerList](c, "messagequeuetriggers", namespace)
 }
 
@@ -131,6 +136,9 @@ type list[L any] interface {
 	runtime.Object
 }
 
-func resource[T, L any, PT object[T], PL list[L]](c *Client, plural, namespace string) *gentype.ClientWithList[PT, PL] {
-	return gentype.NewClientWithList(plural, c.rest, c.parameters, namespace, func() PT { return new(T) }, func() PL { return new(L) })
+func resource[T, L any, PT object[T], PL list[L]](
+	c *Client, plural, namespace string,
+) *gentype.ClientWithList[PT, PL] {
+	return gentype.NewClientWithList(plural, c.rest, c.parameters, namespace,
+		func() PT { return new(T) }, func() PL { return new(L) })
 }

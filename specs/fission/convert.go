@@ -67,8 +67,9 @@ func Convert(specs []*Spec, folder string) []*Result {
 	c, results := converter{}, make([]*Result, len(specs))
 	for i, s := range specs {
 		results[i] = &Result{
-			Kind: s.Kind, Name: s.Meta.Name, Place: s.place, Problems: slices.Clone(s.problems), Warnings: slices.Clone(s.warnings),
-			spec: s, directory: directoryOf(s.place.File, marked, path.Clean(folder)),
+			Kind: s.Kind, Name: s.Meta.Name, Place: s.place, Problems: slices.Clone(s.problems),
+			Warnings: slices.Clone(s.warnings),
+			spec:     s, directory: directoryOf(s.place.File, marked, path.Clean(folder)),
 		}
 		c.declare(results[i])
 	}
@@ -109,7 +110,8 @@ func (c converter) declare(r *Result) {
 		r.Upload = newUpload(r, spec)
 		if first != nil {
 			r.Upload = first.Upload // The Packages that name it then get this problem too.
-			r.refuse("name", "the archive %q is defined both at %s and at %s; rename one", r.Name, first.Place.Where(""), r.Place.Where(""))
+			r.refuse("name", "the archive %q is defined both at %s and at %s; rename one", r.Name,
+				first.Place.Where(""), r.Place.Where(""))
 		}
 	}
 	if first == nil && r.spec.body != nil {
@@ -120,7 +122,8 @@ func (c converter) declare(r *Result) {
 // repeats says whether r is another spec directory's copy of an Environment.
 // Each directory is applied by itself in Fission, so each has to declare it.
 func (r *Result) repeats(first *Result) bool {
-	return r.Kind == "Environment" && r.directory != first.directory && reflect.DeepEqual(r.spec.body, first.spec.body)
+	return r.Kind == "Environment" && r.directory != first.directory &&
+		reflect.DeepEqual(r.spec.body, first.spec.body)
 }
 
 func (r *Result) convertMetadata() {
@@ -130,7 +133,9 @@ func (r *Result) convertMetadata() {
 	delete(annotations, "fission-uid")
 	const enforcement = "fission.io/concurrency-enforcement"
 	if _, ok := annotations[enforcement]; ok {
-		r.refuse("metadata.annotations["+enforcement+"]", "the annotation %s is not supported; remove it, as requestsPerInstance is always enforced", enforcement)
+		r.refuse("metadata.annotations["+enforcement+"]",
+			"the annotation %s is not supported; remove it, as requestsPerInstance is always enforced",
+			enforcement)
 	}
 	r.Object.GetObjectKind().SetGroupVersionKind(v1.GroupVersion.WithKind(r.Kind))
 	r.Object.SetName(meta.Name)

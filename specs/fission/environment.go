@@ -22,9 +22,12 @@ var environmentFields = map[string]string{
 
 func (converter) convertEnvironment(r *Result, in *environmentSpec) *v1.Environment {
 	const fixedPoolSize = 3
-	out := v1.EnvironmentSpec{Runtime: v1.Runtime{Image: in.Runtime.Image, FissionVersion: in.Version, KeepArchive: in.KeepArchive}}
+	out := v1.EnvironmentSpec{
+		Runtime: v1.Runtime{Image: in.Runtime.Image, FissionVersion: in.Version, KeepArchive: in.KeepArchive},
+	}
 	if in.Runtime.Image == "" {
-		r.refuse("spec.runtime.image", "runtime.image is missing; name an environment image, such as fission/node-env")
+		r.refuse("spec.runtime.image",
+			"runtime.image is missing; name an environment image, such as fission/node-env")
 	}
 	switch {
 	case in.Version < 1 || in.Version > 3:
@@ -35,7 +38,8 @@ func (converter) convertEnvironment(r *Result, in *environmentSpec) *v1.Environm
 		r.warn("spec.poolsize", "spec.poolsize is not honoured below version 3, as in Fission; write version: 3")
 	}
 	if in.AllowedFunctionsPerContainer != "" && in.AllowedFunctionsPerContainer != "single" {
-		r.warn("spec.allowedFunctionsPerContainer", "spec.allowedFunctionsPerContainer is not honoured: each function has instances of its own; remove it")
+		r.warn("spec.allowedFunctionsPerContainer",
+			"spec.allowedFunctionsPerContainer is not honoured: each function has instances of its own; remove it")
 	}
 	plain, rest := splitContainer(in.Runtime.Container)
 	out.PodSpec = document.EncodePodSpec(mergePod(r.Name, rest, &in.Runtime.PodSpec))
@@ -58,7 +62,8 @@ func (converter) convertEnvironment(r *Result, in *environmentSpec) *v1.Environm
 	return &v1.Environment{Spec: out}
 }
 
-// IsOfficialBuild says whether a command is the official builders' own script, which gitfn's usual build replaces.
+// IsOfficialBuild says whether a command is the official builders' own script, which
+// gitfn's usual build replaces.
 func IsOfficialBuild(command string) bool {
 	return slices.Contains([]string{"build", "/build", "/usr/local/bin/build"}, strings.TrimSpace(command))
 }
@@ -73,7 +78,9 @@ func buildCommand(command string) string {
 // variables returns those of a container that gitfn can give a value.
 func (c *container) variables(r *Result, field string) ([]v1.EnvVar, []v1.EnvFromSource) {
 	return keepVariables(c.Env, func(_ int, name string) {
-		r.warn(field+".env", "the variable %s stays unset, since only a Secret or a ConfigMap can give it a value; set value", name)
+		r.warn(field+".env",
+			"the variable %s stays unset, since only a Secret or a ConfigMap can give it a value; set value",
+			name)
 	}), c.EnvFrom
 }
 
@@ -95,7 +102,9 @@ func keepVariables(env []v1.EnvVar, dropped func(index int, name string)) (kept 
 func mergeResources(layers ...v1.Resources) *v1.Resources {
 	merged := v1.Resources{Requests: corev1.ResourceList{}, Limits: corev1.ResourceList{}}
 	for _, layer := range layers {
-		for _, lists := range [][2]corev1.ResourceList{{merged.Requests, layer.Requests}, {merged.Limits, layer.Limits}} {
+		for _, lists := range [][2]corev1.ResourceList{
+			{merged.Requests, layer.Requests}, {merged.Limits, layer.Limits},
+		} {
 			for name, amount := range lists[1] {
 				if !amount.IsZero() {
 					lists[0][name] = amount

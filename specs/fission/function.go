@@ -22,10 +22,15 @@ var functionFields = map[string]string{
 
 func (c converter) convertFunction(r *Result, in *functionSpec) *v1.Function {
 	if in.InvokeStrategy.Execution.ExecutorType == "container" {
-		r.refuse(strategy+".ExecutorType", "the function %q could never start, since gitfn runs no container functions; give it an environment and a package", r.Name)
+		r.refuse(strategy+".ExecutorType",
+			"the function %q could never start, since gitfn runs no container functions; give it an environment and a package",
+			r.Name)
 		return &v1.Function{}
 	}
-	out := v1.FunctionSpec{Package: r.local("spec.package.packageref", in.Package.Ref), Entrypoint: in.Package.FunctionName}
+	out := v1.FunctionSpec{
+		Package:    r.local("spec.package.packageref", in.Package.Ref),
+		Entrypoint: in.Package.FunctionName,
+	}
 	if out.Package == "" {
 		r.refuse("spec.package.packageref", "the function %q has no package; set package.packageref.name", r.Name)
 	}
@@ -37,7 +42,8 @@ func (c converter) convertFunction(r *Result, in *functionSpec) *v1.Function {
 	}
 	out.EnvFrom = in.EnvFrom
 	out.Env = keepVariables(in.Env, func(i int, name string) {
-		r.refuse(fmt.Sprintf("spec.env[%d].valueFrom", i), "only a Secret or a ConfigMap can give %s a value, as in Fission; set value", name)
+		r.refuse(fmt.Sprintf("spec.env[%d].valueFrom", i),
+			"only a Secret or a ConfigMap can give %s a value, as in Fission; set value", name)
 	})
 	r.refuseSwitches(in)
 	c.checkInvocation(r, in)
@@ -54,7 +60,9 @@ func (c converter) convertFunction(r *Result, in *functionSpec) *v1.Function {
 		pkg.Functions = append(pkg.Functions, r)
 		ref = pkg.spec.body.(*packageSpec).Environment
 		if in.Environment.Name != "" && in.Environment.Name != ref.Name {
-			r.warn("spec.environment", "spec.environment is not honoured: the function runs in its package's environment, %q; make the two the same", ref.Name)
+			r.warn("spec.environment",
+				"spec.environment is not honoured: the function runs in its package's environment, %q; make the two the same",
+				ref.Name)
 		}
 	}
 	environment := cmp.Or(c.environmentOf(r, ref), &environmentSpec{})
@@ -71,9 +79,11 @@ func convertScaling(r *Result, in *functionSpec, environment *environmentSpec, o
 	switch execution.ExecutorType {
 	case "", "poolmgr":
 		minInstances = max(in.RetainPods, in.Provisioned.Target)
-		out.MaxInstances, out.RequestsPerInstance = new(cmp.Or(in.Concurrency, 500)), new(cmp.Or(in.RequestsPerPod, 1))
+		out.MaxInstances = new(cmp.Or(in.Concurrency, 500))
+		out.RequestsPerInstance = new(cmp.Or(in.RequestsPerPod, 1))
 		if own != nil {
-			r.warn("spec.resources", "spec.resources is not honoured for poolmgr, as in Fission; set resources on the Environment")
+			r.warn("spec.resources",
+				"spec.resources is not honoured for poolmgr, as in Fission; set resources on the Environment")
 		}
 	case "newdeploy":
 		out.MaxInstances = new(cmp.Or(execution.MaxScale, max(minInstances, 1)))
@@ -81,10 +91,13 @@ func convertScaling(r *Result, in *functionSpec, environment *environmentSpec, o
 			out.Resources = mergeResources(environment.Resources, *own)
 		}
 		if execution.TargetCPUPercent != 0 {
-			r.warn(strategy+".TargetCPUPercent", "%s.TargetCPUPercent is not honoured: instances follow the number of requests; remove it", strategy)
+			r.warn(strategy+".TargetCPUPercent",
+				"%s.TargetCPUPercent is not honoured: instances follow the number of requests; remove it",
+				strategy)
 		}
 	default:
-		r.refuse(strategy+".ExecutorType", "unknown ExecutorType %q; use poolmgr or newdeploy", execution.ExecutorType)
+		r.refuse(strategy+".ExecutorType", "unknown ExecutorType %q; use poolmgr or newdeploy",
+			execution.ExecutorType)
 	}
 	if minInstances != 0 {
 		out.MinInstances = &minInstances
@@ -104,7 +117,9 @@ func seconds(count, usual int32) v1.Duration {
 // local returns the name in a reference that must stay within r's namespace.
 func (r *Result) local(field string, ref reference) string {
 	if own := r.spec.Meta.Namespace; ref.Namespace != "" && ref.Namespace != own {
-		r.refuse(field+".namespace", "%q is in the namespace %q, and the function in %q; put both in one", ref.Name, ref.Namespace, own)
+		r.refuse(field+".namespace",
+			"%q is in the namespace %q, and the function in %q; put both in one", ref.Name,
+			ref.Namespace, own)
 	}
 	return ref.Name
 }

@@ -110,7 +110,8 @@ func readKinds() (names []string) {
 	return names
 }
 
-// hasFissionShape looks for fields that only Fission has. Fission ignores apiVersion, so many of its specs lack one.
+// hasFissionShape looks for fields that only Fission has. Fission ignores apiVersion,
+// so many of its specs lack one.
 func hasFissionShape(doc document.Document) bool {
 	if IsLocal(doc.Kind) {
 		return doc.Get("metadata") == nil

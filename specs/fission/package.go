@@ -25,12 +25,15 @@ func (a *archiveSpec) isSet() bool { return len(a.Literal) > 0 || a.URL != "" ||
 func (c converter) convertPackage(r *Result, in *packageSpec) *v1.Package {
 	out := v1.PackageSpec{Environment: in.Environment.Name}
 	environment := c.environmentOf(r, in.Environment)
-	// Fission accepts an environment that the specs do not declare. So does gitfn, if it is written as NAMESPACE/NAME.
-	if namespace := cmp.Or(in.Environment.Namespace, r.spec.Meta.Namespace); out.Environment != "" && (environment == nil || namespace != r.spec.Meta.Namespace) {
+	// Fission accepts an environment that the specs do not declare. So does gitfn, if
+	// it is written as NAMESPACE/NAME.
+	namespace := cmp.Or(in.Environment.Namespace, r.spec.Meta.Namespace)
+	if out.Environment != "" && (environment == nil || namespace != r.spec.Meta.Namespace) {
 		out.Environment = namespace + "/" + out.Environment
 	}
 	if environment != nil {
-		r.Language, r.OwnBuilder = v1.Runtime{Image: environment.Runtime.Image}.OwnLanguage(), buildCommand(environment.Builder.Command) != ""
+		r.Language = v1.Runtime{Image: environment.Runtime.Image}.OwnLanguage()
+		r.OwnBuilder = buildCommand(environment.Builder.Command) != ""
 	}
 	isGo := r.Language == v1.Go
 	switch {
@@ -40,7 +43,9 @@ func (c converter) convertPackage(r *Result, in *packageSpec) *v1.Package {
 		out.Source, out.BuildCommand = c.convertArchive(r, "spec.source", &in.Source), buildCommand(in.BuildCommand)
 	case in.Deployment.isSet():
 		out.Deployment = c.convertArchive(r, "spec.deployment", &in.Deployment)
-		r.warn("spec.deployment", "a Go deployment is a plugin, which only Fission's image loads, so `gitfn up` cannot run the package %q; use a cluster, or give it source", r.Name)
+		r.warn("spec.deployment",
+			"a Go deployment is a plugin, which only Fission's image loads, so `gitfn up` cannot run the package %q; use a cluster, or give it source",
+			r.Name)
 	}
 	if in.Source.isSet() && in.Deployment.isSet() {
 		field, url := "source", in.Source.URL
@@ -84,11 +89,18 @@ func (c converter) convertArchive(r *Result, field string, in *archiveSpec) *v1.
 				names = append(names, other.name)
 			}
 		}
-		r.refuse(field+".url", "unknown archive %q; %s", name, suggest.Fix(name, names, "add an ArchiveUploadSpec of that name in "+r.directory))
+		r.refuse(field+".url", "unknown archive %q; %s", name, suggest.Fix(name, names,
+			"add an ArchiveUploadSpec of that name in "+r.directory))
 	case len(in.Literal) > 0:
 		return &v1.Archive{Literal: in.Literal}
 	case in.Checksum.Sum != "":
-		return &v1.Archive{URL: in.URL, Checksum: &v1.Checksum{Type: cmp.Or(in.Checksum.Type, v1.SHA256), Sum: strings.ToLower(in.Checksum.Sum)}}
+		return &v1.Archive{
+			URL: in.URL,
+			Checksum: &v1.Checksum{
+				Type: cmp.Or(in.Checksum.Type, v1.SHA256),
+				Sum:  strings.ToLower(in.Checksum.Sum),
+			},
+		}
 	}
 	return &v1.Archive{URL: in.URL}
 }
@@ -106,7 +118,8 @@ type Upload struct {
 
 func newUpload(r *Result, in *uploadSpec) *Upload {
 	u := &Upload{Name: in.Name, Root: path.Dir(r.directory), place: r.Place}
-	// A relative rootdir counts from where Fission's command runs, which is by default the same folder.
+	// A relative rootdir counts from where Fission's command runs, which is by
+	// default the same folder.
 	if u.Root = path.Join(u.Root, in.RootDir); path.IsAbs(in.RootDir) {
 		u.Root = path.Clean(in.RootDir)
 	}
@@ -141,9 +154,12 @@ func (u *Upload) Choose(t *tree.Tree) (content tree.Content, problems []v1.Probl
 			if isMissing && missing.Ignored {
 				state = "exists, but git ignores it"
 			}
-			problem.Message = fmt.Sprintf("%s %s, and gitfn runs no script to make it; include the files that it is made of, such as src/*, or run `gitfn migrate specs`", pattern, state)
+			problem.Message = fmt.Sprintf(
+				"%s %s, and gitfn runs no script to make it; include the files that it is made of, such as src/*, or run `gitfn migrate specs`",
+				pattern, state)
 		}
-		// Fission would have uploaded what git ignores, so this is a problem even if other patterns match.
+		// Fission would have uploaded what git ignores, so this is a problem even if
+		// other patterns match.
 		if isMissing && missing.Ignored {
 			problems = append(problems, problem)
 		} else {
@@ -151,7 +167,8 @@ func (u *Upload) Choose(t *tree.Tree) (content tree.Content, problems []v1.Probl
 		}
 	}
 	if len(u.Include) == 0 {
-		problems = append(problems, u.place.Problem("include", "the archive %q includes nothing; list its files under include", u.Name))
+		problems = append(problems, u.place.Problem("include",
+			"the archive %q includes nothing; list its files under include", u.Name))
 	}
 	if len(content.Items) == 0 {
 		problems = append(problems, unmatched...)

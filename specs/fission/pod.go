@@ -24,7 +24,11 @@ func splitContainer(whole corev1.Container) (plain container, rest corev1.Contai
 		rest.Env = nil
 	}
 	rest.Name, rest.EnvFrom, rest.Resources = "", nil, corev1.ResourceRequirements{}
-	overlay(&plain, corev1.Container{Env: slices.DeleteFunc(slices.Clone(whole.Env), needsPod), EnvFrom: whole.EnvFrom, Resources: whole.Resources})
+	overlay(&plain, corev1.Container{
+		Env:       slices.DeleteFunc(slices.Clone(whole.Env), needsPod),
+		EnvFrom:   whole.EnvFrom,
+		Resources: whole.Resources,
+	})
 	return plain, rest
 }
 
@@ -38,7 +42,9 @@ func overlay(into any, from corev1.Container) {
 // them: later values win, and lists add up.
 func mergePod(environment string, first corev1.Container, written *corev1.PodSpec) *corev1.PodSpec {
 	pod := written.DeepCopy()
-	at := slices.IndexFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == environment || c.Name == "" })
+	at := slices.IndexFunc(pod.Containers, func(c corev1.Container) bool {
+		return c.Name == environment || c.Name == ""
+	})
 	if at < 0 {
 		if !reflect.DeepEqual(first, corev1.Container{}) {
 			first.Name = runtimeContainer

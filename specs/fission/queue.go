@@ -47,7 +47,9 @@ func (converter) convertQueueTrigger(r *Result, in *queueTriggerSpec) *v1.Messag
 		}
 		if servers == "" && in.Kind != "keda" {
 			servers = chartBroker
-			r.warn("spec.metadata", "Fission has the broker in its chart's values, so it is taken to be %s, the default there; name yours in metadata.bootstrapServers", chartBroker)
+			r.warn("spec.metadata",
+				"Fission has the broker in its chart's values, so it is taken to be %s, the default there; name yours in metadata.bootstrapServers",
+				chartBroker)
 		}
 	case "nats-jetstream":
 		servers, serversKey = m.take("natsServer"), "natsServer"
@@ -67,7 +69,9 @@ func (converter) convertQueueTrigger(r *Result, in *queueTriggerSpec) *v1.Messag
 		warnOfMetadata(r, m, in.Topic)
 		return &v1.MessageQueueTrigger{Spec: out}
 	default:
-		r.refuse("spec.messageQueueType", "the trigger could never fire, since gitfn does not read from %q; move the topic, and write kafka, nats-jetstream, rabbitmq or redis", in.Type)
+		r.refuse("spec.messageQueueType",
+			"the trigger could never fire, since gitfn does not read from %q; move the topic, and write kafka, nats-jetstream, rabbitmq or redis",
+			in.Type)
 		return &v1.MessageQueueTrigger{Spec: out}
 	}
 
@@ -82,11 +86,17 @@ func (converter) convertQueueTrigger(r *Result, in *queueTriggerSpec) *v1.Messag
 		out.Broker = broker
 		warnOfMetadata(r, m, in.Topic)
 	case broker.Type.HasURL():
-		r.refuse("spec.metadata", "the trigger names no server, so it could never fire; set metadata.%s, or secret to a Secret with that key", serversKey)
+		r.refuse("spec.metadata",
+			"the trigger names no server, so it could never fire; set metadata.%s, or secret to a Secret with that key",
+			serversKey)
 	case in.Kind == "keda" || in.Secret != "" || len(in.Metadata) > 0:
-		r.refuse("spec.metadata", "the trigger names no server, so it could never fire; set metadata.%s, which gitfn does not take from a Secret", serversKey)
+		r.refuse("spec.metadata",
+			"the trigger names no server, so it could never fire; set metadata.%s, which gitfn does not take from a Secret",
+			serversKey)
 	default:
-		r.warn("spec.metadata", "the trigger names no server, so it gets gitfn's own broker; for another, set metadata.%s", serversKey)
+		r.warn("spec.metadata",
+			"the trigger names no server, so it gets gitfn's own broker; for another, set metadata.%s",
+			serversKey)
 	}
 	return &v1.MessageQueueTrigger{Spec: out}
 }
@@ -105,7 +115,8 @@ func convertRedis(r *Result, m metadata, isList bool, out *v1.Broker) string {
 	switch database := m.take("databaseIndex"); {
 	case database == "" || database == "0":
 	case address == "":
-		r.refuse("spec.metadata[databaseIndex]", "databaseIndex needs metadata.address; set that, or remove it and write the Secret's address as redis://HOST:PORT/DATABASE")
+		r.refuse("spec.metadata[databaseIndex]",
+			"databaseIndex needs metadata.address; set that, or remove it and write the Secret's address as redis://HOST:PORT/DATABASE")
 	default:
 		address = "redis://" + address + "/" + database
 	}
@@ -116,7 +127,8 @@ func warnOfMetadata(r *Result, m metadata, topic string) {
 	for _, key := range slices.Sorted(maps.Keys(m)) {
 		switch field := "spec.metadata[" + key + "]"; {
 		case m[key] == "":
-		case m[key] == topic && slices.Contains([]string{"topic", "queueName", "listName", "stream"}, key): // KEDA's scaler needs the topic repeated.
+		case m[key] == topic && slices.Contains([]string{"topic", "queueName", "listName", "stream"}, key):
+			// KEDA's scaler needs the topic repeated.
 		case slices.Contains([]string{"sasl", "username", "password", "passwordFromEnv", "ca", "cert", "key"}, key):
 			r.warn(field, "spec.metadata.%s is not honoured; move it to the Secret that spec.secret names", key)
 		default:

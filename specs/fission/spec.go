@@ -37,11 +37,13 @@ func Read(doc document.Document, vars *document.Expander, namespace string) *Spe
 	case kind.read != nil:
 		kind.read(s, doc, vars)
 	case kind.Name == "CanaryConfig":
-		s.warnings = append(s.warnings, doc.Problem("the CanaryConfig is skipped, as it is in Fission's spec directories; remove it"))
+		s.warnings = append(s.warnings, doc.Problem(
+			"the CanaryConfig is skipped, as it is in Fission's spec directories; remove it"))
 	case kind.Instead != "":
 		s.problems = append(s.problems, doc.Problem("gitfn has no %s; remove it, and %s", kind.Name, kind.Instead))
 	default: // Fission would skip it, but here a typo would then remove a live object.
-		s.problems = append(s.problems, doc.Problem("unknown kind %q; %s", doc.Kind, suggest.OneOf(doc.Kind, Format.Kinds)))
+		s.problems = append(s.problems, doc.Problem("unknown kind %q; %s", doc.Kind,
+			suggest.OneOf(doc.Kind, Format.Kinds)))
 	}
 	s.Meta.Namespace = cmp.Or(s.Meta.Namespace, namespace)
 	return s
@@ -52,7 +54,9 @@ type reader func(*Spec, document.Document, *document.Expander)
 
 // convertedBy returns the reader of a kind that becomes an object of gitfn's. renamed maps
 // gitfn's fields to those of Fission that they come from, so that problems get the right line.
-func convertedBy[In any, Out kinds.Object](convert func(converter, *Result, *In) Out, renamed map[string]string) reader {
+func convertedBy[In any, Out kinds.Object](
+	convert func(converter, *Result, *In) Out, renamed map[string]string,
+) reader {
 	return func(s *Spec, doc document.Document, vars *document.Expander) {
 		var object struct {
 			metav1.TypeMeta `json:",inline"`

@@ -10,13 +10,20 @@ import (
 )
 
 var (
-	httpTriggerFields  = triggerFields(map[string]string{"spec.path": "spec.relativeurl", "spec.cors": "spec.corsConfig"})
+	httpTriggerFields = triggerFields(map[string]string{
+		"spec.path": "spec.relativeurl",
+		"spec.cors": "spec.corsConfig",
+	})
 	timeTriggerFields  = triggerFields(map[string]string{"spec.path": "spec.subpath"})
-	watchTriggerFields = triggerFields(map[string]string{"spec.kind": "spec.type", "spec.labelSelector": "spec.labelselector"})
+	watchTriggerFields = triggerFields(map[string]string{
+		"spec.kind":          "spec.type",
+		"spec.labelSelector": "spec.labelselector",
+	})
 )
 
 func triggerFields(own map[string]string) map[string]string {
-	own["spec.functionRef"], own["spec.functionRef.weights"] = "spec.functionref", "spec.functionref.functionweights"
+	own["spec.functionRef"] = "spec.functionref"
+	own["spec.functionRef.weights"] = "spec.functionref.functionweights"
 	return own
 }
 
@@ -47,15 +54,21 @@ func (c converter) convertHTTPTrigger(r *Result, in *httpTriggerSpec) *v1.HTTPTr
 		out.CORS = &cors
 	}
 	if in.CreateIngress {
-		r.warn("spec.createingress", "spec.createingress and spec.ingressconfig are not honoured; send the host's traffic to gitfn's listener yourself")
+		r.warn("spec.createingress",
+			"spec.createingress and spec.ingressconfig are not honoured; send the host's traffic to gitfn's listener yourself")
 	}
 	return &v1.HTTPTrigger{Spec: out}
 }
 
 func (converter) convertTimeTrigger(r *Result, in *timeTriggerSpec) *v1.TimeTrigger {
 	// Fission does not wait for one run before it starts the next.
-	out := v1.TimeTriggerSpec{FunctionRef: convertReference(r, in.FunctionRef), Cron: in.Cron, ConcurrencyPolicy: v1.Allow}
-	if zone, rest, ok := strings.Cut(in.Cron, " "); ok && (strings.HasPrefix(zone, "CRON_TZ=") || strings.HasPrefix(zone, "TZ=")) {
+	out := v1.TimeTriggerSpec{
+		FunctionRef:       convertReference(r, in.FunctionRef),
+		Cron:              in.Cron,
+		ConcurrencyPolicy: v1.Allow,
+	}
+	zone, rest, ok := strings.Cut(in.Cron, " ")
+	if ok && (strings.HasPrefix(zone, "CRON_TZ=") || strings.HasPrefix(zone, "TZ=")) {
 		_, out.TimeZone, _ = strings.Cut(zone, "=")
 		out.Cron = rest
 	}
@@ -72,14 +85,19 @@ func (converter) convertWatchTrigger(r *Result, in *watchTriggerSpec) *v1.Kubern
 	// Fission never sends an event again that the function has failed.
 	out := v1.KubernetesWatchTriggerSpec{FunctionRef: convertReference(r, in.FunctionRef), Retries: new(int32(0))}
 	if out.APIVersion, out.Kind = WatchedKind(in.Type); out.Kind == "" {
-		r.refuse("spec.type", "Fission cannot watch the type %q; write pod, service, replicationcontroller or job, or use a gitfn.dev/v1 trigger for another kind", in.Type)
+		r.refuse("spec.type",
+			"Fission cannot watch the type %q; write pod, service, replicationcontroller or job, or use a gitfn.dev/v1 trigger for another kind",
+			in.Type)
 	}
 	if own := r.spec.Meta.Namespace; in.Namespace != "" && in.Namespace != own {
-		r.refuse("spec.namespace", "the trigger is in the namespace %q, so it cannot watch %q; move it and its function there", own, in.Namespace)
+		r.refuse("spec.namespace",
+			"the trigger is in the namespace %q, so it cannot watch %q; move it and its function there",
+			own, in.Namespace)
 	}
 	if len(in.LabelSelector) > 0 {
 		out.LabelSelector, _ = json.Marshal(in.LabelSelector) // Strings always encode.
-		r.warn("spec.labelselector", "gitfn applies spec.labelselector, which Fission does not; without it, the function gets every object's events")
+		r.warn("spec.labelselector",
+			"gitfn applies spec.labelselector, which Fission does not; without it, the function gets every object's events")
 	}
 	return &v1.KubernetesWatchTrigger{Spec: out}
 }
@@ -102,7 +120,8 @@ func convertReference(r *Result, in functionReference) v1.FunctionReference {
 	out := v1.FunctionReference{Weights: maps.Clone(in.Weights)}
 	maps.DeleteFunc(out.Weights, func(_ string, weight int32) bool { return weight == 0 })
 	if weights := slices.Collect(maps.Values(out.Weights)); len(weights) == 0 || slices.Min(weights) < 0 {
-		r.refuse("spec.functionref.functionweights", "functionweights needs a weight above 0, and none below; write each function's share, such as {old: 90, new: 10}")
+		r.refuse("spec.functionref.functionweights",
+			"functionweights needs a weight above 0, and none below; write each function's share, such as {old: 90, new: 10}")
 	} else if len(weights) == 1 {
 		return v1.FunctionReference{Name: out.Names()[0]}
 	}

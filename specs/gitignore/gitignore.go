@@ -23,7 +23,8 @@ type rule struct {
 // Rules is in rising order of precedence.
 type Rules []rule
 
-// Ignores says whether the rules exclude the path itself. The caller must check the folders above it.
+// Ignores says whether the rules exclude the path itself. The caller must check the
+// folders above it.
 func (rules Rules) Ignores(path string, folder bool) bool {
 	for _, rule := range slices.Backward(rules) {
 		subject, below := strings.CutPrefix(path, rule.base)

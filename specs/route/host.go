@@ -6,11 +6,14 @@ import (
 	"strings"
 )
 
-// Origin returns an origin as a browser sends it, and whether text is one. Its host can start with "*.".
+// Origin returns an origin as a browser sends it, and whether text is one. Its host
+// can start with "*.".
 func Origin(text string) (origin string, ok bool) {
 	text = strings.ToLower(text)
 	parsed, err := url.Parse(strings.Replace(text, "://*.", "://any.", 1))
-	if err != nil || parsed.Scheme == "" || strings.Replace(text, "://*.", "://any.", 1) != parsed.Scheme+"://"+parsed.Host || strings.HasSuffix(text, ":") {
+	if err != nil || parsed.Scheme == "" ||
+		strings.Replace(text, "://*.", "://any.", 1) != parsed.Scheme+"://"+parsed.Host ||
+		strings.HasSuffix(text, ":") {
 		return "", false
 	}
 	if _, err := netip.ParseAddr(parsed.Hostname()); err != nil && !hostName.MatchString(parsed.Hostname()) {

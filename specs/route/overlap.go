@@ -34,7 +34,8 @@ func (r *Route) Overlaps(other *Route) bool {
 }
 
 func (r *Route) takes(method string) bool {
-	return slices.Contains(r.methods, method) || method == http.MethodHead && slices.Contains(r.methods, http.MethodGet)
+	return slices.Contains(r.methods, method) ||
+		method == http.MethodHead && slices.Contains(r.methods, http.MethodGet)
 }
 
 func (s segment) takes(text string) bool {

@@ -97,16 +97,20 @@ func Parse(spec v1.HTTPTriggerSpec) (*Route, error) {
 func ParseShort(short string) (v1.HTTPTriggerSpec, error) {
 	before, path, found := strings.Cut(strings.TrimSpace(short), "/")
 	if !found || strings.HasSuffix(before, ":") {
-		return v1.HTTPTriggerSpec{}, errorf("route", `route %q is not [METHODS] [HOST]/PATH; write it like "GET /hello/{name}"`, short)
+		return v1.HTTPTriggerSpec{}, errorf("route",
+			`route %q is not [METHODS] [HOST]/PATH; write it like "GET /hello/{name}"`, short)
 	}
 	space := strings.LastIndexAny(before, " \t")
 	spec := v1.HTTPTriggerSpec{
-		Methods: strings.FieldsFunc(before[:space+1], func(c rune) bool { return c == ',' || c == ' ' || c == '\t' }),
-		Host:    before[space+1:],
-		Path:    "/" + path,
+		Methods: strings.FieldsFunc(before[:space+1], func(c rune) bool {
+			return c == ',' || c == ' ' || c == '\t'
+		}),
+		Host: before[space+1:],
+		Path: "/" + path,
 	}
 	if slices.Contains(knownMethods, spec.Host) {
-		return v1.HTTPTriggerSpec{}, errorf("route", "route %q has no space after its method; write %q", short, before+" "+spec.Path)
+		return v1.HTTPTriggerSpec{}, errorf("route",
+			"route %q has no space after its method; write %q", short, before+" "+spec.Path)
 	}
 	if len(spec.Methods) == 0 {
 		spec.Methods = []string{http.MethodGet}
@@ -183,9 +187,12 @@ func parseHost(text string) (host, error) {
 	}
 	_, notAddress := netip.ParseAddrPort(h.name + ":1")
 	if len(h.name) > 253 || notAddress != nil && !hostName.MatchString(h.name) {
-		return h, errorf("host", `host %q is not a host name; write it like "example.com" or "example.com:8080", in ASCII`, text)
+		return h, errorf("host",
+			`host %q is not a host name; write it like "example.com" or "example.com:8080", in ASCII`,
+			text)
 	}
-	if port, err := strconv.ParseUint(h.port, 10, 16); h.port != "" && (err != nil || port == 0 || h.port[0] == '0') {
+	port, err := strconv.ParseUint(h.port, 10, 16)
+	if h.port != "" && (err != nil || port == 0 || h.port[0] == '0') {
 		return h, errorf("host", "host %q has a bad port; use a number from 1 to 65535", text)
 	}
 	return h, nil

@@ -108,7 +108,12 @@ func (t *Table[T]) Match(method, requestHost, path string) Match[T] {
 			found = s.walk(&trees.prefixes, decoded)
 		}
 		if found != nil {
-			return Match[T]{Found: true, Value: found.value, Path: found.route.forward(path), Params: found.route.values(decoded)}
+			return Match[T]{
+				Found:  true,
+				Value:  found.value,
+				Path:   found.route.forward(path),
+				Params: found.route.values(decoded),
+			}
 		}
 	}
 	if slices.Contains(s.allow, http.MethodGet) {

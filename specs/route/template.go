@@ -156,7 +156,8 @@ func parseText(text string) (piece, error) {
 	case strings.Contains(text, "}"):
 		return piece{}, errors.New(`has a "}" that closes nothing; write a parameter like {id}`)
 	case strings.Contains(text, "*"):
-		return piece{}, errors.New(`has a "*"; use a prefix such as "/docs" (in a Function's route, "/docs/*"), or %2A for a plain star`)
+		return piece{}, errors.New(
+			`has a "*"; use a prefix such as "/docs" (in a Function's route, "/docs/*"), or %2A for a plain star`)
 	case strings.ContainsFunc(text, func(c rune) bool { return unicode.IsSpace(c) || unicode.IsControl(c) }):
 		return piece{}, errors.New("has a space or a control character; remove it, or escape it like %20")
 	}
@@ -167,12 +168,14 @@ func (r *Route) parseParam(text string) (piece, error) {
 	name, source, hasSource := strings.Cut(text, ":")
 	name = strings.TrimSpace(name)
 	if strings.HasSuffix(name, "...") {
-		return piece{}, fmt.Errorf("has the wildcard {%s}; use a prefix, or {%s:.*}", name, strings.TrimRight(name, "."))
+		return piece{}, fmt.Errorf("has the wildcard {%s}; use a prefix, or {%s:.*}", name,
+			strings.TrimRight(name, "."))
 	}
 	if !paramName.MatchString(name) {
 		return piece{}, fmt.Errorf(`has a parameter named %q; use letters, digits, "_", "-" and "."`, name)
 	}
-	// A parameter is passed as a header, and some runtimes ignore case and treat _ as - in a header's name.
+	// A parameter is passed as a header, and some runtimes ignore case and treat _ as
+	// - in a header's name.
 	fold := func(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "-")) }
 	if slices.ContainsFunc(r.params, func(other string) bool { return fold(other) == fold(name) }) {
 		return piece{}, fmt.Errorf("has the parameter %q twice; rename one", name)

@@ -14,7 +14,8 @@ import (
 
 const example = `write minute, hour, day, month and weekday, such as "30 2 * * MON-FRI", or "@daily" or "@every 10s"`
 
-var parser = cron.NewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor)
+var parser = cron.NewParser(
+	cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor)
 
 // Error says which field of a TimeTrigger is wrong.
 type Error struct {
@@ -44,7 +45,10 @@ func Parse(expression, timeZone string) (*Schedule, error) {
 	}
 	zone, err := time.LoadLocation(cmp.Or(timeZone, "UTC"))
 	if err != nil || timeZone == "Local" {
-		return nil, &Error{zoneField, fmt.Sprintf("unknown time zone %q; use an IANA name such as Europe/Berlin or Asia/Kolkata", timeZone)}
+		return nil, &Error{
+			zoneField,
+			fmt.Sprintf("unknown time zone %q; use an IANA name such as Europe/Berlin or Asia/Kolkata", timeZone),
+		}
 	}
 	switch {
 	case len(fields) == 0:
@@ -59,7 +63,8 @@ func Parse(expression, timeZone string) (*Schedule, error) {
 func parseEvery(text string) (*Schedule, error) {
 	period, err := time.ParseDuration(text)
 	if err != nil {
-		return nil, cronError("%q is not a duration; use the units s, m and h, such as @every 90m or @every 24h", text)
+		return nil, cronError(
+			"%q is not a duration; use the units s, m and h, such as @every 90m or @every 24h", text)
 	}
 	if period < time.Second || period%time.Second != 0 {
 		return nil, cronError("@every %s is not a positive number of whole seconds; use @every 1s or longer", text)
@@ -103,14 +108,17 @@ func checkSteps(fields []string) error {
 		for part := range strings.SplitSeq(fields[i], ",") {
 			_, text, _ := strings.Cut(part, "/")
 			if step, err := strconv.Atoi(text); err == nil && step > unit.size {
-				return cronError("the step in %q is longer than its field of %d %s; use a period, such as @every 90m", part, unit.size, unit.name)
+				return cronError(
+					"the step in %q is longer than its field of %d %s; use a period, such as @every 90m",
+					part, unit.size, unit.name)
 			}
 		}
 	}
 	return nil
 }
 
-var untilSunday = regexp.MustCompile(`(?i)^([0-6]|mon|tue|wed|thu|fri|sat)-7$|^([1-6]|mon|tue|wed|thu|fri|sat)-sun$`)
+var untilSunday = regexp.MustCompile(
+	`(?i)^([0-6]|mon|tue|wed|thu|fri|sat)-7$|^([1-6]|mon|tue|wed|thu|fri|sat)-sun$`)
 
 // sundayFirst rewrites weekdays such as 7 and MON-SUN for a parser that knows Sunday only as 0.
 func sundayFirst(weekdays string) string {

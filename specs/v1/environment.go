@@ -131,7 +131,8 @@ func (r Runtime) OwnLanguage() Language {
 	}
 	for _, language := range []Language{Node, Python, Go, Binary} {
 		// A variant, a tag or a digest may follow, as in node-env-22:1.32.
-		if rest, ok := strings.CutPrefix(name, string(language)+"-env"); ok && (rest == "" || strings.ContainsAny(rest[:1], "-:@")) {
+		rest, ok := strings.CutPrefix(name, string(language)+"-env")
+		if ok && (rest == "" || strings.ContainsAny(rest[:1], "-:@")) {
 			return language
 		}
 	}
@@ -167,5 +168,6 @@ func (b *Builder) Inputs() Inputs {
 // HasCustomImage reports whether b, which can be nil, names an image that gitfn's usual build cannot stand for.
 func (b *Builder) HasCustomImage() bool {
 	// An official builder is named like its runtime, with builder for env.
-	return b != nil && b.Image != "" && Runtime{Image: strings.Replace(b.Image, "-builder", "-env", 1)}.OwnLanguage() == ""
+	return b != nil && b.Image != "" &&
+		Runtime{Image: strings.Replace(b.Image, "-builder", "-env", 1)}.OwnLanguage() == ""
 }

@@ -113,7 +113,9 @@ func (s *FunctionVersionSpec) SecretSources(name string) []string {
 
 // ReadsSecret reports whether a Secret of the version's namespace is among its sources.
 func (s *FunctionVersionSpec) ReadsSecret(source string) bool {
-	return slices.ContainsFunc(s.SecretNames(), func(name string) bool { return slices.Contains(s.SecretSources(name), source) })
+	return slices.ContainsFunc(s.SecretNames(), func(name string) bool {
+		return slices.Contains(s.SecretSources(name), source)
+	})
 }
 
 // Code is one file or a zip, told apart by content.

@@ -60,7 +60,8 @@ type Pin struct {
 
 // Answers reports whether the pin is that of a reference.
 func (p Pin) Answers(ref FunctionReference) bool {
-	return ref.Pinned() && p.Function == ref.Name && p.Revision == ref.Revision && (ref.Version == "" || p.Version == ref.Version)
+	return ref.Pinned() && p.Function == ref.Name && p.Revision == ref.Revision &&
+		(ref.Version == "" || p.Version == ref.Version)
 }
 
 // TriggerStatus is the part of a status that every trigger has.

@@ -111,7 +111,8 @@ func (s Selector) Parse() (labels.Selector, error) {
 	decoder := json.NewDecoder(bytes.NewReader(s))
 	decoder.DisallowUnknownFields()
 	if decoder.Decode(&full) != nil {
-		return nil, errors.New("it is neither a text, a map of labels to texts, nor matchLabels and matchExpressions")
+		return nil, errors.New(
+			"it is neither a text, a map of labels to texts, nor matchLabels and matchExpressions")
 	}
 	return metav1.LabelSelectorAsSelector(&full)
 }

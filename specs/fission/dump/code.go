@@ -24,7 +24,8 @@ func (e *MissingError) Error() string { return e.Message }
 // storageURL returns the address of an archive in Fission's storage service, or nil for any other.
 func storageURL(archive Fields) *url.URL {
 	parsed, err := url.Parse(archive.Text("url"))
-	if err != nil || archive.Text("literal") != "" || !strings.HasSuffix(parsed.Path, "/v1/archive") || !parsed.Query().Has("id") {
+	if err != nil || archive.Text("literal") != "" || !strings.HasSuffix(parsed.Path, "/v1/archive") ||
+		!parsed.Query().Has("id") {
 		return nil
 	}
 	return parsed
@@ -56,7 +57,8 @@ func (d *Dump) checkCode(o *Object) {
 	}
 }
 
-// CopyCode writes an archive that IsHeld. Storage, which can be nil, is asked for one that the dump lacks.
+// CopyCode writes an archive that IsHeld. Storage, which can be nil, is asked for one
+// that the dump lacks.
 func (d *Dump) CopyCode(ctx context.Context, w io.Writer, archive Fields, storage *Server) error {
 	if literal := archive.Text("literal"); literal != "" {
 		_, err := io.Copy(w, base64.NewDecoder(base64.StdEncoding, strings.NewReader(literal)))
@@ -78,9 +80,11 @@ func (d *Dump) CopyCode(ctx context.Context, w io.Writer, archive Fields, storag
 	return err
 }
 
-// download writes an archive from the storage service that is below a path of s, and returns its sum.
+// download writes an archive from the storage service that is below a path of s, and
+// returns its sum.
 func (s *Server) download(ctx context.Context, w io.Writer, below string, address *url.URL) (string, error) {
 	hash := sha256.New()
-	err := s.get(ctx, io.MultiWriter(w, hash), below+"/v1/archive?id="+url.QueryEscape(address.Query().Get("id")), maxArchive)
+	err := s.get(ctx, io.MultiWriter(w, hash),
+		below+"/v1/archive?id="+url.QueryEscape(address.Query().Get("id")), maxArchive)
 	return hex.EncodeToString(hash.Sum(nil)), err
 }

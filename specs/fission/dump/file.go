@@ -94,8 +94,11 @@ func Read(r io.ReaderAt, size int64, opts Options) (*Dump, error) {
 	for _, fault := range m.Faults {
 		known[fault] = true
 	}
-	if faults := slices.DeleteFunc(d.faults, func(fault string) bool { return known[fault] }); len(faults) > 0 && !opts.SkipBroken {
-		return nil, fmt.Errorf("the dump is inconsistent; take it again, or add --skip-broken to restore all but these:\n  %s", strings.Join(faults, "\n  "))
+	faults := slices.DeleteFunc(d.faults, func(fault string) bool { return known[fault] })
+	if len(faults) > 0 && !opts.SkipBroken {
+		return nil, fmt.Errorf(
+			"the dump is inconsistent; take it again, or add --skip-broken to restore all but these:\n  %s",
+			strings.Join(faults, "\n  "))
 	}
 	return d, nil
 }
@@ -115,7 +118,9 @@ func readOwn(r io.ReaderAt, size int64) (*manifest, map[string]*zip.File, error)
 		entries[entry.Name] = entry
 	}
 	if entries[manifestName] == nil {
-		return nil, nil, fmt.Errorf("the zip is no dump, since it has no %s; name a file that `gitfn migrate dump` wrote", manifestName)
+		return nil, nil, fmt.Errorf(
+			"the zip is no dump, since it has no %s; name a file that `gitfn migrate dump` wrote",
+			manifestName)
 	}
 	var text bytes.Buffer
 	if _, err := copyEntry(&text, entries[manifestName], maxState); err != nil {
@@ -124,7 +129,8 @@ func readOwn(r io.ReaderAt, size int64) (*manifest, map[string]*zip.File, error)
 	m := &manifest{}
 	// A later format may not fit these types, and then its number is what to report.
 	if err = json.Unmarshal(text.Bytes(), m); m.Format > format {
-		return nil, nil, fmt.Errorf("the dump has format %d, and this gitfn reads %d; use a later gitfn", m.Format, format)
+		return nil, nil, fmt.Errorf(
+			"the dump has format %d, and this gitfn reads %d; use a later gitfn", m.Format, format)
 	} else if err != nil {
 		return damaged(err)
 	} else if m.Format < 1 || !slices.Contains([]Source{V01, TPR, CRD}, m.Source) {
@@ -156,7 +162,9 @@ func startsAtZero(r io.ReaderAt, zipped *zip.Reader) bool {
 		return false
 	}
 	offset, err := zipped.File[0].DataOffset()
-	return err == nil && offset == int64(len(header))+int64(binary.LittleEndian.Uint16(header[26:]))+int64(binary.LittleEndian.Uint16(header[28:]))
+	return err == nil &&
+		offset == int64(len(header))+int64(binary.LittleEndian.Uint16(header[26:]))+int64(
+			binary.LittleEndian.Uint16(header[28:]))
 }
 
 func cutOff(cause error) error {

@@ -31,12 +31,15 @@ func (m *manifest) load(opts Options) (*Dump, error) {
 		return slices.IndexFunc(kinds, func(k fission.Kind) bool { return k.Name == o.Kind })
 	}
 	slices.SortStableFunc(d.Objects, func(a, b *Object) int {
-		return cmp.Or(rank(a)-rank(b), cmp.Compare(a.Metadata.Namespace, b.Metadata.Namespace), cmp.Compare(a.Metadata.Name, b.Metadata.Name))
+		return cmp.Or(rank(a)-rank(b), cmp.Compare(a.Metadata.Namespace, b.Metadata.Namespace),
+			cmp.Compare(a.Metadata.Name, b.Metadata.Name))
 	})
 	byID := map[id]*Object{}
 	for _, o := range d.Objects {
 		if o.Metadata.Name == "" || !isLabel(o.Metadata.Namespace) {
-			return nil, fmt.Errorf("the dump is damaged (the %s has no name, or no valid namespace); take it again", o.id())
+			return nil, fmt.Errorf(
+				"the dump is damaged (the %s has no name, or no valid namespace); take it again",
+				o.id())
 		} else if byID[o.id()] != nil {
 			return nil, fmt.Errorf("the dump is inconsistent (it has the %s twice); take it again", o.id())
 		}
@@ -110,8 +113,12 @@ func (d *Dump) update(o *Object, opts Options) {
 		}
 	case "MessageQueueTrigger":
 		if spec.Text("messageQueueType") == "kafka" && spec.Text("mqtkind") != "keda" {
-			// Fission used the trigger's UID as the consumer group. Keeping it keeps the position in the topic.
-			spec.Set("metadata", map[string]any{"consumerGroup": o.Metadata.UID, "bootstrapServers": opts.KafkaBrokers})
+			// Fission used the trigger's UID as the consumer group. Keeping it keeps
+			// the position in the topic.
+			spec.Set("metadata", map[string]any{
+				"consumerGroup":    o.Metadata.UID,
+				"bootstrapServers": opts.KafkaBrokers,
+			})
 		}
 	}
 	if instead := fission.KindNamed(o.Kind).Instead; instead != "" {
@@ -139,7 +146,8 @@ func (d *Dump) rename(chosen map[string]string) {
 	for _, o := range others {
 		base := chosen[o.Metadata.Name]
 		if !isLabel(base) {
-			base = strings.TrimLeft(notInLabel.ReplaceAllString(strings.ToLower(o.Metadata.Name), "-"), "-0123456789")
+			base = strings.TrimLeft(
+				notInLabel.ReplaceAllString(strings.ToLower(o.Metadata.Name), "-"), "-0123456789")
 			base = cmp.Or(strings.TrimRight(base[:min(len(base), 59)], "-"), strings.ToLower(o.Kind))
 		}
 		o.OldName, o.Metadata.Name = cmp.Or(o.OldName, o.Metadata.Name), base

@@ -132,7 +132,8 @@ func (o *Object) references() (all []reference) {
 	case o.Kind == "Package":
 		return named("Environment", o.Spec.In("environment"))
 	case o.Kind == "Function":
-		return slices.Concat(named("Package", o.Spec.In("package").In("packageref")), named("Environment", o.Spec.In("environment")))
+		return slices.Concat(named("Package", o.Spec.In("package").In("packageref")),
+			named("Environment", o.Spec.In("environment")))
 	case ref.Text("type") != "function-weights":
 		return named("Function", ref)
 	default:

@@ -15,7 +15,8 @@ import (
 	"gitfn.dev/gitfn/specs/fission"
 )
 
-// Server is a way to one of Fission's services, or to a Kubernetes API server. It is only read from.
+// Server is a way to one of Fission's services, or to a Kubernetes API server. It is
+// only read from.
 type Server struct {
 	URL string
 	// Transport adds any credentials. It can be nil.
@@ -27,14 +28,18 @@ type Server struct {
 var errNotFound = errors.New("404 Not Found")
 
 func (s *Server) get(ctx context.Context, w io.Writer, path string, limit int64) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, s.Timeout, fmt.Errorf("no whole answer within %s; raise --timeout (%w)", s.Timeout, context.DeadlineExceeded))
+	ctx, cancel := context.WithTimeoutCause(ctx, s.Timeout, fmt.Errorf(
+		"no whole answer within %s; raise --timeout (%w)", s.Timeout, context.DeadlineExceeded))
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(s.URL, "/")+path, nil)
 	if err != nil {
 		return errors.New("the server's address is no URL") // The cause would repeat any password in it.
 	}
 	// A redirect would take the Transport's credentials along.
-	client := http.Client{Transport: s.Transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	client := http.Client{
+		Transport:     s.Transport,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
 	resp, err := client.Do(req)
 	if err == nil {
 		defer resp.Body.Close()
@@ -114,7 +119,8 @@ func (s *Server) listResource(ctx context.Context, resource string) (items []jso
 			Metadata struct{ Continue string }
 			Items    []json.RawMessage
 		}
-		if err := s.getJSON(ctx, "/apis/fission.io/v1/"+resource+"?limit=100&continue="+url.QueryEscape(next), &page); err != nil {
+		err := s.getJSON(ctx, "/apis/fission.io/v1/"+resource+"?limit=100&continue="+url.QueryEscape(next), &page)
+		if err != nil {
 			return nil, err
 		}
 		for _, item := range page.Items {

@@ -47,8 +47,15 @@ func (f Fission) Take(ctx context.Context, name string) (broken []string, err er
 }
 
 func (f Fission) write(ctx context.Context, w *zip.Writer) (broken []string, err error) {
-	m := &manifest{Format: format, Source: f.Source, State: state{}, Latest: map[string]string{}, Archives: map[string]string{}}
-	// Triggers are listed first and Environments last, so that an object created meanwhile leaves no dangling reference.
+	m := &manifest{
+		Format:   format,
+		Source:   f.Source,
+		State:    state{},
+		Latest:   map[string]string{},
+		Archives: map[string]string{},
+	}
+	// Triggers are listed first and Environments last, so that an object created
+	// meanwhile leaves no dangling reference.
 	var pins []version
 	for i := range kinds {
 		k := kinds[len(kinds)-1-i]
@@ -91,7 +98,9 @@ func (f Fission) write(ctx context.Context, w *zip.Writer) (broken []string, err
 
 // addVersions gathers the pins of v0.1's triggers. For its functions, whose list
 // has no code, it returns each one's latest version and the pinned ones.
-func (f Fission) addVersions(ctx context.Context, k fission.Kind, items []json.RawMessage, pins []version, latest map[string]string) ([]json.RawMessage, []version, error) {
+func (f Fission) addVersions(
+	ctx context.Context, k fission.Kind, items []json.RawMessage, pins []version, latest map[string]string,
+) ([]json.RawMessage, []version, error) {
 	var wanted []version
 	for _, raw := range items {
 		var item v01Item
@@ -136,7 +145,9 @@ func (f Fission) addVersions(ctx context.Context, k fission.Kind, items []json.R
 }
 
 // addArchives stores what Packages have in the storage service, and names those that it has lost.
-func (f Fission) addArchives(ctx context.Context, w *zip.Writer, d *Dump, sums map[string]string) (lost []string, err error) {
+func (f Fission) addArchives(
+	ctx context.Context, w *zip.Writer, d *Dump, sums map[string]string,
+) (lost []string, err error) {
 	// An entry is named after its sum, which is known only once all of it is here.
 	spool, err := os.CreateTemp("", "gitfn-archive")
 	if err != nil {
@@ -158,7 +169,9 @@ func (f Fission) addArchives(ctx context.Context, w *zip.Writer, d *Dump, sums m
 				lost = append(lost, fmt.Sprintf("%s: the storage service does not have its %s", o.id(), field))
 				continue
 			} else if err != nil {
-				return nil, fmt.Errorf("the %s of the %s: %w; if the storage service is not reached that way, name it with --storage", field, o.id(), err)
+				return nil, fmt.Errorf(
+					"the %s of the %s: %w; if the storage service is not reached that way, name it with --storage",
+					field, o.id(), err)
 			}
 			if sums[written] = sum; stored[sum] {
 				continue
@@ -179,7 +192,9 @@ func (f Fission) addArchives(ctx context.Context, w *zip.Writer, d *Dump, sums m
 	}
 	// A wrong address of the service also gives 404, and must not pass for lost archives.
 	if len(lost) > 0 && len(stored) == 0 && f.Storage == nil {
-		return nil, fmt.Errorf("none of the %d archives was found by way of the API, so the storage service may be elsewhere; name it with --storage", len(lost))
+		return nil, fmt.Errorf(
+			"none of the %d archives was found by way of the API, so the storage service may be elsewhere; name it with --storage",
+			len(lost))
 	}
 	return lost, nil
 }
@@ -197,5 +212,6 @@ func (f Fission) storageServer(address *url.URL) (*Server, string) {
 	if !isLabel(service) || !isLabel(namespace) {
 		service, namespace = "storagesvc", "fission"
 	}
-	return f.API, fmt.Sprintf("/api/v1/namespaces/%s/services/%s:%s/proxy", namespace, service, cmp.Or(address.Port(), "80"))
+	return f.API, fmt.Sprintf("/api/v1/namespaces/%s/services/%s:%s/proxy", namespace, service,
+		cmp.Or(address.Port(), "80"))
 }

@@ -76,11 +76,16 @@ func (d *Dump) loadV01(m *manifest, opts Options) error {
 		if latest, ok := findLatest(versions[name], pinned, cmp.Or(opts.Latest[name], m.Latest[name])); ok {
 			d.addFunction(name, latest)
 		} else {
-			d.add("Function", name, Fields{}).Block("the dump does not say which of the versions %.200q is the latest; pick one with --latest NAME=UID", uids)
+			d.add("Function", name, Fields{}).Block(
+				"the dump does not say which of the versions %.200q is the latest; pick one with --latest NAME=UID",
+				uids)
 		}
 	}
 	for _, item := range items["Environment"] {
-		d.add("Environment", item.Metadata.Name, Fields{"version": 1, "runtime": object{"image": item.RunContainerImageURL}})
+		d.add("Environment", item.Metadata.Name, Fields{
+			"version": 1,
+			"runtime": object{"image": item.RunContainerImageURL},
+		})
 	}
 	for _, k := range kinds {
 		if !strings.HasSuffix(k.Name, "Trigger") {
@@ -91,7 +96,9 @@ func (d *Dump) loadV01(m *manifest, opts Options) error {
 			if item.Function.UID != "" {
 				target = cmp.Or(names[item.Function], target+"@"+item.Function.UID)
 			}
-			fillTrigger(d.add(k.Name, item.Metadata.Name, Fields{"functionref": object{"type": "name", "name": target}}), item)
+			fillTrigger(
+				d.add(k.Name, item.Metadata.Name, Fields{"functionref": object{"type": "name", "name": target}}),
+				item)
 		}
 	}
 	return nil
@@ -107,7 +114,9 @@ func groupVersions(functions []v01Item) (map[string]map[string]v01Item, error) {
 			versions[name] = map[string]v01Item{}
 		}
 		if first, ok := versions[name][uid]; ok && first.Code != item.Code {
-			return nil, fmt.Errorf("the dump is inconsistent (it has one version of the function %.200q twice, with different code); take it again", name)
+			return nil, fmt.Errorf(
+				"the dump is inconsistent (it has one version of the function %.200q twice, with different code); take it again",
+				name)
 		}
 		versions[name][uid] = item
 	}
@@ -134,7 +143,10 @@ func findLatest(versions map[string]v01Item, pinned map[version]bool, marked str
 }
 
 func (d *Dump) addFunction(name string, item v01Item) *Object {
-	pkg := d.add("Package", name, Fields{"environment": object{"name": item.Environment.Name}, "deployment": object{"literal": item.Code}})
+	pkg := d.add("Package", name, Fields{
+		"environment": object{"name": item.Environment.Name},
+		"deployment":  object{"literal": item.Code},
+	})
 	if item.Code == "" {
 		d.fault(pkg, "the function has no code")
 	}
@@ -148,13 +160,16 @@ func fillTrigger(o *Object, item v01Item) {
 	case "TimeTrigger":
 		spec["cron"] = item.Cron
 	case "MessageQueueTrigger":
-		spec["messageQueueType"], spec["topic"], spec["respTopic"] = item.MessageQueueType, item.Topic, item.RespTopic
+		spec["messageQueueType"] = item.MessageQueueType
+		spec["topic"] = item.Topic
+		spec["respTopic"] = item.RespTopic
 	case "KubernetesWatchTrigger":
 		spec["namespace"], spec["type"], spec["fieldselector"] = item.Namespace, item.ObjType, item.FieldSelector
 		if selector, err := labels.ConvertSelectorToLabelsMap(item.LabelSelector); err == nil {
 			spec["labelselector"] = selector
 		} else {
-			o.Note("the labelselector %.200q is left out, since it is no list of labels; write it in labelSelector", item.LabelSelector)
+			o.Note("the labelselector %.200q is left out, since it is no list of labels; write it in labelSelector",
+				item.LabelSelector)
 		}
 	}
 }

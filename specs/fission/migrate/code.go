@@ -48,7 +48,8 @@ func (m *migration) placeCode(it *item, pkg *v1.Package) {
 	needsInstall := pkg.Spec.Deployment != nil && code.Uninstalled(it.result.Language) != ""
 	switch {
 	case needsInstall && (err != nil || content.AsIs):
-		it.note(Blocked, it.doc.Problem("its dependencies are not installed, and no one folder holds its code; write source for deployment"))
+		it.note(Blocked, it.doc.Problem(
+			"its dependencies are not installed, and no one folder holds its code; write source for deployment"))
 	case err != nil:
 		it.kept = true
 		it.note(Working, it.doc.Problem("it stays in Fission's form, since %v", err))
@@ -66,14 +67,17 @@ func (m *migration) findUsers(it *item, pkg *v1.Package) {
 		it.functions = append(it.functions, result.Object.(*v1.Function))
 	}
 	for _, fn := range m.commit.Functions {
-		if fn.Namespace == pkg.Namespace && fn.Spec.Package == pkg.Name && m.byID[specs.ObjectID{Kind: "Function", Namespace: fn.Namespace, Name: fn.Name}] == nil {
+		if fn.Namespace == pkg.Namespace && fn.Spec.Package == pkg.Name &&
+			m.byID[specs.ObjectID{Kind: "Function", Namespace: fn.Namespace, Name: fn.Name}] == nil {
 			it.functions = append(it.functions, fn)
 		}
 	}
 	key := v1.EnvironmentKey(pkg.Namespace, pkg.Spec.Environment)
 	for _, environment := range m.commit.Environments {
-		if builder := environment.Spec.Builder; environment.Namespace == key.Namespace && environment.Name == key.Name {
-			it.result.Language, it.result.OwnBuilder = environment.Spec.Runtime.OwnLanguage(), builder != nil && builder.Command != ""
+		builder := environment.Spec.Builder
+		if environment.Namespace == key.Namespace && environment.Name == key.Name {
+			it.result.Language = environment.Spec.Runtime.OwnLanguage()
+			it.result.OwnBuilder = builder != nil && builder.Command != ""
 		}
 	}
 }
@@ -98,7 +102,9 @@ func (m *migration) placeZip(it *item, pkg *v1.Package, committed tree.Content) 
 		return err
 	}
 	place.apply(it, pkg)
-	it.note(Changed, it.doc.Problem("it is built from the folder %s instead of %s; check that the zip was made of that", place.path, zipOf(it.result.Upload)))
+	it.note(Changed, it.doc.Problem(
+		"it is built from the folder %s instead of %s; check that the zip was made of that",
+		place.path, zipOf(it.result.Upload)))
 	if pkg.Spec.Deployment != nil && code.Uninstalled(it.result.Language) != "" {
 		install(it, pkg, code) // The script that made the zip will have done so.
 	}
@@ -109,10 +115,13 @@ func (m *migration) placeZip(it *item, pkg *v1.Package, committed tree.Content) 
 // install makes source of a deployment, with a build that only installs its dependencies.
 func install(it *item, pkg *v1.Package, code fission.Code) {
 	pkg.Spec.Source, pkg.Spec.Deployment = pkg.Spec.Deployment, nil
-	it.note(Changed, it.doc.Problem("it becomes source, so that the dependencies in %s are installed", code.Uninstalled(it.result.Language)))
+	it.note(Changed, it.doc.Problem(
+		"it becomes source, so that the dependencies in %s are installed",
+		code.Uninstalled(it.result.Language)))
 	if it.result.Language == v1.Node && code.HasBuildScript() {
 		pkg.Spec.BuildCommand = "npm install"
-		it.note(Changed, it.doc.Problem("the build script in package.json is not run; if the function needs it, remove buildCommand"))
+		it.note(Changed, it.doc.Problem(
+			"the build script in package.json is not run; if the function needs it, remove buildCommand"))
 	} else if it.result.OwnBuilder {
 		pkg.Spec.BuildCommand = "build" // The usual one, since the Environment's was never run on this code.
 	}
@@ -128,7 +137,8 @@ func (m *migration) codeOf(content tree.Content) fission.Code {
 	return fission.CodeOf(m.tree, content, specs.DefaultLimits().ArchiveBytes)
 }
 
-// isSame says whether a folder has just the files of a zip, but for modules that a build would install.
+// isSame says whether a folder has just the files of a zip, but for modules that a
+// build would install.
 func isSame(zipped, folder fission.Code, language v1.Language) bool {
 	for name := range zipped {
 		if strings.HasPrefix(name, "node_modules/") && folder.Uninstalled(language) != "" {
@@ -157,10 +167,11 @@ func within(name, folder string) bool { return folder == "." || strings.HasPrefi
 
 // buildsToItself says whether the usual build would leave a path as it is.
 func (m *migration) buildsToItself(name string) bool {
-	return !fission.IsZip(name) && !slices.ContainsFunc([]string{"package.json", "requirements.txt", "build.sh"}, func(input string) bool {
-		_, err := m.tree.Resolve(path.Join(name, input))
-		return err == nil
-	})
+	return !fission.IsZip(name) &&
+		!slices.ContainsFunc([]string{"package.json", "requirements.txt", "build.sh"}, func(input string) bool {
+			_, err := m.tree.Resolve(path.Join(name, input))
+			return err == nil
+		})
 }
 
 // placement is a path that runs the same code as an archive.
@@ -173,6 +184,7 @@ type placement struct {
 func (p placement) apply(it *item, pkg *v1.Package) {
 	cmp.Or(pkg.Spec.Source, pkg.Spec.Deployment).Path, it.entrypoints = p.path, p.entrypoints
 	if p.wider {
-		it.note(Changed, it.doc.Problem("it holds all of the folder %s, not only the files that were listed", p.path))
+		it.note(Changed, it.doc.Problem(
+			"it holds all of the folder %s, not only the files that were listed", p.path))
 	}
 }

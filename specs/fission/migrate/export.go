@@ -15,7 +15,8 @@ import (
 	"gitfn.dev/gitfn/specs"
 )
 
-// partialName holds a file until all of it is written. A later run reuses what one that was cut off has left.
+// partialName holds a file until all of it is written. A later run reuses what one
+// that was cut off has left.
 const partialName = ".gitfn-partial"
 
 // Changes lists the files that dir lacks, and those that it has with other content.
@@ -136,12 +137,15 @@ func (r *Restored) Verify(dir string) (problems []string, err error) {
 	var incomplete []string
 	for _, pkg := range r.Commit.Packages {
 		code := cmp.Or(pkg.Spec.Deployment, pkg.Spec.Source)
-		if _, found := commit.Positions[specs.ObjectID{Kind: "Package", Namespace: pkg.Namespace, Name: pkg.Name}]; !found || code.URL == "" && commit.Archives[*code.Checksum] == nil {
+		_, found := commit.Positions[specs.ObjectID{Kind: "Package", Namespace: pkg.Namespace, Name: pkg.Name}]
+		if !found || code.URL == "" && commit.Archives[*code.Checksum] == nil {
 			incomplete = append(incomplete, pkg.Name)
 		}
 	}
 	if incomplete != nil {
-		problems = append(problems, fmt.Sprintf("a commit would not hold the restored code of %s; check what git ignores, and what else is in those folders", strings.Join(incomplete, ", ")))
+		problems = append(problems, fmt.Sprintf(
+			"a commit would not hold the restored code of %s; check what git ignores, and what else is in those folders",
+			strings.Join(incomplete, ", ")))
 	}
 	return problems, nil
 }

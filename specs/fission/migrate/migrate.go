@@ -111,7 +111,13 @@ func Specs(dir string) (*Plan, error) {
 }
 
 func plan(root, folder string, chosen choices) (m *migration, err error) {
-	m = &migration{Plan: &Plan{root: root}, choices: chosen, tree: tree.New(os.DirFS(root), nil, math.MaxInt), files: map[string][]*item{}, byID: map[specs.ObjectID]*item{}}
+	m = &migration{
+		Plan:    &Plan{root: root},
+		choices: chosen,
+		tree:    tree.New(os.DirFS(root), nil, math.MaxInt),
+		files:   map[string][]*item{},
+		byID:    map[specs.ObjectID]*item{},
+	}
 	m.guesses = map[*fission.Upload]guess{}
 	if m.commit, err = new(specs.Loader).Load(os.DirFS(root), specs.Options{Path: folder}); err != nil {
 		return nil, err
@@ -140,7 +146,8 @@ func locate(dir string) (root, folder string, err error) {
 	if dir, err = filepath.Abs(dir); err != nil {
 		return "", "", err
 	}
-	if _, err := os.Stat(filepath.Join(dir, "fission-deployment-config.yaml")); err == nil || filepath.Base(dir) == "specs" {
+	if _, err := os.Stat(filepath.Join(dir, "fission-deployment-config.yaml")); err == nil ||
+		filepath.Base(dir) == "specs" {
 		return filepath.Dir(dir), filepath.Base(dir), nil // Its paths count from its parent.
 	}
 	return dir, ".", nil
@@ -152,7 +159,10 @@ func (m *migration) read(folder string) {
 	for _, node := range m.tree.FindSpecs(folder).Files {
 		var file *document.File
 		if m.tree.Read(node, func(r io.Reader) (err error) {
-			file, err = fission.Format.Read(node.Path, r, document.Limits{Bytes: limits.SpecBytes, Depth: limits.SpecDepth})
+			file, err = fission.Format.Read(node.Path, r, document.Limits{
+				Bytes: limits.SpecBytes,
+				Depth: limits.SpecDepth,
+			})
 			return err
 		}) != nil {
 			m.partial = true // The load has reported it.
@@ -165,8 +175,14 @@ func (m *migration) read(folder string) {
 				continue
 			}
 			spec := fission.Read(doc, nil, "default")
-			it.Entry = Entry{Kind: spec.Kind, Name: spec.Meta.Name, Position: specs.Position{File: doc.File, Line: doc.Line()}, State: Working}
-			if id := (specs.ObjectID{Kind: spec.Kind, Namespace: spec.Meta.Namespace, Name: spec.Meta.Name}); m.byID[id] == nil {
+			it.Entry = Entry{
+				Kind:     spec.Kind,
+				Name:     spec.Meta.Name,
+				Position: specs.Position{File: doc.File, Line: doc.Line()},
+				State:    Working,
+			}
+			id := (specs.ObjectID{Kind: spec.Kind, Namespace: spec.Meta.Namespace, Name: spec.Meta.Name})
+			if m.byID[id] == nil {
 				m.byID[id] = it
 			}
 			m.items, decoded = append(m.items, it), append(decoded, spec)
@@ -223,7 +239,8 @@ func (m *migration) assess(it *item) {
 	case nil:
 		if it.Kind == "Environment" && it.State != Blocked {
 			it.dropped = true
-			it.note(Changed, it.doc.Problem("another spec directory declares the same environment, and only that one stays"))
+			it.note(Changed, it.doc.Problem(
+				"another spec directory declares the same environment, and only that one stays"))
 		} else if !fission.IsLocal(it.Kind) {
 			it.kept = true
 		}
@@ -232,13 +249,16 @@ func (m *migration) assess(it *item) {
 
 // loadsPlugins says whether a Go Environment has a deployment, which was built for its image.
 func (m *migration) loadsPlugins(environment *v1.Environment) bool {
-	return environment.Spec.Runtime.OwnLanguage() == v1.Go && slices.ContainsFunc(m.commit.Packages, func(pkg *v1.Package) bool {
-		key := v1.EnvironmentKey(pkg.Namespace, pkg.Spec.Environment)
-		return pkg.Spec.Deployment != nil && key.Namespace == environment.Namespace && key.Name == environment.Name
-	})
+	return environment.Spec.Runtime.OwnLanguage() == v1.Go &&
+		slices.ContainsFunc(m.commit.Packages, func(pkg *v1.Package) bool {
+			key := v1.EnvironmentKey(pkg.Namespace, pkg.Spec.Environment)
+			return pkg.Spec.Deployment != nil && key.Namespace == environment.Namespace &&
+				key.Name == environment.Name
+		})
 }
 
-// preferOwnRuntime replaces official images by gitfn's runtime and build, unless something depends on them.
+// preferOwnRuntime replaces official images by gitfn's runtime and build, unless
+// something depends on them.
 func preferOwnRuntime(spec *v1.EnvironmentSpec) {
 	language := spec.Runtime.OwnLanguage()
 	if language == "" || spec.Runtime.KeepArchive || spec.Builder.HasCustomImage() || spec.PodSpec != nil {
@@ -272,7 +292,8 @@ func (m *migration) blocker(it *item) *item {
 	direct := []*item{m.needs(it)}
 	if trigger, ok := it.result.Object.(v1.Trigger); ok {
 		for _, name := range trigger.Target().Names() {
-			direct = append(direct, m.byID[specs.ObjectID{Kind: "Function", Namespace: trigger.GetNamespace(), Name: name}])
+			direct = append(direct,
+				m.byID[specs.ObjectID{Kind: "Function", Namespace: trigger.GetNamespace(), Name: name}])
 		}
 	}
 	for _, needed := range direct {
@@ -309,14 +330,16 @@ func (m *migration) spreadBlocks() {
 	for _, it := range m.items {
 		if fission.IsLocal(it.Kind) {
 			it.kept = slices.ContainsFunc(m.items, func(user *item) bool {
-				return user.Kind == "Package" && user.kept && (it.Kind == "DeploymentConfig" || mayName(user.result, it.result.Upload))
+				return user.Kind == "Package" && user.kept &&
+					(it.Kind == "DeploymentConfig" || mayName(user.result, it.result.Upload))
 			})
 			it.dropped = !it.kept
 		}
 	}
 }
 
-// mayName says whether a Package needs an upload. One that could not be converted may have been meant to name any.
+// mayName says whether a Package needs an upload. One that could not be converted may
+// have been meant to name any.
 func mayName(pkg *fission.Result, upload *fission.Upload) bool {
 	return pkg.Refused || pkg.Upload == upload || pkg.Spare != nil && pkg.Spare.Upload == upload
 }

@@ -62,7 +62,8 @@ func (m *migration) findPlace(it *item, patterns []string, asIs bool, code fissi
 		}
 	}
 	// The folders above the path become importable.
-	if top, _, _ := strings.Cut(dir, "/"); it.result.Language == v1.Python && top == dir && code["__init__.py"] != nil && imports(code, top) {
+	top, _, _ := strings.Cut(dir, "/")
+	if it.result.Language == v1.Python && top == dir && code["__init__.py"] != nil && imports(code, top) {
 		return placement{}, fmt.Errorf("the folder %s would hide the module of that name", top)
 	}
 	return placement{path: dir, wider: others != nil}, nil
@@ -87,15 +88,22 @@ func stem(name string) string { return strings.TrimSuffix(path.Base(name), path.
 
 // imports says whether Python code imports a module by its bare name.
 func imports(code fission.Code, module string) bool {
-	return code.Find(regexp.MustCompile(`(?m)^\s*(from\s+|import\s+([\w. ]+,\s*)*)`+regexp.QuoteMeta(module)+`\b`).Match) != ""
+	return code.Find(
+		regexp.MustCompile(`(?m)^\s*(from\s+|import\s+([\w. ]+,\s*)*)`+regexp.QuoteMeta(module)+`\b`).Match) != ""
 }
 
-var buildInputs = []string{"package.json", "package-lock.json", "npm-shrinkwrap.json", ".npmrc", "node_modules", "requirements.txt", "go.mod", "go.work", "vendor", "build.sh"}
+var buildInputs = []string{
+	"package.json", "package-lock.json", "npm-shrinkwrap.json", ".npmrc", "node_modules",
+	"requirements.txt", "go.mod", "go.work", "vendor", "build.sh",
+}
 
-// couldRun says whether a file or a folder that joins the code could change what is built or loaded.
+// couldRun says whether a file or a folder that joins the code could change what is
+// built or loaded.
 func couldRun(it *item, name string, code fission.Code) bool {
 	// Without a file in the entry point, the runtime picks one.
-	picks := slices.ContainsFunc(it.functions, func(fn *v1.Function) bool { return !strings.Contains(fn.Spec.Entrypoint, ".") })
+	picks := slices.ContainsFunc(it.functions, func(fn *v1.Function) bool {
+		return !strings.Contains(fn.Spec.Entrypoint, ".")
+	})
 	switch extension := path.Ext(name); {
 	case slices.Contains(buildInputs, name):
 		return true
@@ -113,7 +121,9 @@ func couldRun(it *item, name string, code fission.Code) bool {
 }
 
 func hasModule(code fission.Code, name string) bool {
-	return slices.ContainsFunc([]string{"", ".js", ".mjs", ".cjs", "/index.js", ".py", "/__init__.py"}, func(end string) bool { return code[name+end] != nil })
+	return slices.ContainsFunc(
+		[]string{"", ".js", ".mjs", ".cjs", "/index.js", ".py", "/__init__.py"},
+		func(end string) bool { return code[name+end] != nil })
 }
 
 // checkEntrypoints makes sure that code which was guessed has the files that the entry points name.
@@ -147,21 +157,26 @@ func placeFile(it *item, name string, code fission.Code) (placement, error) {
 	case it.result.Language == v1.Go && path.Ext(name) != ".go":
 		return p, fmt.Errorf("%s does not end in .go", name)
 	case it.result.Language == v1.Node:
-		// In Fission, an entry point without a dot names an export if there is one, and else stands for the file.
+		// In Fission, an entry point without a dot names an export if there is one,
+		// and else stands for the file.
 		for _, fn := range it.functions {
 			entry, text := fn.Spec.Entrypoint, code.Text(fission.LoneFile)
 			if slices.Contains([]string{"", "default", stem(name)}, entry) || strings.Contains(entry, ".") {
 				continue
 			}
 			has := func(pattern string) bool {
-				return regexp.MustCompile("(?m)" + strings.ReplaceAll(pattern, "NAME", regexp.QuoteMeta(entry))).Match(text)
+				return regexp.MustCompile(
+					"(?m)" + strings.ReplaceAll(pattern, "NAME", regexp.QuoteMeta(entry))).Match(
+					text)
 			}
 			switch {
 			case has(namedExport):
 			case !has(`\bNAME\b`) || has(defaultExport) && !has(possibleExport):
 				p.entrypoints[fn] = ""
 			default:
-				return p, fmt.Errorf("%s could be an export of %s or stand for its default one; write %s.%s, or remove functionName", entry, name, stem(name), entry)
+				return p, fmt.Errorf(
+					"%s could be an export of %s or stand for its default one; write %s.%s, or remove functionName",
+					entry, name, stem(name), entry)
 			}
 		}
 	}
@@ -182,14 +197,18 @@ func (m *migration) placeInside(it *item, folder string, code fission.Code) (pla
 	unsure := func(format string, args ...any) (placement, error) {
 		return p, fmt.Errorf("it holds the folder %s under its name, and %s", folder, fmt.Sprintf(format, args...))
 	}
-	if file := code.Find(regexp.MustCompile(`\b` + regexp.QuoteMeta(name) + `/|["']` + regexp.QuoteMeta(name) + `["']\s*[,)]`).Match); file != "" {
+	file := code.Find(
+		regexp.MustCompile(`\b` + regexp.QuoteMeta(name) + `/|["']` + regexp.QuoteMeta(name) + `["']\s*[,)]`).Match)
+	if file != "" {
 		return unsure("%s may use that name in a path", file)
 	}
-	if spec := it.result.Object.(*v1.Package).Spec; spec.Source != nil && (spec.BuildCommand != "" || it.result.OwnBuilder || !m.buildsToItself(folder)) {
+	spec := it.result.Object.(*v1.Package).Spec
+	if spec.Source != nil && (spec.BuildCommand != "" || it.result.OwnBuilder || !m.buildsToItself(folder)) {
 		return unsure("a build within it would differ")
 	}
 	if it.result.Language == v1.Python {
-		// Its entry points and imports stay good, since the repository's root is on sys.path. But so is the folder.
+		// Its entry points and imports stay good, since the repository's root is on
+		// sys.path. But so is the folder.
 		if folder != name || !isTop(m.root) {
 			return unsure("Python finds it by that name only at the repository's root")
 		}

@@ -68,13 +68,19 @@ func Restore(ctx context.Context, d *dump.Dump, opts RestoreOptions) (_ *Restore
 	}
 	s.blockExcess()
 	var m *migration
-	// A restore leaves blocked objects out, which can block others, so it repeats until nothing more is blocked.
+	// A restore leaves blocked objects out, which can block others, so it repeats
+	// until nothing more is blocked.
 	for again := true; again; {
 		if err := cmp.Or(ctx.Err(), s.writeSpecs()); err != nil {
 			return nil, err
 		}
 		// The APIs of 2017 had no scaling limits, so their functions get gitfn's defaults.
-		if m, err = plan(r.dir, "specs", choices{keepImages: opts.KeepImages, keepZips: true, usualLimits: d.Source != dump.CRD}); err != nil {
+		m, err = plan(r.dir, "specs", choices{
+			keepImages:  opts.KeepImages,
+			keepZips:    true,
+			usualLimits: d.Source != dump.CRD,
+		})
+		if err != nil {
 			return nil, err
 		} else if len(m.Problems) > 0 {
 			return nil, fmt.Errorf("the dump cannot be converted: %s", specs.FormatProblem(m.Problems[0]))
@@ -96,7 +102,8 @@ func Restore(ctx context.Context, d *dump.Dump, opts RestoreOptions) (_ *Restore
 	}
 	for _, o := range d.Objects {
 		// v0.1 had no packages. The ones made for its functions are listed only if they have notes.
-		if outcome := outcomeOf(o, m.byID[idOf(o)]); d.Source != dump.V01 || o.Kind != "Package" || outcome.Notes != nil {
+		outcome := outcomeOf(o, m.byID[idOf(o)])
+		if d.Source != dump.V01 || o.Kind != "Package" || outcome.Notes != nil {
 			r.Outcomes = append(r.Outcomes, outcome)
 		}
 	}
@@ -139,7 +146,14 @@ func messages(problems []v1.Problem) (all []string) {
 }
 
 func outcomeOf(o *dump.Object, it *item) Outcome {
-	out := Outcome{Kind: o.Kind, Namespace: o.Metadata.Namespace, Name: o.Metadata.Name, OldName: o.OldName, State: Blocked, Notes: o.Blocked}
+	out := Outcome{
+		Kind:      o.Kind,
+		Namespace: o.Metadata.Namespace,
+		Name:      o.Metadata.Name,
+		OldName:   o.OldName,
+		State:     Blocked,
+		Notes:     o.Blocked,
+	}
 	if o.Blocked != nil {
 		return out
 	}
@@ -153,7 +167,9 @@ func outcomeOf(o *dump.Object, it *item) Outcome {
 	switch object := it.result.Object.(type) {
 	case *v1.Environment:
 		if language := object.Spec.Runtime.Language; language != "" && !it.kept {
-			out.Notes = append(out.Notes, fmt.Sprintf("it runs on gitfn's %s runtime, without the libraries that the image bundled; on a cluster, --keep-images keeps the image", language))
+			out.Notes = append(out.Notes, fmt.Sprintf(
+				"it runs on gitfn's %s runtime, without the libraries that the image bundled; on a cluster, --keep-images keeps the image",
+				language))
 		}
 		if defaults := object.Spec.Defaults; defaults != nil {
 			secrets, configMaps = defaults.Names()
@@ -170,7 +186,9 @@ func outcomeOf(o *dump.Object, it *item) Outcome {
 	}
 	for i, names := range [][]string{secrets, configMaps} {
 		for _, name := range names {
-			out.Notes = append(out.Notes, fmt.Sprintf("it needs the %s %q, which no dump holds; on another cluster, create it first", []string{"Secret", "ConfigMap"}[i], name))
+			out.Notes = append(out.Notes, fmt.Sprintf(
+				"it needs the %s %q, which no dump holds; on another cluster, create it first",
+				[]string{"Secret", "ConfigMap"}[i], name))
 		}
 	}
 	return out

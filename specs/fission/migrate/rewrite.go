@@ -27,7 +27,8 @@ func (m *migration) shorten() {
 				m.foldPackage(object, pkg)
 			}
 		case *v1.HTTPTrigger:
-			if fn := m.needs(it); isFoldable(it) && fn != nil && !fn.kept && m.foldRoute(fn.result.Object.(*v1.Function), object) {
+			fn := m.needs(it)
+			if isFoldable(it) && fn != nil && !fn.kept && m.foldRoute(fn.result.Object.(*v1.Function), object) {
 				it.dropped, it.foldedInto = true, fn.Name
 			}
 		}
@@ -71,10 +72,12 @@ func usesUsualBuild(environment *item) bool {
 // foldRoute says whether the trigger has become the Function's route. One that
 // was a relativeurl never does: the function would see another path.
 func (m *migration) foldRoute(fn *v1.Function, trigger *v1.HTTPTrigger) bool {
-	short := fmt.Sprintf("%s %s%s/*", strings.Join(trigger.Spec.Methods, ","), trigger.Spec.Host, trigger.Spec.Prefix)
+	short := fmt.Sprintf("%s %s%s/*", strings.Join(trigger.Spec.Methods, ","), trigger.Spec.Host,
+		trigger.Spec.Prefix)
 	spec, err := route.ParseShort(short)
 	spec.FunctionRef.Name = fn.Name
-	if err != nil || !m.canTakeName("HTTPTrigger", trigger.Name, fn) || fn.Spec.Route != "" || !reflect.DeepEqual(spec, trigger.Spec) {
+	if err != nil || !m.canTakeName("HTTPTrigger", trigger.Name, fn) || fn.Spec.Route != "" ||
+		!reflect.DeepEqual(spec, trigger.Spec) {
 		return false
 	}
 	fn.Spec.Route = short

@@ -38,7 +38,8 @@ type stage struct {
 func newStage(dir string, d *dump.Dump, opts RestoreOptions) *stage {
 	s := &stage{
 		RestoreOptions: opts, dump: d, dir: dir, taken: map[string]bool{},
-		users: map[*dump.Object][]*dump.Object{}, includes: map[*dump.Object]string{}, files: map[*dump.Object][]string{},
+		users: map[*dump.Object][]*dump.Object{}, includes: map[*dump.Object]string{},
+		files: map[*dump.Object][]string{},
 	}
 	for _, o := range d.Objects {
 		s.nested = s.nested || o.Metadata.Namespace != "default"
@@ -49,7 +50,8 @@ func newStage(dir string, d *dump.Dump, opts RestoreOptions) *stage {
 	return s
 }
 
-// pathOf returns a path, without extension, that is named after the function that an object goes with.
+// pathOf returns a path, without extension, that is named after the function that an
+// object goes with.
 func (s *stage) pathOf(folder string, o *dump.Object) string {
 	name := o.Metadata.Name
 	switch {
@@ -76,7 +78,8 @@ func (s *stage) spreadBlocks() {
 	}
 }
 
-// blockExcess blocks the functions past the limit. A load reports only the first of them, so each would otherwise need another load.
+// blockExcess blocks the functions past the limit. A load reports only the first of
+// them, so each would otherwise need another load.
 func (s *stage) blockExcess() {
 	s.spreadBlocks()
 	count := 0
@@ -91,7 +94,9 @@ func (s *stage) blockExcess() {
 
 func (s *stage) writeCode(ctx context.Context) error {
 	s.spreadBlocks()
-	packages := slices.DeleteFunc(slices.Clone(s.dump.Objects), func(o *dump.Object) bool { return o.Kind != "Package" || o.Blocked != nil })
+	packages := slices.DeleteFunc(slices.Clone(s.dump.Objects), func(o *dump.Object) bool {
+		return o.Kind != "Package" || o.Blocked != nil
+	})
 	for i, pkg := range packages {
 		fmt.Fprintf(s.Progress, "[%d/%d] reading the code of %s\n", i+1, len(packages), pkg.Metadata.Name)
 		if err := s.writePackage(ctx, pkg); err != nil {
@@ -146,12 +151,15 @@ func (s *stage) writePackage(ctx context.Context, pkg *dump.Object) error {
 	return nil
 }
 
-// followEnvironment keeps a Package with its Environment wherever the namespace default goes, or says how to.
+// followEnvironment keeps a Package with its Environment wherever the namespace
+// default goes, or says how to.
 func (s *stage) followEnvironment(pkg *dump.Object, environment dump.Metadata) {
 	if environment.Namespace == pkg.Metadata.Namespace {
 		pkg.Spec.In("environment").Set("namespace", nil)
 	} else if environment.Namespace == "default" && s.Namespace != "" && s.Namespace != "default" {
-		pkg.Note("it names the environment default/%[1]s, which --repo moves; change that to %[2]s/%[1]s", environment.Name, s.Namespace)
+		pkg.Note(
+			"it names the environment default/%[1]s, which --repo moves; change that to %[2]s/%[1]s",
+			environment.Name, s.Namespace)
 	}
 }
 
@@ -169,7 +177,9 @@ func isFolder(name string) bool {
 func uploadName(pkg *dump.Object) string { return pkg.Metadata.Namespace + "." + pkg.Metadata.Name }
 
 // writeArchive writes one archive of a Package as a file or a folder, and returns its path.
-func (s *stage) writeArchive(ctx context.Context, pkg *dump.Object, field, folder string, environment dump.Fields) (string, error) {
+func (s *stage) writeArchive(
+	ctx context.Context, pkg *dump.Object, field, folder string, environment dump.Fields,
+) (string, error) {
 	name := s.pathOf(folder, pkg)
 	for n := 2; s.taken[name]; n++ {
 		name = fmt.Sprint(s.pathOf(folder, pkg), "-", n)
@@ -238,11 +248,18 @@ func (s *stage) writeSpecs() error {
 		}
 		metadata := o.Metadata
 		if metadata.Namespace == "default" {
-			metadata.Namespace = "" // Even if it stays in Fission's form, it goes with the rest to the Repository's.
+			// Even if it stays in Fission's form, it goes with the rest to the Repository's.
+			metadata.Namespace = ""
 		}
-		documents := []map[string]any{{"apiVersion": fission.Format.APIVersion, "kind": o.Kind, "metadata": metadata, "spec": o.Spec}}
+		documents := []map[string]any{
+			{"apiVersion": fission.Format.APIVersion, "kind": o.Kind, "metadata": metadata, "spec": o.Spec},
+		}
 		if include := s.includes[o]; include != "" {
-			documents = append(documents, map[string]any{"kind": "ArchiveUploadSpec", "name": uploadName(o), "include": []string{include}})
+			documents = append(documents, map[string]any{
+				"kind":    "ArchiveUploadSpec",
+				"name":    uploadName(o),
+				"include": []string{include},
+			})
 		}
 		name := filepath.Join(s.dir, s.pathOf("specs", o)+".yaml")
 		for _, document := range documents {

@@ -21,7 +21,8 @@ func extensionOf(image, head string) string {
 		return ""
 	}
 	for _, known := range [][2]string{
-		{"node", ".js"}, {"python", ".py"}, {"go-", ".go"}, {"binary", ".sh"}, {"ruby", ".rb"}, {"php", ".php"}, {"perl", ".pl"}, {"dotnet", ".cs"},
+		{"node", ".js"}, {"python", ".py"}, {"go-", ".go"}, {"binary", ".sh"}, {"ruby", ".rb"},
+		{"php", ".php"}, {"perl", ".pl"}, {"dotnet", ".cs"},
 	} {
 		if strings.HasPrefix(path.Base(image), known[0]) {
 			return known[1]
@@ -49,7 +50,9 @@ func whyZipped(z *archive.Zip, environment dump.Fields, keepImages bool) string 
 	}
 	var rules gitignore.Rules
 	// A deeper file's rules win.
-	for _, file := range slices.SortedFunc(slices.Values(z.Files), func(a, b archive.File) int { return len(a.Path) - len(b.Path) }) {
+	for _, file := range slices.SortedFunc(slices.Values(z.Files), func(a, b archive.File) int {
+		return len(a.Path) - len(b.Path)
+	}) {
 		switch name := strings.ToLower(file.Path); {
 		case file.Link != "":
 			return "it has symbolic links"

@@ -25,7 +25,8 @@ func zipOf(upload *fission.Upload) string {
 func (m *migration) sourcesOf(upload *fission.Upload) ([]string, error) {
 	own, err := m.guessSources(upload)
 	for _, it := range m.items {
-		if name := zipOf(it.result.Upload); err == nil && it.Kind == "ArchiveUploadSpec" && name != "" && name != zipOf(upload) {
+		name := zipOf(it.result.Upload)
+		if err == nil && it.Kind == "ArchiveUploadSpec" && name != "" && name != zipOf(upload) {
 			if other, _ := m.guessSources(it.result.Upload); slices.Equal(own, other) {
 				return nil, fmt.Errorf("both it and %s seem to be made of %s", name, strings.Join(own, ", "))
 			}
@@ -39,7 +40,8 @@ type guess struct {
 	err      error
 }
 
-// guessSources looks for a script nearby that makes the zip, or else for a folder that is named like it.
+// guessSources looks for a script nearby that makes the zip, or else for a folder
+// that is named like it.
 func (m *migration) guessSources(upload *fission.Upload) ([]string, error) {
 	g, ok := m.guesses[upload]
 	if !ok {
@@ -57,9 +59,11 @@ func (m *migration) scriptedSources(upload *fission.Upload) ([]string, error) {
 		for _, pattern := range []string{"*.sh", "Makefile", "README*"} {
 			scripts, _ := m.tree.Glob(path.Join(dir, pattern), false)
 			for _, script := range scripts {
-				text, _ := m.tree.ReadAll(script.Node, specs.DefaultLimits().SpecBytes) // An unreadable script is passed over.
+				// An unreadable script is passed over.
+				text, _ := m.tree.ReadAll(script.Node, specs.DefaultLimits().SpecBytes)
 				for _, start := range []string{dir, upload.Root} {
-					if patterns, err := m.patternsOf(zipCommands(string(text), start, name)); patterns != nil || err != nil {
+					patterns, err := m.patternsOf(zipCommands(string(text), start, name))
+					if patterns != nil || err != nil {
 						return patterns, err
 					}
 				}
@@ -105,7 +109,9 @@ var zipSuffix = regexp.MustCompile(`(?i)([-_.](src|source|pkg|package|deploy|arc
 func (m *migration) namedSources(upload *fission.Upload) ([]string, error) {
 	name := zipOf(upload)
 	for _, stem := range []string{strings.TrimSuffix(name, path.Ext(name)), zipSuffix.ReplaceAllString(name, "")} {
-		found := slices.DeleteFunc(m.tree.FoldersNamed(path.Base(stem)), func(folder string) bool { return !within(folder, upload.Root) })
+		found := slices.DeleteFunc(m.tree.FoldersNamed(path.Base(stem)), func(folder string) bool {
+			return !within(folder, upload.Root)
+		})
 		switch {
 		case m.isFolder(stem):
 			return []string{path.Join(stem, "*")}, nil
@@ -142,16 +148,20 @@ var (
 // starts in a folder. It understands cd, pushd, popd, subshells, and a variable
 // in the zip's name.
 func zipCommands(script, start, name string) []zipCommand {
-	spaced := strings.NewReplacer("\\\n", " ", "$$", "$", "(", "\npushd .\n", ")", "\npopd\n", "&&", "\n", "||", "\n", ";", "\n", `"`, "", "'", "", "`", "", "\n\t", "\nrecipe\n")
+	spaced := strings.NewReplacer("\\\n", " ", "$$", "$", "(", "\npushd .\n", ")", "\npopd\n", "&&",
+		"\n", "||", "\n", ";", "\n", `"`, "", "'", "", "`", "", "\n\t", "\nrecipe\n")
 	dirs := []string{start}
 	var exact, alike []zipCommand
 	for line := range strings.Lines(spaced.Replace(makeVariable.ReplaceAllString(script, "$${$1}"))) {
 		words := strings.Fields(strings.TrimLeft(afterSources.ReplaceAllString(line, ""), " \t@$"))
 		flat := slices.ContainsFunc(words, flatOption.MatchString)
-		words = slices.DeleteFunc(words, func(word string) bool { return word[0] == '-' || word == "do" || word == "then" })
+		words = slices.DeleteFunc(words, func(word string) bool {
+			return word[0] == '-' || word == "do" || word == "then"
+		})
 		switch here := dirs[len(dirs)-1]; {
 		case len(words) == 0:
-		case words[0] == "recipe" && !strings.HasPrefix(script, "#!"): // Each line of a Makefile has a shell of its own.
+		case words[0] == "recipe" && !strings.HasPrefix(script, "#!"):
+			// Each line of a Makefile has a shell of its own.
 			dirs = []string{start}
 		case words[0] == "popd" && len(dirs) > 1:
 			dirs = dirs[:len(dirs)-1]

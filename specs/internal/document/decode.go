@@ -49,7 +49,8 @@ type decoder struct {
 	loose bool // Keys match in any case, and the last of two wins.
 }
 
-// MaxMistakes is how many problems are reported for one object. Without a limit, one file could take a gigabyte.
+// MaxMistakes is how many problems are reported for one object. Without a limit, one
+// file could take a gigabyte.
 const MaxMistakes = 100
 
 func (d *decoder) report(line int, format string, args ...any) {
@@ -58,7 +59,9 @@ func (d *decoder) report(line int, format string, args ...any) {
 	}
 	message := fmt.Sprintf(format, args...)
 	if d.abandoned = len(d.Problems) == MaxMistakes; d.abandoned {
-		message = fmt.Sprintf("the object is not read further, as it is past the limit of %d mistakes; correct those above", MaxMistakes)
+		message = fmt.Sprintf(
+			"the object is not read further, as it is past the limit of %d mistakes; correct those above",
+			MaxMistakes)
 	}
 	d.Problems = append(d.Problems, v1.Problem{File: d.File, Line: line, Message: message})
 }
@@ -159,7 +162,8 @@ func (d *decoder) decodeMapping(node *yaml.Node, into reflect.Value, field strin
 		}
 		fields := fieldsOf(into.Type())
 		name := d.fieldName(p, entries, fields, field)
-		isServers := into.Type() == metadataType && !slices.Contains([]string{"name", "namespace", "labels", "annotations"}, name)
+		isServers := into.Type() == metadataType &&
+			!slices.Contains([]string{"name", "namespace", "labels", "annotations"}, name)
 		if name != "" && !isServers && join(field, name) != "status" {
 			d.lines[join(field, name)] = p.key.Line
 			d.decode(p.value, into.FieldByIndex(fields.index[name]), join(field, name))
@@ -186,7 +190,8 @@ func (d *decoder) fieldName(p pair, entries []pair, fields *structFields, outer 
 		return key
 	}
 	if d.loose {
-		if i := slices.IndexFunc(fields.names, func(name string) bool { return strings.EqualFold(name, key) }); i >= 0 {
+		i := slices.IndexFunc(fields.names, func(name string) bool { return strings.EqualFold(name, key) })
+		if i >= 0 {
 			return fields.names[i]
 		}
 		if !isBlank(p.value) && len(d.Unknown) < MaxMistakes {
@@ -217,8 +222,10 @@ func join(outer, name string) string {
 	return outer + "." + name
 }
 
-// quantity matches Kubernetes quantities, except those with huge exponents, which take minutes to parse.
-var quantity = regexp.MustCompile(`^[+-]?([0-9]{1,20}(\.[0-9]{0,20})?|\.[0-9]{1,20})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$`)
+// quantity matches Kubernetes quantities, except those with huge exponents, which
+// take minutes to parse.
+var quantity = regexp.MustCompile(
+	`^[+-]?([0-9]{1,20}(\.[0-9]{0,20})?|\.[0-9]{1,20})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$`)
 
 // setScalar reads text as the type that is wanted, whatever YAML would make of it.
 func setScalar(into reflect.Value, text string) error {

@@ -19,7 +19,8 @@ func pairs(mapping *yaml.Node) []pair {
 		if p.value.Kind == yaml.SequenceNode {
 			sources = p.value.Content
 		}
-		if p.key.Tag != "!!merge" || slices.ContainsFunc(sources, func(n *yaml.Node) bool { return dealias(n).Kind != yaml.MappingNode }) {
+		if p.key.Tag != "!!merge" ||
+			slices.ContainsFunc(sources, func(n *yaml.Node) bool { return dealias(n).Kind != yaml.MappingNode }) {
 			own = append(own, p)
 			continue
 		}

@@ -83,7 +83,11 @@ func measure(node *yaml.Node, bytesLeft *int64, levelsLeft int, limits Limits) *
 	line := node.Line
 	node = dealias(node)
 	if *bytesLeft -= int64(max(len(node.Value), 1)); *bytesLeft < 0 {
-		return &failure{line, fmt.Sprintf("with its aliases expanded, the file is larger than the limit of %d bytes; split it, or use fewer aliases", limits.Bytes)}
+		return &failure{
+			line, fmt.Sprintf(
+				"with its aliases expanded, the file is larger than the limit of %d bytes; split it, or use fewer aliases",
+				limits.Bytes),
+		}
 	}
 	if levelsLeft == 0 && len(node.Content) > 0 {
 		return tooDeep(line, limits)
@@ -97,7 +101,11 @@ func measure(node *yaml.Node, bytesLeft *int64, levelsLeft int, limits Limits) *
 }
 
 func tooDeep(line int, limits Limits) *failure {
-	return &failure{line, fmt.Sprintf("the YAML is nested deeper than the limit of %d levels; flatten it, and let no alias contain itself", limits.Depth)}
+	return &failure{
+		line, fmt.Sprintf(
+			"the YAML is nested deeper than the limit of %d levels; flatten it, and let no alias contain itself",
+			limits.Depth),
+	}
 }
 
 func dealias(node *yaml.Node) *yaml.Node {
@@ -135,7 +143,8 @@ func explain(text string, err error, limits Limits) *failure {
 		fix = "replace the no-break spaces on this line or the one above with plain spaces"
 	case strings.HasPrefix(written, "<<<<<<<") || strings.Contains(text, "\n<<<<<<< "):
 		fix = "resolve the merge conflict in this file"
-	case strings.Contains(cause, "UTF-8") || strings.Contains(cause, "control characters") || strings.Contains(cause, "Unicode"):
+	case strings.Contains(cause, "UTF-8") || strings.Contains(cause, "control characters") ||
+		strings.Contains(cause, "Unicode"):
 		fix = "save the file as UTF-8 text"
 	case strings.Contains(cause, "unknown anchor"):
 		fix = "define the anchor above, or put quotes around a value that starts with *"

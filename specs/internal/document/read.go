@@ -89,7 +89,13 @@ func (format Format) Read(name string, r io.Reader, limits Limits) (*File, error
 	if int64(len(content)) > limits.Bytes {
 		ours, err := format.streamLooksOurs(content, r)
 		if ours {
-			f.Problems = []v1.Problem{{File: name, Line: 1, Message: fmt.Sprintf("the file is larger than the limit of %d bytes; split it", limits.Bytes)}}
+			f.Problems = []v1.Problem{
+				{
+					File:    name,
+					Line:    1,
+					Message: fmt.Sprintf("the file is larger than the limit of %d bytes; split it", limits.Bytes),
+				},
+			}
 		}
 		return f, err
 	}
@@ -112,7 +118,10 @@ func (format Format) Read(name string, r io.Reader, limits Limits) (*File, error
 		return v1.Problem{File: name, Line: why.line, Message: why.message}
 	}
 	switch {
-	case format.looksOurs(text) || looksSealed(text) || slices.ContainsFunc(f.Documents, func(d Document) bool { return d.Dialect == Gitfn || d.Dialect == Imported }):
+	case format.looksOurs(text) || looksSealed(text) ||
+		slices.ContainsFunc(f.Documents, func(d Document) bool {
+			return d.Dialect == Gitfn || d.Dialect == Imported
+		}):
 		f.Problems = append(f.Problems, problem())
 	case slices.Contains(values(kindLine, text), "ConfigMap") && !strings.Contains(text, "{{"):
 		f.Skipped = new(problem())
@@ -123,7 +132,8 @@ func (format Format) Read(name string, r io.Reader, limits Limits) (*File, error
 	return f, nil
 }
 
-// tidySeparators turns the format's own separators into YAML's, unless the file has only gitfn's documents.
+// tidySeparators turns the format's own separators into YAML's, unless the file has
+// only gitfn's documents.
 func (format Format) tidySeparators(text string) string {
 	onlyOwn := strings.Contains(text, v1.GroupVersion.String()) && !strings.Contains(text, format.APIVersion)
 	if !strings.Contains(text, "---") || onlyOwn || !format.Separator.MatchString(text) || !format.looksOurs(text) {
@@ -142,16 +152,24 @@ func (d *Document) classify(format Format) *failure {
 	switch {
 	case root.Kind == yaml.ScalarNode && format.looksOurs(root.Value):
 		return &failure{root.Line, "the document is one long string; put a space after each key's colon"}
-	case root.Kind == yaml.SequenceNode && slices.ContainsFunc(root.Content, func(item *yaml.Node) bool { return format.isOurVersion(value(get(item, "apiVersion"))) }):
-		return &failure{root.Line, "objects in a list are not read; write each as a document of its own, with --- between them"}
+	case root.Kind == yaml.SequenceNode &&
+		slices.ContainsFunc(root.Content, func(item *yaml.Node) bool {
+			return format.isOurVersion(value(get(item, "apiVersion")))
+		}):
+		return &failure{
+			root.Line, "objects in a list are not read; write each as a document of its own, with --- between them",
+		}
 	case root.Kind != yaml.MappingNode:
 		return nil
 	}
 	d.Kind = value(get(root, "kind"))
 	version, line := value(get(root, "apiVersion")), root.Line
-	// Our apiVersion may be under a mistyped key, or be the second in a document that lacks a --- between two objects.
+	// Our apiVersion may be under a mistyped key, or be the second in a document that
+	// lacks a --- between two objects.
 	for _, p := range pairs(root) {
-		if format.isOurVersion(p.value.Value) && suggest.Nearest(strings.TrimSpace(p.key.Value), []string{"apiVersion"}) != "" || p.value.Value == v1.GroupVersion.String() && d.Kind != "" {
+		if format.isOurVersion(p.value.Value) &&
+			suggest.Nearest(strings.TrimSpace(p.key.Value), []string{"apiVersion"}) != "" ||
+			p.value.Value == v1.GroupVersion.String() && d.Kind != "" {
 			version, line = p.value.Value, p.key.Line
 		}
 	}
@@ -169,7 +187,9 @@ func (d *Document) classify(format Format) *failure {
 	case format.Recognizes(*d):
 		d.Dialect = Imported
 	case !slices.Contains(format.Namesakes, d.Kind) && d.Get("metadata") != nil:
-		return &failure{line, fmt.Sprintf("this %s has no apiVersion of ours; write apiVersion: %s", d.Kind, v1.GroupVersion)}
+		return &failure{
+			line, fmt.Sprintf("this %s has no apiVersion of ours; write apiVersion: %s", d.Kind, v1.GroupVersion),
+		}
 	}
 	return nil
 }
@@ -178,7 +198,8 @@ func (d *Document) classify(format Format) *failure {
 func resembles(version, right string) bool {
 	group, _, _ := strings.Cut(strings.ToLower(strings.TrimSpace(version)), "/")
 	product, _, _ := strings.Cut(right, ".")
-	return group == product || strings.HasPrefix(group, product+".") || suggest.Nearest(version, []string{right}) != ""
+	return group == product || strings.HasPrefix(group, product+".") ||
+		suggest.Nearest(version, []string{right}) != ""
 }
 
 func (format Format) isOurVersion(version string) bool {
@@ -206,8 +227,11 @@ func (format Format) looksOurs(text string) bool {
 		return false // Far quicker than the patterns, on a large lock file.
 	}
 	versions := values(versionField, text)
-	return slices.ContainsFunc(versions, format.isOurVersion) || len(versions) == 0 && !strings.Contains(text, "apiVersion: {{") &&
-		slices.ContainsFunc(values(kindLine, text), func(kind string) bool { return slices.Contains(format.Kinds, kind) })
+	return slices.ContainsFunc(versions, format.isOurVersion) ||
+		len(versions) == 0 && !strings.Contains(text, "apiVersion: {{") &&
+			slices.ContainsFunc(values(kindLine, text), func(kind string) bool {
+				return slices.Contains(format.Kinds, kind)
+			})
 }
 
 // streamLooksOurs is looksOurs for a file that is too large to hold. It reads it in pieces.

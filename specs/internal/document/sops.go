@@ -20,11 +20,13 @@ type Leaf struct {
 // Sealed says whether SOPS has written the document.
 func (d Document) Sealed() bool { return d.Get("sops", "mac") != nil }
 
-// looksSealed says whether text that does not parse is from SOPS. If an encrypted Secret were skipped after a bad
-// merge, its functions would get the installation's Secret of that name.
+// looksSealed says whether text that does not parse is from SOPS. If an encrypted Secret were
+// skipped after a bad merge, its functions would get the installation's Secret of that name.
 func looksSealed(text string) bool {
 	return strings.Contains(text, "ENC[AES256_GCM,") && !strings.Contains(text, "{{") &&
-		slices.ContainsFunc(values(kindLine, text), func(kind string) bool { return kind == "Secret" || kind == "ENC" })
+		slices.ContainsFunc(values(kindLine, text), func(kind string) bool {
+			return kind == "Secret" || kind == "ENC"
+		})
 }
 
 // Text returns the single value under a chain of keys, or "".
@@ -34,13 +36,15 @@ func (d Document) Text(keys ...string) string { return value(d.Get(keys...)) }
 func (d Document) AgeKeys() (recipients, keys []string) {
 	if list := d.Get("sops", "age"); list != nil {
 		for _, item := range list.Content {
-			recipients, keys = append(recipients, value(get(item, "recipient"))), append(keys, value(get(item, "enc")))
+			recipients = append(recipients, value(get(item, "recipient")))
+			keys = append(keys, value(get(item, "enc")))
 		}
 	}
 	return recipients, keys
 }
 
-// Unseal takes SOPS's own entry out of the document, and returns the other values in the order that SOPS walks them.
+// Unseal takes SOPS's own entry out of the document, and returns the other values in
+// the order that SOPS walks them.
 func (d Document) Unseal() []Leaf {
 	root := dealias(d.Node.Content[0])
 	for i := 0; i < len(root.Content); i += 2 {

@@ -92,7 +92,8 @@ func (e *Expander) expand(text string) (string, error) {
 		}
 		match := reference.FindStringSubmatch(text[i:])
 		if match == nil || strings.Contains(match[2], "${") {
-			return "", errors.New("has a malformed variable; write ${KEY} or ${KEY:-default}, or $${ for a plain ${")
+			return "", errors.New(
+				"has a malformed variable; write ${KEY} or ${KEY:-default}, or $${ for a plain ${")
 		}
 		replacement, defined := e.values[match[1]]
 		if fallback, ok := strings.CutPrefix(match[2], ":-"); ok && replacement == "" {
@@ -101,14 +102,18 @@ func (e *Expander) expand(text string) (string, error) {
 			undefined = append(undefined, match[1])
 		}
 		if e.added += int64(len(replacement)); e.added > e.limit {
-			return "", fmt.Errorf("makes the file's variables larger than the limit of %d bytes; split the file", e.limit)
+			return "", fmt.Errorf(
+				"makes the file's variables larger than the limit of %d bytes; split the file",
+				e.limit)
 		}
 		out.WriteString(text[:i] + replacement)
 		text = text[i+len(match[0]):]
 	}
 	if undefined != nil {
-		fix := suggest.Fix(undefined[0], slices.Collect(maps.Keys(e.values)), fmt.Sprintf("add it there, or write ${%s:-default}", undefined[0]))
-		return "", fmt.Errorf("uses ${%s}, which %s does not define; %s", strings.Join(undefined, "} and ${"), e.file, fix)
+		fix := suggest.Fix(undefined[0], slices.Collect(maps.Keys(e.values)),
+			fmt.Sprintf("add it there, or write ${%s:-default}", undefined[0]))
+		return "", fmt.Errorf("uses ${%s}, which %s does not define; %s",
+			strings.Join(undefined, "} and ${"), e.file, fix)
 	}
 	return out.String() + text, nil
 }

@@ -30,7 +30,8 @@ func (t *Tree) Glob(pattern string, deep bool) ([]Item, error) {
 		return nil, absoluteError(pattern)
 	}
 	if _, err := path.Match(pattern, ""); err != nil && !t.exists(pattern) {
-		return nil, fmt.Errorf("the pattern %s is malformed; close each [ with ], and separate folders with /", pattern)
+		return nil, fmt.Errorf(
+			"the pattern %s is malformed; close each [ with ], and separate folders with /", pattern)
 	}
 	g := globber{Tree: t, globKey: key}
 	items, err := g.match(".", segments(pattern))
@@ -70,7 +71,9 @@ type globber struct {
 // match matches the rest of the segments below the path reached so far.
 func (g *globber) match(reached string, rest []string) ([]Item, error) {
 	if g.steps++; g.steps > maxGlobSteps {
-		return nil, fmt.Errorf("the pattern %s visits more than the limit of %d paths; make it narrower", g.pattern, maxGlobSteps)
+		return nil, fmt.Errorf(
+			"the pattern %s visits more than the limit of %d paths; make it narrower", g.pattern,
+			maxGlobSteps)
 	}
 	// A name such as [id].js means itself, if it exists.
 	for len(rest) > 0 && (!isPattern(rest[0]) || g.exists(path.Join(reached, rest[0]))) {

@@ -55,5 +55,7 @@ func (f *openFile) isLFSPointer() bool {
 }
 
 func lfsError(name string) error {
-	return fmt.Errorf("%s is a Git LFS pointer, and gitfn does not fetch LFS content; commit the file itself, or download it in the build", name)
+	return fmt.Errorf(
+		"%s is a Git LFS pointer, and gitfn does not fetch LFS content; commit the file itself, or download it in the build",
+		name)
 }

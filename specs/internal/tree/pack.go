@@ -52,11 +52,14 @@ func (t *Tree) Pack(key string, content Content, limits Limits) (*Archive, []err
 	}
 	switch {
 	case p.isFull():
-		p.refuse(fmt.Errorf("the archive has more than the limit of %d files; name fewer, and let the build install dependencies", limits.Files))
+		p.refuse(fmt.Errorf(
+			"the archive has more than the limit of %d files; name fewer, and let the build install dependencies",
+			limits.Files))
 	case len(p.files) > 0:
 		p.hash()
 	case p.faults == nil:
-		p.refuse(fmt.Errorf("%s holds no file that git keeps; add the code, or correct the path", content.Items[0].Node.Path))
+		p.refuse(fmt.Errorf("%s holds no file that git keeps; add the code, or correct the path",
+			content.Items[0].Node.Path))
 	}
 	if p.faults != nil {
 		return nil, p.faults
@@ -66,12 +69,14 @@ func (t *Tree) Pack(key string, content Content, limits Limits) (*Archive, []err
 }
 
 func (t *Tree) isCurrent(a *Archive, content Content, limits Limits) bool {
-	// A folder's ID does not change when the target of a link in it does, so links are checked separately.
+	// A folder's ID does not change when the target of a link in it does, so links
+	// are checked separately.
 	moved := func(link Item) bool {
 		target, _ := t.Resolve(link.Name)
 		return target != link.Node
 	}
-	return a.limits == limits && a.content.AsIs == content.AsIs && slices.Equal(a.content.Items, content.Items) && !slices.ContainsFunc(a.links, moved)
+	return a.limits == limits && a.content.AsIs == content.AsIs &&
+		slices.Equal(a.content.Items, content.Items) && !slices.ContainsFunc(a.links, moved)
 }
 
 // Writer returns a function that writes the archive from t's files. It is safe
@@ -123,7 +128,8 @@ func (p *packer) add(item Item, within []*Node) {
 	case other == item.Node || p.isFull():
 		return
 	case other != nil && (!other.IsDir() || !item.Node.IsDir()):
-		p.refuse(fmt.Errorf("%s and %s would both be %s in the archive; rename one", other.Path, item.Node.Path, item.Name))
+		p.refuse(fmt.Errorf("%s and %s would both be %s in the archive; rename one", other.Path,
+			item.Node.Path, item.Name))
 		return
 	}
 	p.names[item.Name] = item.Node
@@ -179,7 +185,9 @@ func (p *packer) hash() {
 		}
 		size, err := file.size()
 		if total += size * uncounted[name]; err == nil && total > p.limits.Bytes {
-			err = fmt.Errorf("the archive grows past the limit of %d bytes; name fewer files, or download large ones in the build", p.limits.Bytes)
+			err = fmt.Errorf(
+				"the archive grows past the limit of %d bytes; name fewer files, or download large ones in the build",
+				p.limits.Bytes)
 		}
 		delete(uncounted, name)
 		if err != nil {

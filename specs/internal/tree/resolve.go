@@ -65,7 +65,9 @@ func (t *Tree) Resolve(name string) (*Node, error) {
 			}
 			return nil, missing
 		case child.isSubmodule():
-			return nil, fmt.Errorf("%s is a submodule, and gitfn does not fetch submodules; commit its files, such as with git subtree", child.Path)
+			return nil, fmt.Errorf(
+				"%s is a submodule, and gitfn does not fetch submodules; commit its files, such as with git subtree",
+				child.Path)
 		case !child.isLink():
 			stack = append(stack, child)
 			continue
@@ -103,7 +105,9 @@ func absoluteError(name string) error {
 }
 
 func leavesError(link *Node) error {
-	return fmt.Errorf("the link %s leads out of the repository, to %s; point it at a relative path inside, or commit the file itself", link.Path, link.target)
+	return fmt.Errorf(
+		"the link %s leads out of the repository, to %s; point it at a relative path inside, or commit the file itself",
+		link.Path, link.target)
 }
 
 func loopError(link *Node) error {

@@ -39,7 +39,9 @@ func (t *Tree) FindSpecs(folder string) Specs {
 	case err != nil:
 		s.Problems = append(s.Problems, v1.Problem{Message: "cannot read the specs: " + err.Error()})
 	case !start.IsDir():
-		s.Problems = append(s.Problems, v1.Problem{Message: fmt.Sprintf("the specs' path %s is a file; name the folder that holds it", folder)})
+		s.Problems = append(s.Problems, v1.Problem{
+			Message: fmt.Sprintf("the specs' path %s is a file; name the folder that holds it", folder),
+		})
 	default:
 		s.Folder = start.Path
 		s.walk(start, nil)
@@ -69,7 +71,8 @@ func (s *search) walk(dir *Node, rules gitignore.Rules) {
 	}
 	for _, child := range children {
 		isYAML := hasYAMLExtension(child.name)
-		if child.ignore.ignored || child.mode.IsRegular() && !isYAML || rules.Ignores(child.Path, !child.mode.IsRegular()) {
+		if child.ignore.ignored || child.mode.IsRegular() && !isYAML ||
+			rules.Ignores(child.Path, !child.mode.IsRegular()) {
 			continue
 		}
 		switch node, err := s.tree.follow(child); {
@@ -77,7 +80,11 @@ func (s *search) walk(dir *Node, rules gitignore.Rules) {
 			s.Problems = append(s.Problems, v1.Problem{File: child.Path, Line: 1, Message: err.Error()})
 		case err != nil:
 			// This is only a warning, since most of a repository has nothing to do with specs.
-			s.Warnings = append(s.Warnings, v1.Problem{File: child.Path, Line: 1, Message: "not searched for specs: " + err.Error()})
+			s.Warnings = append(s.Warnings, v1.Problem{
+				File:    child.Path,
+				Line:    1,
+				Message: "not searched for specs: " + err.Error(),
+			})
 		case node.IsDir():
 			s.walk(node, rules)
 		case isYAML && s.firstVisit(node):

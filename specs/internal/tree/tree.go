@@ -50,7 +50,8 @@ type Tree struct {
 	tracked map[string]fs.FileMode // In a plain folder, what git's index lists.
 	globs   map[globKey][]Item
 
-	// pathsLeft is how many more paths can be listed. In git, a few folders that each contain the next many times make billions of paths.
+	// pathsLeft is how many more paths can be listed. In git, a few folders that each
+	// contain the next many times make billions of paths.
 	pathsLeft int
 	serial    int64
 
@@ -65,7 +66,13 @@ var ErrTooLarge = errors.New("too many paths")
 
 // New returns the Tree of fsys, which lists at most maxPaths. The earlier one may be nil.
 func New(fsys fs.FS, earlier *Tree, maxPaths int) *Tree {
-	t := &Tree{fsys: fsys, root: &Node{Path: ".", mode: fs.ModeDir}, globs: map[globKey][]Item{}, pathsLeft: maxPaths, serial: trees.Add(1)}
+	t := &Tree{
+		fsys:      fsys,
+		root:      &Node{Path: ".", mode: fs.ModeDir},
+		globs:     map[globKey][]Item{},
+		pathsLeft: maxPaths,
+		serial:    trees.Add(1),
+	}
 	if earlier == nil {
 		earlier = &Tree{root: &Node{}}
 	}
@@ -91,7 +98,8 @@ func (t *Tree) fail(name string, err error) error {
 	return t.err
 }
 
-// fits counts a folder's children against the limit, once for each Tree. Children of a deep folder count several times, since long paths take more memory.
+// fits counts a folder's children against the limit, once for each Tree. Children of
+// a deep folder count several times, since long paths take more memory.
 func (t *Tree) fits(dir *Node, children int) bool {
 	if dir.counted != t.serial {
 		dir.counted = t.serial
@@ -161,7 +169,10 @@ func newNode(dir *Node, entry fs.DirEntry) (*Node, error) {
 }
 
 func find(nodes []*Node, name string) *Node {
-	if i, ok := slices.BinarySearchFunc(nodes, name, func(n *Node, name string) int { return strings.Compare(n.name, name) }); ok {
+	i, ok := slices.BinarySearchFunc(nodes, name, func(n *Node, name string) int {
+		return strings.Compare(n.name, name)
+	})
+	if ok {
 		return nodes[i]
 	}
 	return nil

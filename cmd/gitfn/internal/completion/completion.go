@@ -12,7 +12,8 @@ import (
 	"gitfn.dev/gitfn/specs/kinds"
 )
 
-// Add tells the commands what each argument and flag can be. It goes by their names, so a new command needs nothing here.
+// Add tells the commands what each argument and flag can be. It goes by their names,
+// so a new command needs nothing here.
 func Add(commands []*cobra.Command) {
 	for _, cmd := range commands {
 		if cmd.ValidArgs == nil && !cmd.HasSubCommands() {

@@ -37,7 +37,13 @@ func (l commandLine) flag(name string) string {
 }
 
 func (l commandLine) target() *connect.Target {
-	return &connect.Target{Data: l.flag("data"), Server: l.flag("server"), Kubeconfig: l.flag("kubeconfig"), SystemNamespace: l.flag("system-namespace"), Repo: l.flag("repo")}
+	return &connect.Target{
+		Data:            l.flag("data"),
+		Server:          l.flag("server"),
+		Kubeconfig:      l.flag("kubeconfig"),
+		SystemNamespace: l.flag("system-namespace"),
+		Repo:            l.flag("repo"),
+	}
 }
 
 // nameSource returns names, each of which a tab and a description can follow. It has
@@ -96,7 +102,8 @@ func ask[T any](ctx context.Context, t *connect.Target, route string) (answer T)
 
 func releases(ctx context.Context, l commandLine) (names []string) {
 	for _, release := range ask[api.History](ctx, l.target(), "history").Releases {
-		names = append(names, api.ShortRevision(release.Revision)+"\t"+console.Line(string(release.State)+": "+release.Subject))
+		names = append(names,
+			api.ShortRevision(release.Revision)+"\t"+console.Line(string(release.State)+": "+release.Subject))
 	}
 	return names
 }
@@ -143,7 +150,8 @@ func secretKeys(ctx context.Context, l commandLine) []string {
 	return nil
 }
 
-// listed returns the objects that the command could mean. One with no --namespace looks in all, if it may.
+// listed returns the objects that the command could mean. One with no --namespace
+// looks in all, if it may.
 func listed(ctx context.Context, l commandLine, kind *kinds.Kind) []objects.Object {
 	s, err := l.target().ConnectObjects(ctx)
 	if err != nil {
@@ -180,5 +188,7 @@ func topics(ctx context.Context, l commandLine) (names []string) {
 		spec := object.(*v1.MessageQueueTrigger).Spec
 		names = append(names, spec.Topic, spec.ResponseTopic, spec.ErrorTopic)
 	}
-	return slices.DeleteFunc(names, func(topic string) bool { return topic == "" || strings.ContainsAny(topic, "*>") })
+	return slices.DeleteFunc(names, func(topic string) bool {
+		return topic == "" || strings.ContainsAny(topic, "*>")
+	})
 }

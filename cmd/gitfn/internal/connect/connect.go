@@ -68,7 +68,9 @@ func (t *Target) Connect(ctx context.Context) (Server, error) {
 	if data != "" {
 		s, err := t.throughAPI(ctx, local.Kubeconfig(data))
 		if err != nil {
-			return s, fmt.Errorf("no `gitfn up` answers for the data directory %s; start it, or check --data (%w)", data, err)
+			return s, fmt.Errorf(
+				"no `gitfn up` answers for the data directory %s; start it, or check --data (%w)",
+				data, err)
 		}
 		return s, nil
 	}
@@ -90,8 +92,9 @@ func (t *Target) DataDirectory() (string, error) {
 	return local.Running()
 }
 
-// LoadKubeconfig finds the file as kubectl does if path is empty, and in a pod falls back on its service account.
-// It also runs any credential plugin, so that a login in a browser counts against no time limit.
+// LoadKubeconfig finds the file as kubectl does if path is empty, and in a pod falls
+// back on its service account. It also runs any credential plugin, so that a login in
+// a browser counts against no time limit.
 func LoadKubeconfig(path string) (*rest.Config, error) {
 	config, err := kubeconfigLoader(path).ClientConfig()
 	if err != nil || config.ExecProvider == nil {
@@ -137,13 +140,17 @@ func (t *Target) throughAPI(ctx context.Context, path string) (Server, error) {
 		s, err = t.throughSecret(ctx, config, secret)
 	}
 	if apierrors.IsForbidden(err) {
-		err = fmt.Errorf("%w; in gitfn's namespace (see --system-namespace) you need to get the Secret %s, list endpointslices and create pods/portforward", err, api.Secret)
+		err = fmt.Errorf(
+			"%w; in gitfn's namespace (see --system-namespace) you need to get the Secret %s, list endpointslices and create pods/portforward",
+			err, api.Secret)
 	}
 	return s, err
 }
 
 // throughSecret dials the listener that the admin Secret is for, with the token in it.
-func (t *Target) throughSecret(ctx context.Context, config *rest.Config, secret *corev1.Secret) (s Server, err error) {
+func (t *Target) throughSecret(
+	ctx context.Context, config *rest.Config, secret *corev1.Secret,
+) (s Server, err error) {
 	token := strings.TrimSpace(string(secret.Data[api.TokenKey]))
 	// Only `gitfn up` stores a URL. Outside gitfn's own namespace, a tenant could have planted one.
 	if url := string(secret.Data[api.URLKey]); url != "" && secret.Namespace == kube.SystemNamespace {
@@ -161,7 +168,8 @@ func (t *Target) throughSecret(ctx context.Context, config *rest.Config, secret 
 	return s, err
 }
 
-// FindAdminSecret looks in the given namespace. If that is empty, it tries the usual one and then all.
+// FindAdminSecret looks in the given namespace. If that is empty, it tries the usual
+// one and then all.
 func FindAdminSecret(ctx context.Context, config *rest.Config, namespace string) (*corev1.Secret, error) {
 	client, err := core.NewForConfig(config)
 	if err != nil {
@@ -169,15 +177,21 @@ func FindAdminSecret(ctx context.Context, config *rest.Config, namespace string)
 	}
 	secret, err := client.Secrets(cmp.Or(namespace, kube.SystemNamespace)).Get(ctx, api.Secret, metav1.GetOptions{})
 	if namespace == "" && (apierrors.IsNotFound(err) || apierrors.IsForbidden(err)) {
-		list, listErr := client.Secrets(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + api.Secret})
+		list, listErr := client.Secrets(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
+			FieldSelector: "metadata.name=" + api.Secret,
+		})
 		if listErr == nil && len(list.Items) == 1 {
 			return &list.Items[0], nil
 		} else if listErr == nil && len(list.Items) > 1 {
-			return nil, exit.Usagef("%s and %s both have a Secret %s; pick one with --system-namespace", list.Items[0].Namespace, list.Items[1].Namespace, api.Secret)
+			return nil, exit.Usagef(
+				"%s and %s both have a Secret %s; pick one with --system-namespace",
+				list.Items[0].Namespace, list.Items[1].Namespace, api.Secret)
 		}
 	}
 	if apierrors.IsNotFound(err) {
-		return nil, fmt.Errorf("found no Secret %s at %s; install gitfn there, or name its namespace with --system-namespace", api.Secret, config.Host)
+		return nil, fmt.Errorf(
+			"found no Secret %s at %s; install gitfn there, or name its namespace with --system-namespace",
+			api.Secret, config.Host)
 	}
 	return secret, err
 }
@@ -190,7 +204,10 @@ func DirectTransport() *http.Transport {
 }
 
 func (t *Target) dial(ctx context.Context, url, token string, transport http.RoundTripper) (Server, error) {
-	client := &wire.Client{URL: strings.TrimSuffix(url, "/"), Transport: wire.WithHeader(transport, "Authorization", "Bearer "+token)}
+	client := &wire.Client{
+		URL:       strings.TrimSuffix(url, "/"),
+		Transport: wire.WithHeader(transport, "Authorization", "Bearer "+token),
+	}
 	if err := client.Call(ctx, http.MethodGet, "/healthz", nil, nil); err != nil {
 		return Server{}, fmt.Errorf("no admin listener answers at %s: %w", url, err)
 	}

@@ -61,7 +61,8 @@ func (t *Target) ConnectObjects(ctx context.Context) (ObjectServer, error) {
 	}
 	probe, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
-	if _, err := store.List(probe, kinds.Environment, namespace); err != nil && wire.StatusOf(err) != http.StatusForbidden {
+	if _, err := store.List(probe, kinds.Environment, namespace); err != nil &&
+		wire.StatusOf(err) != http.StatusForbidden {
 		return ObjectServer{}, fmt.Errorf("%s (%s: %w)", foundNone, config.Host, err)
 	}
 	dial := func(ctx context.Context) (*wire.Client, error) { return t.reachListener(ctx, config) }

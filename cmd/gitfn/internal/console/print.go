@@ -26,7 +26,8 @@ func PrintEntries(w io.Writer, entries []string) {
 
 // Quote returns text as it is, or quoted if it has characters that a terminal would obey.
 func Quote(text string) string {
-	if !utf8.ValidString(text) || strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsGraphic(r) && r != '\n' && r != '\t' }) {
+	if !utf8.ValidString(text) ||
+		strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsGraphic(r) && r != '\n' && r != '\t' }) {
 		return strconv.Quote(text)
 	}
 	return text

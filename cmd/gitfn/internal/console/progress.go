@@ -10,7 +10,8 @@ import (
 	"golang.org/x/term"
 )
 
-// frameTime is also how long a step lasts before a terminal shows it, so quick work does not flicker.
+// frameTime is also how long a step lasts before a terminal shows it, so quick work
+// does not flicker.
 const frameTime = 150 * time.Millisecond
 
 // Progress says what long work is at. A terminal gets one line that is redrawn and
@@ -114,7 +115,8 @@ func (p *Progress) draw() {
 	}
 	const frames = `|/-\`
 	elapsed := time.Since(p.since)
-	line := fmt.Sprintf("%c %v %s", frames[int(elapsed/frameTime)%len(frames)], elapsed.Truncate(time.Second), p.step)
+	line := fmt.Sprintf("%c %v %s", frames[int(elapsed/frameTime)%len(frames)],
+		elapsed.Truncate(time.Second), p.step)
 	// A line that wrapped could not be erased.
 	fmt.Fprintf(p.w, "\r%.*s\x1b[K", p.width()-1, line)
 	p.drawn = true

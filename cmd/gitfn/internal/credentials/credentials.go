@@ -52,7 +52,8 @@ func Read(ctx context.Context, secrets core.SecretInterface, part string) (Set, 
 	if err != nil {
 		return Set{}, err
 	}
-	// After an upgrade that adds a part, the Secret is complete only once the new reconciler has started.
+	// After an upgrade that adds a part, the Secret is complete only once the new
+	// reconciler has started.
 	for _, name := range slices.Sorted(maps.Keys(entriesOf(part, "", ""))) {
 		if len(secret.Data[name]) == 0 {
 			return Set{}, fmt.Errorf("it has no key %q; restart the reconciler, which writes it", name)

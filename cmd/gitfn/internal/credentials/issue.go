@@ -25,12 +25,14 @@ const (
 	seedEntry  = "seed"
 	// metricsSecret holds the token for Prometheus.
 	metricsSecret = "gitfn-metrics"
-	// upgradeTime is how long the key that all parts once shared stays good. It covers a slow rollout.
+	// upgradeTime is how long the key that all parts once shared stays good. It
+	// covers a slow rollout.
 	upgradeTime = time.Hour
 )
 
 // Issue writes each part's Secret, and makes those that they derive from if they are missing.
-// It returns the reconciler's own credentials. Several replicas can call it at once; after an error, call it again.
+// It returns the reconciler's own credentials. Several replicas can call it at once;
+// after an error, call it again.
 func Issue(ctx context.Context, secrets core.SecretInterface) (own Set, adminToken string, err error) {
 	admin, err := edit(ctx, secrets, api.Secret, func(entries map[string][]byte, isNew bool) {
 		if isNew {
@@ -41,7 +43,8 @@ func Issue(ctx context.Context, secrets core.SecretInterface) (own Set, adminTok
 		return own, "", err
 	}
 	if adminToken = strings.TrimSpace(string(admin[api.TokenKey])); adminToken == "" {
-		return own, "", fmt.Errorf("the Secret %s has no key %q; add one, or delete the Secret", api.Secret, api.TokenKey)
+		return own, "", fmt.Errorf("the Secret %s has no key %q; add one, or delete the Secret",
+			api.Secret, api.TokenKey)
 	}
 	root, err := edit(ctx, secrets, seedSecret, addSeed)
 	if err != nil {
@@ -83,7 +86,10 @@ func addSeed(entries map[string][]byte, _ bool) {
 // entriesOf returns what a part's Secret always has.
 func entriesOf(part, seed, metricsToken string) map[string][]byte {
 	keyOf := func(part string) string { return wire.Derive(seed, "key "+part) }
-	entries := map[string][]byte{keyEntry: []byte(keyOf(part)), metricsEntry: []byte(wire.Fingerprint(metricsToken))}
+	entries := map[string][]byte{
+		keyEntry:     []byte(keyOf(part)),
+		metricsEntry: []byte(wire.Fingerprint(metricsToken)),
+	}
 	for callee := range protocol.Calls {
 		entries[tokenEntry+callee] = []byte(wire.CallerToken(keyOf(callee), part))
 	}
@@ -91,7 +97,9 @@ func entriesOf(part, seed, metricsToken string) map[string][]byte {
 }
 
 // edit changes a Secret's entries, makes the Secret if there is none, and returns the entries.
-func edit(ctx context.Context, secrets core.SecretInterface, name string, change func(entries map[string][]byte, isNew bool)) (map[string][]byte, error) {
+func edit(
+	ctx context.Context, secrets core.SecretInterface, name string, change func(entries map[string][]byte, isNew bool),
+) (map[string][]byte, error) {
 	secret, err := secrets.Get(ctx, name, metav1.GetOptions{})
 	isNew := apierrors.IsNotFound(err)
 	if isNew {

@@ -38,7 +38,8 @@ func Diff(ctx context.Context, s connect.Server, revision string, asJSON bool) e
 	return err
 }
 
-// requestDiff sends what the current clone has, and leaves any other revision for the server to find.
+// requestDiff sends what the current clone has, and leaves any other revision for the
+// server to find.
 func requestDiff(ctx context.Context, s connect.Server, revision string) (api.Diff, error) {
 	post := func(query string, body io.Reader) (diff api.Diff, err error) {
 		resp, err := s.Do(ctx, http.MethodPost, s.Path("diff")+query, body)
@@ -62,13 +63,16 @@ func requestDiff(ctx context.Context, s connect.Server, revision string) (api.Di
 	if err != nil {
 		return api.Diff{}, err
 	} else if clone.Missing {
-		return api.Diff{}, exit.Usagef("this folder is in no git repository; run this in a clone, or name a commit that is pushed")
+		return api.Diff{}, exit.Usagef(
+			"this folder is in no git repository; run this in a clone, or name a commit that is pushed")
 	}
 	var basis api.DiffBasis
 	if err := s.Call(ctx, http.MethodGet, s.Path("diff"), nil, &basis); err != nil {
 		return api.Diff{}, err
 	}
-	return reconciler.Propose(ctx, clone.URL, hash, basis, func(upload io.Reader) (api.Diff, error) { return post("", upload) })
+	return reconciler.Propose(ctx, clone.URL, hash, basis, func(upload io.Reader) (api.Diff, error) {
+		return post("", upload)
+	})
 }
 
 var changeSigns = map[api.Change]string{api.Added: "+ ", api.Removed: "- ", api.Changed: "~ ", api.Restarted: "~ "}
@@ -91,8 +95,13 @@ func describeDiff(diff api.Diff) []string {
 		routes = append(routes, entry)
 	}
 	for _, function := range diff.Functions {
-		verb := map[api.Change]string{api.Added: "is new", api.Removed: "stops", api.Restarted: "restarts: "}[function.Change]
-		functions = append(functions, fmt.Sprintf("%s%s/%s %s%s", changeSigns[function.Change], function.Namespace, function.Name, verb, strings.Join(function.Reasons, ", ")))
+		verb := map[api.Change]string{
+			api.Added:     "is new",
+			api.Removed:   "stops",
+			api.Restarted: "restarts: ",
+		}[function.Change]
+		functions = append(functions, fmt.Sprintf("%s%s/%s %s%s", changeSigns[function.Change],
+			function.Namespace, function.Name, verb, strings.Join(function.Reasons, ", ")))
 	}
 	section := func(title string, entries []string) {
 		if len(entries) > 0 {
@@ -103,7 +112,8 @@ func describeDiff(diff api.Diff) []string {
 	section("Routes", routes)
 	section("Functions", functions)
 	changes := len(lines) > 0
-	lines = append(append(lines, api.FormatProblems(nil, diff.Warnings)...), api.FormatProblems(diff.Problems, nil)...)
+	lines = append(append(lines, api.FormatProblems(nil, diff.Warnings)...),
+		api.FormatProblems(diff.Problems, nil)...)
 	switch {
 	case len(diff.Problems) > 0:
 		return append(lines, revision+" would be rejected.")
@@ -112,7 +122,8 @@ func describeDiff(diff api.Diff) []string {
 	case !changes:
 		return append(lines, fmt.Sprintf("%s changes nothing; %s is live.", revision, live))
 	}
-	return append(lines, fmt.Sprintf("%s would replace %s. Objects: %d, routes: %d, functions: %d.", revision, live, len(objects), len(routes), len(functions)))
+	return append(lines, fmt.Sprintf("%s would replace %s. Objects: %d, routes: %d, functions: %d.",
+		revision, live, len(objects), len(routes), len(functions)))
 }
 
 func describeField(field api.FieldChange, ofObject api.Change) string {
@@ -125,7 +136,8 @@ func describeField(field api.FieldChange, ofObject api.Change) string {
 			}
 			return difflib.SplitLines(strings.TrimSuffix(text, "\n"))
 		}
-		if lines, _ := difflib.GetUnifiedDiffString(difflib.UnifiedDiff{A: split(before), B: split(after), Context: 2}); lines != "" {
+		lines, _ := difflib.GetUnifiedDiffString(difflib.UnifiedDiff{A: split(before), B: split(after), Context: 2})
+		if lines != "" {
 			return field.Path + ":\n  " + strings.ReplaceAll(strings.TrimSuffix(lines, "\n"), "\n", "\n  ")
 		}
 	}

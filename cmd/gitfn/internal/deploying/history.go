@@ -43,7 +43,8 @@ func History(ctx context.Context, s connect.Server, asJSON bool) error {
 		if release.WentBackFrom != "" {
 			subject += " (the branch went back from " + api.ShortRevision(release.WentBackFrom) + ")"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", api.ShortRevision(release.Revision), release.State, since, console.Line(release.Author), console.Line(subject))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", api.ShortRevision(release.Revision),
+			release.State, since, console.Line(release.Author), console.Line(subject))
 	}
 	return table.Flush()
 }

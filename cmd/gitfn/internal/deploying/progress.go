@@ -21,7 +21,8 @@ import (
 // progressEvery is longer than most deployments take, so those are shown no progress.
 const progressEvery = 500 * time.Millisecond
 
-// showWait says what a wait is waiting for, until ctx ends. A canary's steps are results, and stay on the screen.
+// showWait says what a wait is waiting for, until ctx ends. A canary's steps are
+// results, and stay on the screen.
 func showWait(ctx context.Context, s connect.Server, revision string, progress *console.Progress) {
 	defer progress.Clear()
 	for shown := ""; loop.Sleep(ctx, progressEvery); {
@@ -39,7 +40,8 @@ func showWait(ctx context.Context, s connect.Server, revision string, progress *
 	}
 }
 
-// ShowFirstSync shows the steps of the first deployment of `gitfn up`, until its log has the result.
+// ShowFirstSync shows the steps of the first deployment of `gitfn up`, until its log
+// has the result.
 func ShowFirstSync(ctx context.Context, adminURL, token string, progress *console.Progress) {
 	progress.Clear()
 	defer progress.Clear()
@@ -61,7 +63,9 @@ func ShowFirstSync(ctx context.Context, adminURL, token string, progress *consol
 }
 
 // describeProgress says why a revision, or with none the latest, is not live yet.
-func describeProgress(ctx context.Context, s connect.Server, repository api.RepositoryStatus, revision string) string {
+func describeProgress(
+	ctx context.Context, s connect.Server, repository api.RepositoryStatus, revision string,
+) string {
 	state, latest, problems, branch := repository.State, repository.Latest, repository.Problems, ""
 	i := slices.IndexFunc(repository.Previews, func(p v1.PreviewStatus) bool { return p.Latest == revision })
 	if i >= 0 && revision != "" && revision != api.CommitOf(latest) {
@@ -83,7 +87,8 @@ func describeProgress(ctx context.Context, s connect.Server, repository api.Repo
 	}
 	if attempt.Running && len(attempt.Steps) > 0 {
 		step := attempt.Steps[len(attempt.Steps)-1]
-		return strings.TrimSuffix(api.ShortRevision(latest)+" "+step.Name+": "+cmp.Or(attempt.Doing, step.Detail), ": ")
+		return strings.TrimSuffix(
+			api.ShortRevision(latest)+" "+step.Name+": "+cmp.Or(attempt.Doing, step.Detail), ": ")
 	}
 	switch {
 	case ctx.Err() != nil || len(attempt.Steps) > 0: // The status will have the result in a moment.
@@ -91,7 +96,8 @@ func describeProgress(ctx context.Context, s connect.Server, repository api.Repo
 	case latest == "":
 		return "fetching the source"
 	case revision != "" && revision != api.CommitOf(latest):
-		return "waiting for " + api.ShortRevision(revision) + " to be pushed; the source is at " + api.ShortRevision(latest)
+		return "waiting for " + api.ShortRevision(revision) + " to be pushed; the source is at " + api.ShortRevision(
+			latest)
 	}
 	return api.ShortRevision(latest) + " syncing"
 }

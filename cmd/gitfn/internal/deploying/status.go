@@ -32,7 +32,9 @@ func Status(ctx context.Context, s connect.Server, asJSON bool) error {
 		printWithPreviews(os.Stdout, repository)
 	}
 	if status.OtherFailed > 0 {
-		fmt.Printf("warning: there is failed work outside any Repository (%d); see `gitfn failed list`\n", status.OtherFailed)
+		fmt.Printf(
+			"warning: there is failed work outside any Repository (%d); see `gitfn failed list`\n",
+			status.OtherFailed)
 	}
 	return nil
 }
@@ -49,7 +51,8 @@ func Reconsider(ctx context.Context, s connect.Server, verb, done string) error 
 		printWithPreviews(os.Stdout, status)
 		return nil
 	}
-	fmt.Printf("%s %s; `gitfn wait` shows how it ends\n", cmp.Or(api.ShortRevision(status.Latest), "the source"), done)
+	fmt.Printf("%s %s; `gitfn wait` shows how it ends\n",
+		cmp.Or(api.ShortRevision(status.Latest), "the source"), done)
 	return nil
 }
 
@@ -64,7 +67,9 @@ func SetSuspended(ctx context.Context, s connect.Server, verb string) error {
 }
 
 func printStatus(w io.Writer, status api.RepositoryStatus) {
-	lines := []string{status.Namespace + "/" + status.Name + ": " + DescribeState(status.State, status.Live, status.Latest)}
+	lines := []string{
+		status.Namespace + "/" + status.Name + ": " + DescribeState(status.State, status.Live, status.Latest),
+	}
 	if status.Canary != nil {
 		lines = append(lines, describeCanary(status))
 	}
@@ -79,7 +84,8 @@ func printWithPreviews(w io.Writer, status api.RepositoryStatus) {
 }
 
 func printPreview(w io.Writer, preview v1.PreviewStatus) {
-	line := fmt.Sprintf("preview %s: %s, at %s", preview.Branch, DescribeState(preview.State, preview.Live, preview.Latest), preview.URL)
+	line := fmt.Sprintf("preview %s: %s, at %s", preview.Branch,
+		DescribeState(preview.State, preview.Live, preview.Latest), preview.URL)
 	console.PrintEntries(w, append([]string{line}, api.FormatProblems(preview.Problems, preview.Warnings)...))
 }
 
@@ -97,7 +103,8 @@ func DescribeState(state v1.State, live, latest string) string {
 
 func describeCanary(status api.RepositoryStatus) string {
 	canary := status.Canary
-	text := fmt.Sprintf("canary %s takes %d%% of the requests, in step %d of %d", api.ShortRevision(status.Latest), canary.Weight, canary.Step, canary.Steps)
+	text := fmt.Sprintf("canary %s takes %d%% of the requests, in step %d of %d",
+		api.ShortRevision(status.Latest), canary.Weight, canary.Step, canary.Steps)
 	if canary.Message != "" {
 		text += ": " + canary.Message
 	}

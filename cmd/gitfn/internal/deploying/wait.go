@@ -22,7 +22,8 @@ import (
 // run it right after it has started `gitfn up`.
 const startGrace = 5 * time.Second
 
-// Wait returns once a revision is live, or cannot be. "" means HEAD, and outside a clone the source's head.
+// Wait returns once a revision is live, or cannot be. "" means HEAD, and outside a
+// clone the source's head.
 func Wait(ctx context.Context, t *connect.Target, revision string, timeout time.Duration) error {
 	if hash, ok := local.Resolve(cmp.Or(revision, "HEAD")); ok {
 		revision = hash
@@ -55,7 +56,8 @@ func Wait(ctx context.Context, t *connect.Target, revision string, timeout time.
 			return nil
 		}
 		refusal, refused := errors.AsType[*wire.Error](err)
-		if exit.Code(err) == exit.Usage || refused && refusal.Status < 500 || reached == nil && time.Now().After(giveUp) {
+		if exit.Code(err) == exit.Usage || refused && refusal.Status < 500 ||
+			reached == nil && time.Now().After(giveUp) {
 			return err
 		}
 		// A server that has answered once may be restarting.
@@ -74,7 +76,8 @@ func Wait(ctx context.Context, t *connect.Target, revision string, timeout time.
 func timedOut(ctx context.Context, s connect.Server, revision string, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	message := fmt.Sprintf("%s is not live after %v", cmp.Or(api.ShortRevision(revision), "the source's head"), timeout)
+	message := fmt.Sprintf("%s is not live after %v",
+		cmp.Or(api.ShortRevision(revision), "the source's head"), timeout)
 	status, _ := s.Status(ctx) // Without it, the message says enough.
 	var hint string
 	for _, repository := range status.Repositories {

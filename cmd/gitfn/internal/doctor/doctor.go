@@ -117,7 +117,8 @@ func printFindings(w io.Writer, findings []finding) {
 		if f.Fix != "" {
 			text += "\nfix: " + f.Fix
 		}
-		fmt.Fprintf(w, "%-8s %-11s %s\n", f.Result, f.Check, strings.ReplaceAll(console.Text(text), "\n", "\n"+strings.Repeat(" ", 21)))
+		fmt.Fprintf(w, "%-8s %-11s %s\n", f.Result, f.Check, strings.ReplaceAll(console.Text(text),
+			"\n", "\n"+strings.Repeat(" ", 21)))
 	}
 	fmt.Fprintf(w, "Failures: %d, warnings: %d.\n", counts[resultFailure], counts[resultWarning])
 }

@@ -32,27 +32,34 @@ const (
 
 func (d *doctor) checkGit(ctx context.Context, source local.Source, optional bool) {
 	git := func(args ...string) (string, error) {
-		output, err := exec.CommandContext(ctx, "git", slices.Concat([]string{"--no-optional-locks"}, args)...).Output()
+		output, err := exec.CommandContext(ctx, "git",
+			slices.Concat([]string{"--no-optional-locks"}, args)...).Output()
 		return strings.TrimSpace(string(output)), err
 	}
 	version, err := git("version")
 	if source.Missing {
 		if !optional {
-			d.note("git", resultWarning, source.URL+" is not a git repository", "run `git init`, or go to your repository")
+			d.note("git", resultWarning, source.URL+" is not a git repository",
+				"run `git init`, or go to your repository")
 		}
 		return
 	} else if err != nil {
-		d.note("git", resultWarning, "git is not on the PATH. gitfn runs without it, but you cannot commit", "install git")
+		d.note("git", resultWarning,
+			"git is not on the PATH. gitfn runs without it, but you cannot commit", "install git")
 		return
 	}
 	head, hasCommit := local.Resolve("HEAD")
 	if _, err := git("var", "GIT_COMMITTER_IDENT"); err != nil {
-		d.note("git", resultWarning, "git does not know who you are, so it cannot commit", "set user.name and user.email with `git config --global`")
+		d.note("git", resultWarning, "git does not know who you are, so it cannot commit",
+			"set user.name and user.email with `git config --global`")
 	}
 	if changes, _ := git("status", "--porcelain"); !hasCommit { // A bare repository has none.
-		d.note("git", resultWarning, "there is no commit yet, and only commits are deployed", "run `git add .` and `git commit`")
+		d.note("git", resultWarning, "there is no commit yet, and only commits are deployed",
+			"run `git add .` and `git commit`")
 	} else if changes != "" {
-		d.note("git", resultWarning, fmt.Sprintf("paths with changes that are not committed: %d", strings.Count(changes, "\n")+1), "commit them, or follow them with `gitfn up --worktree`")
+		d.note("git", resultWarning,
+			fmt.Sprintf("paths with changes that are not committed: %d", strings.Count(changes, "\n")+1),
+			"commit them, or follow them with `gitfn up --worktree`")
 	} else {
 		d.note("git", resultOK, fmt.Sprintf("%s; all is committed, at %.7s", version, head), "")
 	}
@@ -78,9 +85,12 @@ func (d *doctor) checkSpecs(source local.Source, found foundServer) *specs.Commi
 		d.noteAdvice("specs", resultFailure, specs.FormatProblem(problem), "correct that line")
 	}
 	if len(commit.Problems) == 0 && len(commit.Functions) == 0 {
-		d.note("specs", resultWarning, "no Function was found", "check --path, or write one with `gitfn init --language node`")
+		d.note("specs", resultWarning, "no Function was found",
+			"check --path, or write one with `gitfn init --language node`")
 	} else if len(commit.Problems) == 0 {
-		d.note("specs", resultOK, fmt.Sprintf("valid; functions: %d, triggers: %d", len(commit.Functions), len(commit.Triggers())), "")
+		d.note("specs", resultOK,
+			fmt.Sprintf("valid; functions: %d, triggers: %d", len(commit.Functions), len(commit.Triggers())),
+			"")
 	}
 	return commit
 }
@@ -90,7 +100,8 @@ func (d *doctor) checkTools(ctx context.Context, root string, commit *specs.Comm
 		var used bool
 		var paths []string
 		for _, pkg := range commit.Packages {
-			if key := v1.EnvironmentKey(pkg.Namespace, pkg.Spec.Environment); key.Namespace == environment.Namespace && key.Name == environment.Name {
+			key := v1.EnvironmentKey(pkg.Namespace, pkg.Spec.Environment)
+			if key.Namespace == environment.Namespace && key.Name == environment.Name {
 				if used = true; pkg.Spec.Source != nil && pkg.Spec.Source.Path != "" && pkg.Spec.Deployment == nil {
 					paths = append(append(paths, pkg.Spec.Source.Path), pkg.Spec.Source.Include...)
 				}
@@ -106,7 +117,8 @@ func (d *doctor) checkTools(ctx context.Context, root string, commit *specs.Comm
 			d.noteAdvice("tools", result, subject+": "+err.Error(), "repair the tool")
 			continue
 		}
-		d.note("tools", resultOK, strings.Join(strings.Fields(fmt.Sprintln(language, version, "at", tool)), " "), "")
+		d.note("tools", resultOK,
+			strings.Join(strings.Fields(fmt.Sprintln(language, version, "at", tool)), " "), "")
 		switch {
 		case language == v1.Node && hasManifest(os.DirFS(root), paths, "package.json", `ependencies"`, `"build"`):
 			_, beside := exec.LookPath(filepath.Join(filepath.Dir(tool), "npm"))
@@ -127,7 +139,8 @@ func (d *doctor) noteInstaller(name string, found bool, subject, fix string) {
 	}
 }
 
-// hasManifest says whether one of the paths is, or is a folder with, a file of that name that has one of the texts.
+// hasManifest says whether one of the paths is, or is a folder with, a file of that
+// name that has one of the texts.
 func hasManifest(root fs.FS, paths []string, name string, texts ...string) bool {
 	for _, pattern := range paths {
 		itself, _ := fs.Glob(root, pattern) // The loader has reported any bad pattern.
@@ -148,7 +161,8 @@ func hasManifest(root fs.FS, paths []string, name string, texts ...string) bool 
 func (d *doctor) checkPort(address, flag string) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
-		d.note("ports", resultFailure, err.Error(), "stop what listens there, or give `gitfn up` another address with "+flag)
+		d.note("ports", resultFailure, err.Error(),
+			"stop what listens there, or give `gitfn up` another address with "+flag)
 		return
 	}
 	defer listener.Close()
@@ -184,7 +198,8 @@ func (d *doctor) checkData(dir string, source local.Source) {
 	case unused != nil:
 		d.note("data", resultOK, dir+" is set up at the first start", "")
 	case info.Mode().Perm()&0o077 != 0:
-		d.note("data", resultWarning, "other users can look into "+dir+", which holds the Secrets", "run `chmod 700 "+console.ShellWord(dir)+"`")
+		d.note("data", resultWarning, "other users can look into "+dir+", which holds the Secrets",
+			"run `chmod 700 "+console.ShellWord(dir)+"`")
 	default:
 		d.note("data", resultOK, dir, "")
 	}

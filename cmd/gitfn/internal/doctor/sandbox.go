@@ -12,7 +12,8 @@ import (
 func (d *doctor) checkSandbox() {
 	support, err := process.DetectSandbox("")
 	if err != nil && !errors.Is(err, process.ErrNoSandbox) {
-		d.note("sandbox", resultFailure, "it could not be tried: "+err.Error(), "check that $TMPDIR is a folder with room in it")
+		d.note("sandbox", resultFailure, "it could not be tried: "+err.Error(),
+			"check that $TMPDIR is a folder with room in it")
 		return
 	} else if err != nil {
 		d.note("sandbox", resultWarning, fmt.Sprintf("%v. They can do all that you can", err),
@@ -45,7 +46,11 @@ func (d *doctor) checkSandbox() {
 			"allow gitfn user namespaces, on Ubuntu with an AppArmor profile that has `userns,`")
 	}
 	if os.Geteuid() == 0 {
-		d.note("sandbox", resultOK, "you are root; a function gets none of root's powers, but a user of gitfn's own is safer still", "")
+		d.note("sandbox", resultOK,
+			"you are root; a function gets none of root's powers, but a user of gitfn's own is safer still",
+			"")
 	}
-	d.note("bounds", resultOK, fmt.Sprintf("at most %d instances, unless --max-instances says otherwise", process.DefaultMaxInstances()), "")
+	d.note("bounds", resultOK,
+		fmt.Sprintf("at most %d instances, unless --max-instances says otherwise", process.DefaultMaxInstances()),
+		"")
 }

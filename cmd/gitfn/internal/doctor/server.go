@@ -58,7 +58,8 @@ func (d *doctor) checkServer(ctx context.Context) (found foundServer, err error)
 	if err != nil && found.elsewhere {
 		d.noteAdvice("server", resultFailure, err.Error(), "check the address, and that the reconciler runs")
 	} else if err != nil {
-		d.note("server", resultWarning, "no gitfn runs for this repository", "start `gitfn up`, or name one with --data, --server or --kubeconfig")
+		d.note("server", resultWarning, "no gitfn runs for this repository",
+			"start `gitfn up`, or name one with --data, --server or --kubeconfig")
 	} else {
 		found.running = true
 		found.options = d.checkRepositories(ctx, s)
@@ -76,7 +77,8 @@ func (d *doctor) checkRepositories(ctx context.Context, s connect.Server) specs.
 	}
 	d.note("server", resultOK, "answers at "+s.URL, "")
 	if len(status.Repositories) == 0 {
-		d.note("repository", resultWarning, "there is no Repository", "create one with kubectl, or with the chart's values")
+		d.note("repository", resultWarning, "there is no Repository",
+			"create one with kubectl, or with the chart's values")
 	}
 	for _, repository := range status.Repositories {
 		name, result := repository.Namespace+"/"+repository.Name+": ", resultWarning
@@ -92,11 +94,13 @@ func (d *doctor) checkRepositories(ctx context.Context, s connect.Server) specs.
 		}
 		d.note("repository", result, message, stateFixes[repository.State])
 		for _, warning := range repository.Warnings {
-			d.noteAdvice("repository", resultWarning, name+specs.FormatProblem(warning), "see `gitfn logs` of the function")
+			d.noteAdvice("repository", resultWarning, name+specs.FormatProblem(warning),
+				"see `gitfn logs` of the function")
 		}
 	}
 	var basis api.DiffBasis
-	_ = s.Call(ctx, http.MethodGet, s.Path("diff"), nil, &basis) // With several Repositories this fails, and the flags count.
+	// With several Repositories this fails, and the flags count.
+	_ = s.Call(ctx, http.MethodGet, s.Path("diff"), nil, &basis)
 	return basis.Options
 }
 
@@ -121,12 +125,14 @@ func (d *doctor) checkCluster(ctx context.Context) (installed bool) {
 	ours := metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=gitfn"}
 	deployments, err := client.AppsV1().Deployments(namespace).List(ctx, ours)
 	if installed && apierrors.IsForbidden(err) {
-		d.note("cluster", resultWarning, "the parts were not checked: "+err.Error(), "get the right to list Deployments and pods in "+namespace)
+		d.note("cluster", resultWarning, "the parts were not checked: "+err.Error(),
+			"get the right to list Deployments and pods in "+namespace)
 	}
 	if err != nil || !installed && len(deployments.Items) == 0 {
 		return installed
 	}
-	pods, _ := client.CoreV1().Pods(namespace).List(ctx, ours) // The pods only add the reason, so an error is ignored.
+	// The pods only add the reason, so an error is ignored.
+	pods, _ := client.CoreV1().Pods(namespace).List(ctx, ours)
 	d.checkParts(namespace, deployments.Items, pods.Items)
 	return true
 }
@@ -136,14 +142,20 @@ func (d *doctor) checkParts(namespace string, deployments []appsv1.Deployment, p
 		if part == protocol.NATSPart {
 			continue // It is a StatefulSet, and absent if the installation brings its own NATS.
 		}
-		i := slices.IndexFunc(deployments, func(deployment appsv1.Deployment) bool { return deployment.Name == "gitfn-"+part })
+		i := slices.IndexFunc(deployments, func(deployment appsv1.Deployment) bool {
+			return deployment.Name == "gitfn-"+part
+		})
 		if i < 0 {
-			d.note("cluster", resultFailure, fmt.Sprintf("%s has no Deployment gitfn-%s", namespace, part), "install the chart again, with `helm upgrade --install`")
+			d.note("cluster", resultFailure,
+				fmt.Sprintf("%s has no Deployment gitfn-%s", namespace, part),
+				"install the chart again, with `helm upgrade --install`")
 			continue
 		}
 		ready, wanted := deployments[i].Status.ReadyReplicas, *deployments[i].Spec.Replicas
 		message := fmt.Sprintf("%s: %d of %d replicas are ready", part, ready, wanted)
-		fix := fmt.Sprintf("see `kubectl -n %s describe pods -l app.kubernetes.io/component=%s`, and their logs", namespace, part)
+		fix := fmt.Sprintf(
+			"see `kubectl -n %s describe pods -l app.kubernetes.io/component=%s`, and their logs",
+			namespace, part)
 		for _, pod := range pods {
 			if why := whyNotReady(pod); why != "" && pod.Labels["app.kubernetes.io/component"] == part {
 				message += "\n" + pod.Name + ": " + why
@@ -151,7 +163,8 @@ func (d *doctor) checkParts(namespace string, deployments []appsv1.Deployment, p
 		}
 		switch {
 		case wanted == 0:
-			d.note("cluster", resultWarning, part+" is scaled to zero", "set "+part+".replicas in the chart's values, unless nothing needs it")
+			d.note("cluster", resultWarning, part+" is scaled to zero",
+				"set "+part+".replicas in the chart's values, unless nothing needs it")
 		case ready == 0:
 			d.note("cluster", resultFailure, message, fix)
 		case ready < wanted:

@@ -19,7 +19,8 @@ import (
 	"golang.org/x/crypto/acme/autocert"
 )
 
-// callerPause is how long after a failure callers cannot cause another try. Without it, a crawler would exhaust the CA's rate limit.
+// callerPause is how long after a failure callers cannot cause another try. Without
+// it, a crawler would exhaust the CA's rate limit.
 const callerPause = 15 * time.Minute
 
 // certificate is one name's. It has a Manager to itself, because a Manager renews for ever
@@ -42,13 +43,20 @@ type certificate struct {
 func (s *Server) newCertificate(name string) *certificate {
 	config := s.config
 	c := &certificate{server: s, name: name, transport: &http.Transport{
-		Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: config.Roots, MinVersion: tls.VersionTLS12}, IdleConnTimeout: 10 * time.Second,
+		Proxy:           http.ProxyFromEnvironment,
+		TLSClientConfig: &tls.Config{RootCAs: config.Roots, MinVersion: tls.VersionTLS12},
+		IdleConnTimeout: 10 * time.Second,
 	}}
-	// Each CA has its own folder, or certificates from a staging CA would still be served after a switch.
+	// Each CA has its own folder, or certificates from a staging CA would still be
+	// served after a switch.
 	folder := filepath.Join(config.Dir, strings.ReplaceAll(config.Directory.Host, ":", "_"))
 	c.manager = &autocert.Manager{
 		Prompt: autocert.AcceptTOS, Email: config.Email, Cache: store{autocert.DirCache(folder), c},
-		Client: &acme.Client{DirectoryURL: config.Directory.String(), UserAgent: "gitfn", HTTPClient: &http.Client{Transport: c, Timeout: time.Minute}},
+		Client: &acme.Client{
+			DirectoryURL: config.Directory.String(),
+			UserAgent:    "gitfn",
+			HTTPClient:   &http.Client{Transport: c, Timeout: time.Minute},
+		},
 	}
 	if config.HTTP != nil {
 		c.challenges = c.manager.HTTPHandler(nil)
@@ -59,7 +67,11 @@ func (s *Server) newCertificate(name string) *certificate {
 // get waits for the CA if there is no certificate yet.
 func (c *certificate) get(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 	// Every caller gets the one ECDSA certificate, so none can have a second one made.
-	ask := &tls.ClientHelloInfo{ServerName: c.name, SupportedProtos: hello.SupportedProtos, CipherSuites: []uint16{tls.TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256}}
+	ask := &tls.ClientHelloInfo{
+		ServerName:      c.name,
+		SupportedProtos: hello.SupportedProtos,
+		CipherSuites:    []uint16{tls.TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256},
+	}
 	if len(ask.SupportedProtos) == 1 && ask.SupportedProtos[0] == acme.ALPNProto {
 		return c.manager.GetCertificate(ask)
 	}
@@ -78,7 +90,8 @@ func (c *certificate) get(hello *tls.ClientHelloInfo) (*tls.Certificate, error) 
 	} else if time.Since(c.failedAt) >= callerPause {
 		c.failure, c.failedAt = err, time.Now()
 		c.server.expiry.WithLabelValues(c.name).Set(0)
-		c.server.config.Log.Warn("cannot get a certificate; see that the name leads to this machine and that port 443 or 80 is open, then restart gitfn or wait half an hour",
+		c.server.config.Log.Warn(
+			"cannot get a certificate; see that the name leads to this machine and that port 443 or 80 is open, then restart gitfn or wait half an hour",
 			"name", c.name, "error", err)
 	}
 	return found, err
@@ -111,7 +124,8 @@ func (c *certificate) RoundTrip(req *http.Request) (*http.Response, error) {
 		reported = cmp.Or(challenge.Error, reported)
 	}
 	// A stale nonce is tried again at once, and the clean-up reads each challenge a second time.
-	if reported.Detail != "" && !strings.HasSuffix(reported.Type, ":badNonce") && c.lastProblem.Swap(reported.Detail) != reported.Detail {
+	if reported.Detail != "" && !strings.HasSuffix(reported.Type, ":badNonce") &&
+		c.lastProblem.Swap(reported.Detail) != reported.Detail {
 		log.Warn("the certificate authority refuses", "name", c.name, "cause", reported.Detail)
 	}
 	copied := *resp

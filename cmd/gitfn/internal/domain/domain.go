@@ -61,7 +61,8 @@ type Server struct {
 	expiry *prometheus.GaugeVec
 
 	mu sync.Mutex
-	// names holds the names that state serves. True means that the certificate is fetched before any caller asks.
+	// names holds the names that state serves. True means that the certificate is
+	// fetched before any caller asks.
 	state        *live.State
 	names        map[string]bool
 	certificates map[string]*certificate
@@ -75,7 +76,9 @@ func Check(name string) error {
 	case notAddress == nil:
 		return errors.New("a certificate needs a name, not an address; point a name at this machine, and give that")
 	case len(validation.IsDNS1123Subdomain(name)) > 0 || !strings.Contains(name, "."):
-		return fmt.Errorf("%.80q is not a domain; write one such as fn.example.com, with no scheme, port or wildcard, and in Punycode if it is not ASCII", name)
+		return fmt.Errorf(
+			"%.80q is not a domain; write one such as fn.example.com, with no scheme, port or wildcard, and in Punycode if it is not ASCII",
+			name)
 	}
 	return nil
 }
@@ -84,7 +87,8 @@ func Check(name string) error {
 func New(config Config) *Server {
 	s := &Server{config: config, certificates: map[string]*certificate{}, warned: map[string]bool{}}
 	s.expiry = prometheus.NewGaugeVec(prometheus.GaugeOpts{
-		Name: "gitfn_certificate_expiry_timestamp_seconds", Help: "When the certificate of a name ends, or 0 if it has none.",
+		Name: "gitfn_certificate_expiry_timestamp_seconds",
+		Help: "When the certificate of a name ends, or 0 if it has none.",
 	}, []string{"name"})
 	config.Metrics.MustRegister(s.expiry)
 	return s
@@ -97,7 +101,8 @@ func (s *Server) urlOf(name string) string {
 	return strings.TrimSuffix(fmt.Sprintf("https://%s:%d", name, s.config.HTTPS.Addr().(*net.TCPAddr).Port), ":443")
 }
 
-// Listener returns the router's public listener. It offers no HTTP/2, which the router does not speak.
+// Listener returns the router's public listener. It offers no HTTP/2, which the
+// router does not speak.
 func (s *Server) Listener() net.Listener {
 	return tls.NewListener(s.config.HTTPS, &tls.Config{
 		MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1", acme.ALPNProto},
@@ -124,7 +129,8 @@ func (s *Server) certificate(name string) *certificate {
 	return s.certificates[name]
 }
 
-// served reads the view itself, so that a name works the moment that its route does. The caller holds the lock.
+// served reads the view itself, so that a name works the moment that its route does.
+// The caller holds the lock.
 func (s *Server) served() map[string]bool {
 	state := s.config.View.State()
 	if state == s.state {
@@ -133,7 +139,9 @@ func (s *Server) served() map[string]bool {
 	names, outside := namesOf(state, s.config.Domains)
 	for _, host := range outside {
 		if !s.warned[host] {
-			s.config.Log.Warn("a host gets no certificate; add it, or a domain above it, with another --domain", "host", host)
+			s.config.Log.Warn(
+				"a host gets no certificate; add it, or a domain above it, with another --domain",
+				"host", host)
 		}
 		s.warned[host] = true
 	}
@@ -146,13 +154,17 @@ func (s *Server) served() map[string]bool {
 	return names
 }
 
-// namesOf returns the domains and the hosts below them that have public routes, and the hosts that are
-// elsewhere. A preview's is false: most are never opened, and CAs limit the certificates for one domain.
+// namesOf returns the domains and the hosts below them that have public routes, and
+// the hosts that are elsewhere. A preview's is false: most are never opened, and CAs
+// limit the certificates for one domain.
 func namesOf(state *live.State, domains []string) (names map[string]bool, outside []string) {
 	names = map[string]bool{}
 	add := func(host string, ahead bool) {
 		host = route.HostName(host)
-		if Check(host) == nil && slices.ContainsFunc(domains, func(domain string) bool { return strings.HasSuffix("."+host, "."+domain) }) {
+		if Check(host) == nil &&
+			slices.ContainsFunc(domains, func(domain string) bool {
+				return strings.HasSuffix("."+host, "."+domain)
+			}) {
 			names[host] = names[host] || ahead
 		} else if host != "" {
 			outside = append(outside, host)
@@ -189,14 +201,20 @@ func (s *Server) Run(ctx context.Context) error {
 		<-ctx.Done()
 		return nil
 	}
-	server := &http.Server{Handler: http.HandlerFunc(s.serveHTTP), ReadTimeout: 30 * time.Second, WriteTimeout: 30 * time.Second, MaxHeaderBytes: 64 << 10}
+	server := &http.Server{
+		Handler:        http.HandlerFunc(s.serveHTTP),
+		ReadTimeout:    30 * time.Second,
+		WriteTimeout:   30 * time.Second,
+		MaxHeaderBytes: 64 << 10,
+	}
 	if err := drain.Serve(ctx, server, s.config.HTTP); err != nil {
 		return fmt.Errorf("HTTP listener: %w", err)
 	}
 	return nil
 }
 
-// keepAhead spares callers the wait for the CA, and starts the renewal of certificates that nobody asks for.
+// keepAhead spares callers the wait for the CA, and starts the renewal of
+// certificates that nobody asks for.
 func (s *Server) keepAhead(ctx context.Context) {
 	changed := loop.NewSignal()
 	go s.config.View.Follow(ctx, func(*live.State) { changed.Raise() })

@@ -36,9 +36,14 @@ func (s *Server) Hooks(repositories client.Reader, admin string) func(routes htt
 				routes.ServeHTTP(w, r)
 				return
 			}
-			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(hookTime)) // It fails only without a connection.
+			// It fails only without a connection.
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(hookTime))
 			// No part of the URL is the caller's.
-			to := &url.URL{Scheme: "http", Host: strings.TrimPrefix(admin, "http://"), Path: "/hooks/" + repository.Namespace + "/" + repository.Name}
+			to := &url.URL{
+				Scheme: "http",
+				Host:   strings.TrimPrefix(admin, "http://"),
+				Path:   "/hooks/" + repository.Namespace + "/" + repository.Name,
+			}
 			(&httputil.ReverseProxy{
 				Transport: transport, ErrorLog: slog.NewLogLogger(s.config.Log.Handler(), slog.LevelDebug),
 				Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL, r.Out.Host = to, "" },

@@ -36,7 +36,8 @@ func List(ctx context.Context, s connect.Server, query api.FailedQuery, asJSON b
 	fmt.Fprintln(table, "ID\tFUNCTION\tTRIGGER\tATTEMPTS\tTIME\tERROR")
 	for _, f := range list.Failed {
 		fmt.Fprintf(table, "%s\t%s\t%s/%s\t%d\t%s\t%.*s\n",
-			f.ID, describeOwner(f.Owner), f.Kind, f.Trigger, f.Attempts, f.Time.Local().Format(time.DateTime), errorColumn, console.Quote(f.Error))
+			f.ID, describeOwner(f.Owner), f.Kind, f.Trigger, f.Attempts,
+			f.Time.Local().Format(time.DateTime), errorColumn, console.Quote(f.Error))
 	}
 	return table.Flush()
 }
@@ -51,7 +52,8 @@ func Show(ctx context.Context, s connect.Server, id string, asJSON bool) error {
 		return console.PrintJSON(os.Stdout, f)
 	}
 	fmt.Printf("id        %s\nfunction  %s\ntrigger   %s/%s\nattempts  %d\ntime      %s\nerror     %s\n\n%s %s\n",
-		f.ID, describeOwner(f.Owner), f.Kind, f.Trigger, f.Attempts, f.Time.Local().Format(time.DateTime), console.Quote(f.Error),
+		f.ID, describeOwner(f.Owner), f.Kind, f.Trigger, f.Attempts,
+		f.Time.Local().Format(time.DateTime), console.Quote(f.Error),
 		f.Method, console.Quote(f.Host+f.Path))
 	for _, name := range slices.Sorted(maps.Keys(f.Headers)) {
 		for _, value := range f.Headers[name] {
@@ -92,7 +94,8 @@ func ShowCall(ctx context.Context, s connect.Server, id string, asJSON bool) err
 	if asJSON {
 		return console.PrintJSON(os.Stdout, call)
 	}
-	fmt.Printf("id        %s\nfunction  %s\nstate     %s\nattempts  %d\n", call.ID, describeOwner(call.Owner), call.State, call.Attempts)
+	fmt.Printf("id        %s\nfunction  %s\nstate     %s\nattempts  %d\n", call.ID,
+		describeOwner(call.Owner), call.State, call.Attempts)
 	if call.Status != 0 {
 		fmt.Printf("status    %d\n", call.Status)
 	}

@@ -33,7 +33,8 @@ type Call struct {
 // Invoke calls a function, and prints its answer.
 func Invoke(ctx context.Context, s connect.Server, name string, call Call) error {
 	var function api.Object
-	if err := s.Call(ctx, http.MethodGet, s.Path("functions", name)+api.InPreview(call.Preview), nil, &function); err != nil {
+	if err := s.Call(ctx, http.MethodGet, s.Path("functions", name)+api.InPreview(call.Preview), nil,
+		&function); err != nil {
 		return err
 	}
 	url := s.URL + api.InvokePath(function) + "/" + strings.TrimPrefix(call.Path, "/")

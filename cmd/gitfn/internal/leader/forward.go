@@ -43,7 +43,9 @@ func (s *Seat) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		case <-r.Context().Done():
 			return
 		case <-giveUp:
-			wire.Fail(w, wire.Errorf(http.StatusServiceUnavailable, "no replica of %s leads; see its log, and whether it reaches the API server", s.config.Lease))
+			wire.Fail(w, wire.Errorf(http.StatusServiceUnavailable,
+				"no replica of %s leads; see its log, and whether it reaches the API server",
+				s.config.Lease))
 			return
 		}
 	}
@@ -56,7 +58,9 @@ func (s *Seat) forward(w http.ResponseWriter, r *http.Request, to *leadership) (
 	defer cancel()
 	defer context.AfterFunc(to.ctx, cancel)()
 	var connected atomic.Bool
-	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
+	})
 	attempt := r.WithContext(ctx)
 	attempt.Body = io.NopCloser(r.Body)
 	wire.Relay(w, attempt, &httputil.ReverseProxy{
@@ -81,7 +85,8 @@ func (s *Seat) forward(w http.ResponseWriter, r *http.Request, to *leadership) (
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			if connected.Load() {
-				wire.Fail(w, wire.Errorf(http.StatusBadGateway, "the leader of %s gave no answer: %v; try again", s.config.Lease, err))
+				wire.Fail(w, wire.Errorf(http.StatusBadGateway,
+					"the leader of %s gave no answer: %v; try again", s.config.Lease, err))
 			}
 		},
 	})

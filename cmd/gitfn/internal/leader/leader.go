@@ -46,7 +46,8 @@ type Config struct {
 	Log     *slog.Logger
 }
 
-// Seat is a replica's place in the election. As an http.Handler, it passes each request to the leader.
+// Seat is a replica's place in the election. As an http.Handler, it passes each
+// request to the leader.
 type Seat struct {
 	config Config
 	remote *http.Transport
@@ -69,7 +70,8 @@ type leadership struct {
 // New returns a Seat that knows no leader yet.
 func New(config Config) *Seat {
 	s := &Seat{config: config, remote: wire.TCP()}
-	// Each request dials anew. Only a failed dial shows that the leader has gone and nothing was sent, so that the request can wait for the next leader.
+	// Each request dials anew. Only a failed dial shows that the leader has gone and
+	// nothing was sent, so that the request can wait for the next leader.
 	s.remote.DisableKeepAlives = true
 	s.remote.ExpectContinueTimeout = leaderWait
 	s.begin(&leadership{})
@@ -101,7 +103,8 @@ func (s *Seat) Run(ctx context.Context) error {
 // stand waits for the Lease, and leads for one term.
 func (s *Seat) stand(ctx context.Context, lock resourcelock.Interface) error {
 	elected, changed := make(chan context.Context, 1), loop.NewSignal()
-	// Not ReleaseOnCancel: it neither waits for the work to stop, nor stops it before it has tried the API server again.
+	// Not ReleaseOnCancel: it neither waits for the work to stop, nor stops it before
+	// it has tried the API server again.
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock: lock, LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
 		Callbacks: leaderelection.LeaderCallbacks{

@@ -11,7 +11,9 @@ import (
 func Listen(address, flag string) (net.Listener, error) {
 	listener, err := net.Listen("tcp", address)
 	if errors.Is(err, os.ErrPermission) {
-		return nil, fmt.Errorf("%w; a low port needs CAP_NET_BIND_SERVICE, as in the unit of `gitfn service print`, or choose another address with %s", err, flag)
+		return nil, fmt.Errorf(
+			"%w; a low port needs CAP_NET_BIND_SERVICE, as in the unit of `gitfn service print`, or choose another address with %s",
+			err, flag)
 	} else if err != nil {
 		return nil, fmt.Errorf("%w; choose another address with %s", err, flag)
 	}

@@ -58,7 +58,8 @@ func Announce(sourceURL, data string) (withdraw func(), err error) {
 	if err := lock.Lock(); err != nil {
 		return nil, err
 	}
-	withdraw = func() { _ = errors.Join(os.Remove(lock.Path()), lock.Close()) } // Once unlocked, the file is harmless.
+	// Once unlocked, the file is harmless.
+	withdraw = func() { _ = errors.Join(os.Remove(lock.Path()), lock.Close()) }
 	content, err := json.Marshal(announcement{sourceURL, data})
 	if err == nil {
 		err = os.WriteFile(lock.Path(), content, 0o600)
@@ -91,7 +92,8 @@ func Running() (string, error) {
 		}
 	}
 	if len(found) > 1 {
-		return "", fmt.Errorf("several `gitfn up` follow this repository; pick one with --data: %s", strings.Join(found, ", "))
+		return "", fmt.Errorf("several `gitfn up` follow this repository; pick one with --data: %s",
+			strings.Join(found, ", "))
 	}
 	return append(found, "")[0], nil
 }

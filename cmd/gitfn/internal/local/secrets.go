@@ -26,7 +26,12 @@ const ForgeTokenVariable = "GITFN_FORGE_TOKEN"
 // TakeSecrets fills Secrets from the URL and the user's environment, and has spec name them.
 // But for the URL's credentials, a Secret that spec names already wins.
 func (s *Source) TakeSecrets(spec *v1.RepositorySpec) {
-	s.Secrets = map[string]map[string][]byte{sourceSecret: s.Credentials, webhookSecret: nil, forgeSecret: nil, ageSecret: nil}
+	s.Secrets = map[string]map[string][]byte{
+		sourceSecret:  s.Credentials,
+		webhookSecret: nil,
+		forgeSecret:   nil,
+		ageSecret:     nil,
+	}
 	keep := func(name, key string, value []byte) *v1.SecretReference {
 		s.Secrets[name] = map[string][]byte{key: value}
 		return &v1.SecretReference{Name: name}
@@ -37,8 +42,10 @@ func (s *Source) TakeSecrets(spec *v1.RepositorySpec) {
 	if token := os.Getenv("GITFN_WEBHOOK_SECRET"); token != "" && spec.WebhookSecretRef == nil {
 		spec.WebhookSecretRef = keep(webhookSecret, "token", []byte(token))
 	}
-	// The token alone turns nothing on: one that is exported for good would go to the host of every source.
-	if token := os.Getenv(ForgeTokenVariable); token != "" && spec.CommitStatus != nil && spec.CommitStatus.SecretRef == nil {
+	// The token alone turns nothing on: one that is exported for good would go to the
+	// host of every source.
+	if token := os.Getenv(ForgeTokenVariable); token != "" && spec.CommitStatus != nil &&
+		spec.CommitStatus.SecretRef == nil {
 		spec.CommitStatus.SecretRef = keep(forgeSecret, "token", []byte(token))
 	}
 }
@@ -50,7 +57,9 @@ func AgeKeys() ([]byte, error) {
 		content, err := os.ReadFile(path)
 		if err != nil {
 			// The path is left out: it may be a key that was put in the wrong variable.
-			return nil, fmt.Errorf("cannot read the file that SOPS_AGE_KEY_FILE names: %w; correct it, or unset it", errors.Unwrap(err))
+			return nil, fmt.Errorf(
+				"cannot read the file that SOPS_AGE_KEY_FILE names: %w; correct it, or unset it",
+				errors.Unwrap(err))
 		}
 		return append(keys, tidyLines(content)...), nil
 	}
@@ -66,7 +75,9 @@ func AgeKeys() ([]byte, error) {
 	}
 	content, err := os.ReadFile(filepath.Join(dir, "sops", "age", "keys.txt"))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
-		return nil, fmt.Errorf("cannot read your age keys: %w; repair the file, or name another in SOPS_AGE_KEY_FILE", err)
+		return nil, fmt.Errorf(
+			"cannot read your age keys: %w; repair the file, or name another in SOPS_AGE_KEY_FILE",
+			err)
 	}
 	return tidyLines(content), nil
 }

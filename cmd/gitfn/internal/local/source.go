@@ -21,7 +21,8 @@ type Source struct {
 	URL string
 	// Credentials is what the URL held, as a Secret's data, or nil.
 	Credentials map[string][]byte
-	// Secrets holds the data of each Secret that `gitfn up` keeps, by name. Nil data is for one that this run has no use for.
+	// Secrets holds the data of each Secret that `gitfn up` keeps, by name. Nil data
+	// is for one that this run has no use for.
 	Secrets map[string]map[string][]byte
 	Local   bool
 	// Missing says that there is no repository at a local path.
@@ -56,7 +57,8 @@ func ParseSource(text, base string) (Source, error) {
 	}
 	source := Source{URL: root, Local: true}
 	// "." means the repository that the user is in, wherever in it.
-	if folder, ok := strings.CutPrefix(path, root+string(filepath.Separator)); ok && text != "." && folder != git.GitDirName {
+	folder, ok := strings.CutPrefix(path, root+string(filepath.Separator))
+	if ok && text != "." && folder != git.GitDirName {
 		source.Folder = filepath.ToSlash(folder)
 	}
 	return source, nil
@@ -66,13 +68,17 @@ func parseURL(text string) (Source, error) {
 	parsed, err := url.Parse(text)
 	if err != nil || parsed.Host == "" {
 		// The parser's own error would quote the password.
-		return Source{}, errors.New("the source is not a valid URL; write it like https://example.com/team/app.git, with special characters in a password escaped")
+		return Source{}, errors.New(
+			"the source is not a valid URL; write it like https://example.com/team/app.git, with special characters in a password escaped")
 	}
 	var source Source
 	password, hasPassword := parsed.User.Password()
 	// Over HTTP, a user name by itself is often a token.
 	if parsed.User != nil && strings.HasPrefix(parsed.Scheme, "http") {
-		source.Credentials = map[string][]byte{"username": []byte(parsed.User.Username()), "password": []byte(password)}
+		source.Credentials = map[string][]byte{
+			"username": []byte(parsed.User.Username()),
+			"password": []byte(password),
+		}
 		parsed.User = nil
 	} else if hasPassword {
 		source.Credentials = map[string][]byte{"password": []byte(password)}
@@ -106,7 +112,8 @@ func current() (root string, repository *git.Repository) {
 	if err != nil || source.Missing {
 		return "", nil
 	}
-	repository, _ = git.PlainOpenWithOptions(source.URL, &git.PlainOpenOptions{EnableDotGitCommonDir: true}) // Callers handle nil.
+	// Callers handle nil.
+	repository, _ = git.PlainOpenWithOptions(source.URL, &git.PlainOpenOptions{EnableDotGitCommonDir: true})
 	return source.URL, repository
 }
 
@@ -123,14 +130,16 @@ func Resolve(revision string) (hash string, ok bool) {
 	return resolved.String(), true
 }
 
-// References returns, sorted, the names that follow a prefix such as refs/tags/ in the current repository.
+// References returns, sorted, the names that follow a prefix such as refs/tags/ in
+// the current repository.
 func References(prefix string) (names []string) {
 	_, repository := current()
 	if repository == nil {
 		return nil
 	}
 	if all, err := repository.References(); err == nil {
-		_ = all.ForEach(func(reference *plumbing.Reference) error { // After an error, the names so far are returned.
+		// After an error, the names so far are returned.
+		_ = all.ForEach(func(reference *plumbing.Reference) error {
 			if name, ok := strings.CutPrefix(reference.Name().String(), prefix); ok {
 				names = append(names, name)
 			}

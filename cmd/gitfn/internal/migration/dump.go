@@ -58,7 +58,8 @@ func fissionServer(flag, address string, timeout time.Duration) (*dump.Server, e
 	} else if address == "" {
 		return nil, nil
 	}
-	if parsed, err := url.Parse(address); err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
+	parsed, err := url.Parse(address)
+	if err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
 		return nil, exit.Usagef("write %s as a URL, such as http://127.0.0.1:8000", flag)
 	}
 	return &dump.Server{URL: address, Timeout: timeout}, nil

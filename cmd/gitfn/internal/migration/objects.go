@@ -118,8 +118,11 @@ func (r *Restorer) writeAll(
 	return failures, nil
 }
 
-// listLike returns, by description, what the server has of these objects' kinds in their namespaces.
-func (r *Restorer) listLike(ctx context.Context, s connect.ObjectServer, all []objects.Object) (map[string]objects.Object, error) {
+// listLike returns, by description, what the server has of these objects' kinds in
+// their namespaces.
+func (r *Restorer) listLike(
+	ctx context.Context, s connect.ObjectServer, all []objects.Object,
+) (map[string]objects.Object, error) {
 	found, listed := map[string]objects.Object{}, map[string]bool{}
 	for _, object := range all {
 		kind, namespace := kinds.Of(object), object.GetNamespace()
@@ -139,7 +142,8 @@ func (r *Restorer) listLike(ctx context.Context, s connect.ObjectServer, all []o
 	return found, nil
 }
 
-// heldCode returns the archive of a restored Package. It returns nil for other kinds, and for code at a URL.
+// heldCode returns the archive of a restored Package. It returns nil for other kinds,
+// and for code at a URL.
 func heldCode(object objects.Object) *v1.Archive {
 	if pkg, ok := object.(*v1.Package); ok {
 		if code := cmp.Or(pkg.Spec.Deployment, pkg.Spec.Source); code.URL == "" {
@@ -203,9 +207,12 @@ func sendCode(ctx context.Context, to objects.Uploader, restored *migrate.Restor
 }
 
 // awaitServing returns once each of the objects of a kind serves, or is among the failures.
-func (r *Restorer) awaitServing(ctx context.Context, s connect.ObjectServer, kind *kinds.Kind, all []objects.Object, failures map[string]string) error {
+func (r *Restorer) awaitServing(
+	ctx context.Context, s connect.ObjectServer, kind *kinds.Kind, all []objects.Object, failures map[string]string,
+) error {
 	all = slices.DeleteFunc(slices.Clone(all), func(object objects.Object) bool {
-		if trigger, ok := object.(v1.Trigger); ok && slices.ContainsFunc(trigger.Target().Names(), func(name string) bool {
+		trigger, ok := object.(v1.Trigger)
+		if ok && slices.ContainsFunc(trigger.Target().Names(), func(name string) bool {
 			return failures[objects.Describe(kinds.Function.New(object.GetNamespace(), name))] != ""
 		}) {
 			return true // Its function has failed, so it would never serve.

@@ -55,7 +55,12 @@ func (r *Restorer) Run(ctx context.Context, name string) (err error) {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	namespace, _, _ := strings.Cut(r.Repo, "/")
-	restored, err := migrate.Restore(ctx, state, migrate.RestoreOptions{Storage: storage, KeepImages: r.KeepImages, Namespace: namespace, Progress: r.progress})
+	restored, err := migrate.Restore(ctx, state, migrate.RestoreOptions{
+		Storage:    storage,
+		KeepImages: r.KeepImages,
+		Namespace:  namespace,
+		Progress:   r.progress,
+	})
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
@@ -91,7 +96,9 @@ func printOutcomes(out io.Writer, outcomes []migrate.Outcome) (blocked int) {
 // mayWrite says whether to go on, given what does not exist yet and what exists and differs.
 func (r *Restorer) mayWrite(what string, missing, different []string) (bool, error) {
 	if len(different) > 0 && !r.Overwrite {
-		return false, fmt.Errorf("nothing was written, since these %s exist and differ; remove them, or add --overwrite:\n  %s", what, strings.Join(different, "\n  "))
+		return false, fmt.Errorf(
+			"nothing was written, since these %s exist and differ; remove them, or add --overwrite:\n  %s",
+			what, strings.Join(different, "\n  "))
 	}
 	if r.DryRun {
 		for _, name := range missing {
@@ -100,7 +107,8 @@ func (r *Restorer) mayWrite(what string, missing, different []string) (bool, err
 		for _, name := range different {
 			fmt.Fprintln(r.out, "would replace", name)
 		}
-		fmt.Fprintf(r.out, "Nothing was written; without --dry-run, %d %s would be.\n", len(missing)+len(different), what)
+		fmt.Fprintf(r.out, "Nothing was written; without --dry-run, %d %s would be.\n",
+			len(missing)+len(different), what)
 	}
 	return !r.DryRun, nil
 }
@@ -119,7 +127,8 @@ func (r *Restorer) toFolder(restored *migrate.Restored) error {
 	fmt.Fprintf(r.out, "Files written to %s: %d.\n", r.Dir, len(missing)+len(different))
 	problems, err := restored.Verify(r.Dir)
 	if err == nil && problems != nil {
-		err = errors.New("with what else it holds, the folder is not ready to commit:\n  " + strings.Join(problems, "\n  "))
+		err = errors.New(
+			"with what else it holds, the folder is not ready to commit:\n  " + strings.Join(problems, "\n  "))
 	}
 	return err
 }

@@ -60,5 +60,6 @@ func printPlan(out io.Writer, plan *migrate.Plan) (blocked bool) {
 type tally map[migrate.State]int
 
 func (t tally) String() string {
-	return fmt.Sprintf("%d working, %d changed, %d blocked.", t[migrate.Working], t[migrate.Changed], t[migrate.Blocked])
+	return fmt.Sprintf("%d working, %d changed, %d blocked.", t[migrate.Working], t[migrate.Changed],
+		t[migrate.Blocked])
 }

@@ -35,7 +35,8 @@ func (f *Flags) hasCode() bool {
 }
 
 // placeCode finds the code that the flags name, and has place say how a Package is to name it.
-// If build is set, --code is source, as it is in git. Otherwise it is a deployment, unless it is Go, which always needs a build.
+// If build is set, --code is source, as it is in git. Otherwise it is a deployment,
+// unless it is Go, which always needs a build.
 func (f *Flags) placeCode(build bool, place func(code) (*v1.Archive, error)) error {
 	given := map[string][]string{source: f.all("sourcearchive"), deployment: f.all("deployarchive")}
 	sums := map[string]string{source: f.last("srcchecksum"), deployment: f.last("deploychecksum")}
@@ -63,7 +64,9 @@ func (f *Flags) placeCode(build bool, place func(code) (*v1.Archive, error)) err
 		case slices.ContainsFunc(patterns, isURL) && len(patterns) > 1:
 			err = exit.Usagef("a URL is a whole archive; give nothing beside it")
 		case len(patterns) == 1 && !c.single && tarball.MatchString(patterns[0]):
-			err = exit.Usagef("gitfn unpacks only zips, and %s looks like a tarball; give a zip or a folder, or use --code to keep it whole", patterns[0])
+			err = exit.Usagef(
+				"gitfn unpacks only zips, and %s looks like a tarball; give a zip or a folder, or use --code to keep it whole",
+				patterns[0])
 		case isURL(patterns[0]):
 			f.code[field] = &v1.Archive{URL: patterns[0], Checksum: c.checksum}
 		default:
@@ -122,7 +125,8 @@ func (c code) upload(ctx context.Context, to objects.Uploader, namespace string)
 		return nil, err
 	}
 	if sum := fmt.Sprintf("%x", hash.Sum(nil)); c.checksum != nil && c.checksum.Sum != sum {
-		return nil, fmt.Errorf("the code's checksum is %s, not %s; correct it, or leave it out", sum, c.checksum.Sum)
+		return nil, fmt.Errorf("the code's checksum is %s, not %s; correct it, or leave it out", sum,
+			c.checksum.Sum)
 	}
 	return objects.Archive(ctx, to, namespace, io.NewSectionReader(file, 0, size), size)
 }

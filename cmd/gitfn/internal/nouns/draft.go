@@ -53,7 +53,10 @@ func nodeOf(value any) *yaml.Node {
 			if token == '[' {
 				node.Kind = yaml.SequenceNode
 			}
-			if token == '[' && !slices.ContainsFunc(node.Content, func(item *yaml.Node) bool { return item.Kind != yaml.ScalarNode }) {
+			if token == '[' &&
+				!slices.ContainsFunc(node.Content, func(item *yaml.Node) bool {
+					return item.Kind != yaml.ScalarNode
+				}) {
 				node.Style = yaml.FlowStyle
 			}
 		case json.Number:
@@ -93,7 +96,8 @@ func (d draft) text(field string) string {
 	return ""
 }
 
-// set removes the field if the value is nil, false or "". keys go below the field, and can have dots.
+// set removes the field if the value is nil, false or "". keys go below the field,
+// and can have dots.
 func (d draft) set(field string, value any, keys ...string) {
 	node, isNode := value.(*yaml.Node)
 	if !isNode && value != nil && value != false && value != "" {

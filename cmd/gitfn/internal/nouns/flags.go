@@ -161,7 +161,8 @@ func AddFlags(set *pflag.FlagSet, kind *kinds.Kind) *Flags {
 				}
 			}
 			flag := set.VarPF(v, v.name(), "", help)
-			if flag.Hidden = o.form >= ignored; o.form == toggle || o.form == ignoredSwitch || o.form == refusedSwitch {
+			flag.Hidden = o.form >= ignored
+			if o.form == toggle || o.form == ignoredSwitch || o.form == refusedSwitch {
 				flag.NoOptDefVal = "true"
 			}
 		}

@@ -41,7 +41,9 @@ type part struct {
 
 // Write creates or updates an object, and a Function's Package and route with it.
 // wait returns once the result serves.
-func (s Server) Write(ctx context.Context, f *Flags, name string, update bool) (wait func(context.Context) error, _ error) {
+func (s Server) Write(
+	ctx context.Context, f *Flags, name string, update bool,
+) (wait func(context.Context) error, _ error) {
 	if err := f.begin(update); err != nil {
 		return nil, err
 	}
@@ -49,7 +51,9 @@ func (s Server) Write(ctx context.Context, f *Flags, name string, update bool) (
 	if err != nil {
 		return nil, err
 	}
-	if err := f.placeCode(false, func(c code) (*v1.Archive, error) { return c.upload(ctx, s, s.Namespace) }); err != nil {
+	if err := f.placeCode(false, func(c code) (*v1.Archive, error) {
+		return c.upload(ctx, s, s.Namespace)
+	}); err != nil {
 		return nil, err
 	}
 	// Nothing is written until all of it is valid by itself.
@@ -72,7 +76,8 @@ func (s Server) Write(ctx context.Context, f *Flags, name string, update bool) (
 		}
 	}
 	for i, p := range parts {
-		fmt.Fprintln(s.Out, map[bool]string{false: "Created", true: "Updated"}[p.update], objects.Describe(drafted[i]))
+		fmt.Fprintln(s.Out, map[bool]string{false: "Created", true: "Updated"}[p.update],
+			objects.Describe(drafted[i]))
 	}
 	return func(ctx context.Context) error {
 		if before == nil {
@@ -87,7 +92,8 @@ func (s Server) find(ctx context.Context, kind *kinds.Kind, name string) (object
 	stored, err := s.Get(ctx, kind, s.Namespace, name)
 	if err == nil {
 		return stored, objects.Managed(stored)
-	} else if status := wire.StatusOf(err); status == http.StatusNotFound || status == http.StatusForbidden { // If it exists after all, the write fails.
+	} else if status := wire.StatusOf(err); status == http.StatusNotFound || status == http.StatusForbidden {
+		// If it exists after all, the write fails.
 		err = nil
 	}
 	return nil, err
@@ -100,7 +106,8 @@ func (s Server) plan(ctx context.Context, f *Flags, name string, update bool) ([
 	case err != nil:
 		return nil, err
 	case stored != nil && !update:
-		return nil, fmt.Errorf("%s exists already; use `gitfn %s update`, or choose another name", objects.Describe(stored), f.kind.Nouns[0])
+		return nil, fmt.Errorf("%s exists already; use `gitfn %s update`, or choose another name",
+			objects.Describe(stored), f.kind.Nouns[0])
 	case stored == nil && update:
 		_, err := s.Get(ctx, f.kind, s.Namespace, name)
 		return nil, cmp.Or(err, errors.New("the object was created just now; try again"))
@@ -125,7 +132,9 @@ func (s Server) plan(ctx context.Context, f *Flags, name string, update bool) ([
 		if err != nil {
 			return nil, err
 		} else if route != nil && !objects.RefersTo(route, kinds.Function.New(s.Namespace, name)) {
-			return nil, fmt.Errorf("%s is another function's; leave the route out, and add one with `gitfn route create`", objects.Describe(route))
+			return nil, fmt.Errorf(
+				"%s is another function's; leave the route out, and add one with `gitfn route create`",
+				objects.Describe(route))
 		}
 		parts = append(parts, part{kinds.HTTPTrigger, name, route != nil, name})
 	}
@@ -152,7 +161,9 @@ func (s Server) ownPackage(ctx context.Context, function *v1.Function, name stri
 	others, err := s.List(ctx, kinds.Function, s.Namespace)
 	for _, other := range others {
 		if other.GetName() != function.Name && objects.RefersTo(other, pkg) {
-			return true, fmt.Errorf("%s uses %s too; add --force to change both, or --pkgname to write another Package", objects.Describe(other), objects.Describe(pkg))
+			return true, fmt.Errorf(
+				"%s uses %s too; add --force to change both, or --pkgname to write another Package",
+				objects.Describe(other), objects.Describe(pkg))
 		}
 	}
 	return true, err
@@ -180,7 +191,8 @@ func (s Server) draft(ctx context.Context, f *Flags, p part) (objects.Object, er
 	return d.object()
 }
 
-// store writes an object. After a conflict, which any write of the status causes, it applies the flags to a fresh copy.
+// store writes an object. After a conflict, which any write of the status causes, it
+// applies the flags to a fresh copy.
 func (s Server) store(ctx context.Context, f *Flags, p part, object objects.Object) (objects.Object, error) {
 	if !p.update {
 		return object, s.Create(ctx, object)
@@ -221,10 +233,12 @@ func (s Server) Remove(ctx context.Context, kind *kinds.Kind, name string) error
 		if kind != kinds.Function {
 			break
 		}
-		others, _ := s.List(ctx, related, s.Namespace) // Objects that the user may not list were not made by this user.
+		// Objects that the user may not list were not made by this user.
+		others, _ := s.List(ctx, related, s.Namespace)
 		for _, other := range others {
 			// A route that was pointed elsewhere since is no longer this function's.
-			if other.GetAnnotations()[madeFor] == name && (related == kinds.Package || objects.RefersTo(other, object)) {
+			if other.GetAnnotations()[madeFor] == name &&
+				(related == kinds.Package || objects.RefersTo(other, object)) {
 				if err := s.Delete(ctx, other, false); err != nil {
 					fmt.Fprintf(s.Warnings, "warning: %s stays: %v\n", objects.Describe(other), err)
 				} else {

@@ -13,7 +13,10 @@ import (
 )
 
 // shortPackage pairs each field of a Function's short form with the Package's that it stands for.
-var shortPackage = [][2]string{{"spec.environment", "spec.environment"}, {"spec.path", source + ".path"}, {"spec.include", source + ".include"}}
+var shortPackage = [][2]string{
+	{"spec.environment", "spec.environment"}, {"spec.path", source + ".path"},
+	{"spec.include", source + ".include"},
+}
 
 // functionDrafts applies the flags to a Function in the specs. Its code and its route go
 // into its short forms where those can say it, and else into documents of their own.
@@ -25,7 +28,8 @@ func functionDrafts(f *Flags, function draft, update bool) ([]draft, error) {
 	}
 	if f.needsPackage(update) {
 		if update && function.get("spec.package") != nil && f.last("pkgname") == "" {
-			return nil, errors.New("the function's code is in a Package of its own; change that with `gitfn package update --spec`")
+			return nil, errors.New(
+				"the function's code is in a Package of its own; change that with `gitfn package update --spec`")
 		}
 		pkg := newDraft(kinds.Package, namespace, cmp.Or(f.last("pkgname"), name))
 		for _, fields := range shortPackage {
@@ -35,7 +39,8 @@ func functionDrafts(f *Flags, function draft, update bool) ([]draft, error) {
 			return nil, err
 		}
 		long := f.last("pkgname") != "" || pkg.get(source+".path") == nil ||
-			slices.ContainsFunc([]string{deployment, source + ".checksum", "spec.buildCommand"}, func(field string) bool { return pkg.get(field) != nil })
+			slices.ContainsFunc([]string{deployment, source + ".checksum", "spec.buildCommand"},
+				func(field string) bool { return pkg.get(field) != nil })
 		if long {
 			setShortPackage(function, newDraft(kinds.Package, "", name))
 			function.set("spec.package", pkg.text("metadata.name"))
@@ -46,7 +51,8 @@ func functionDrafts(f *Flags, function draft, update bool) ([]draft, error) {
 	}
 	if f.touches(kinds.HTTPTrigger) {
 		trigger := &v1.HTTPTrigger{}
-		trigger.Spec, _ = route.ParseShort(function.text("spec.route")) // Without one that parses, the flags say it all.
+		// Without one that parses, the flags say it all.
+		trigger.Spec, _ = route.ParseShort(function.text("spec.route"))
 		trigger.Spec.FunctionRef.Name = name
 		d := newDraft(kinds.HTTPTrigger, namespace, name)
 		d.set("spec", trigger.Spec)

@@ -92,7 +92,8 @@ func (s Specs) Remove(kind *kinds.Kind, name string) error {
 // refer returns an archive that names code by its paths from a spec file's folder.
 func (s Specs) refer(f *Flags, c code, from string) (*v1.Archive, error) {
 	parent := filepath.Dir(c.paths[0])
-	if len(c.paths) > 1 && !slices.ContainsFunc(c.paths, func(path string) bool { return filepath.Dir(path) != parent }) {
+	if len(c.paths) > 1 &&
+		!slices.ContainsFunc(c.paths, func(path string) bool { return filepath.Dir(path) != parent }) {
 		// The folder has the layout that an upload of these would have.
 		if entries, _ := os.ReadDir(parent); len(entries) > len(c.paths) {
 			f.warn("the spec names the whole folder %s, which has more than you gave", parent)
@@ -126,9 +127,15 @@ func (s Specs) find(kind *kinds.Kind, name string) (*specFile, draft, error) {
 	if err != nil {
 		return nil, draft{}, err
 	}
-	at, ok := commit.Positions[specs.ObjectID{Kind: kind.Name, Namespace: cmp.Or(s.Namespace, "default"), Name: name}]
+	at, ok := commit.Positions[specs.ObjectID{
+		Kind:      kind.Name,
+		Namespace: cmp.Or(s.Namespace, "default"),
+		Name:      name,
+	}]
 	if !ok {
-		return nil, draft{}, fmt.Errorf("the specs in %s have no %s %q; check the name, --namespace and --path", s.Folder, kind.Name, name)
+		return nil, draft{}, fmt.Errorf(
+			"the specs in %s have no %s %q; check the name, --namespace and --path", s.Folder,
+			kind.Name, name)
 	}
 	file := &specFile{path: filepath.Join(s.Root, at.File)}
 	if file.old, err = os.ReadFile(file.path); err != nil {
@@ -146,21 +153,27 @@ func (s Specs) find(kind *kinds.Kind, name string) (*specFile, draft, error) {
 	file.before, file.after = text[:start], text[end:]
 	var document, more yaml.Node
 	decoder := yaml.NewDecoder(strings.NewReader(strings.ReplaceAll(text[start:end], "\r\n", "\n")))
-	if decoder.Decode(&document) == nil && errors.Is(decoder.Decode(&more), io.EOF) && !strings.Contains(text, "\x00") && !hasAnchors(&document) {
+	if decoder.Decode(&document) == nil && errors.Is(decoder.Decode(&more), io.EOF) &&
+		!strings.Contains(text, "\x00") && !hasAnchors(&document) {
 		d := draft{kind, document.Content[0]}
-		if d.text("apiVersion") == v1.GroupVersion.String() && d.text("kind") == kind.Name && d.text("metadata.name") == name {
-			d.root.HeadComment, d.root.FootComment = document.HeadComment, cmp.Or(d.root.FootComment, document.FootComment)
+		if d.text("apiVersion") == v1.GroupVersion.String() && d.text("kind") == kind.Name &&
+			d.text("metadata.name") == name {
+			d.root.HeadComment = document.HeadComment
+			d.root.FootComment = cmp.Or(d.root.FootComment, document.FootComment)
 			return file, d, nil
 		}
 	}
-	return nil, draft{}, fmt.Errorf("%s:%d: the %s %q is not a plain document of its own; edit it by hand", at.File, at.Line, kind.Name, name)
+	return nil, draft{}, fmt.Errorf(
+		"%s:%d: the %s %q is not a plain document of its own; edit it by hand", at.File, at.Line,
+		kind.Name, name)
 }
 
 func hasAnchors(node *yaml.Node) bool {
 	return node.Anchor != "" || node.Alias != nil || slices.ContainsFunc(node.Content, hasAnchors)
 }
 
-// save puts a text in the place of the file's document, unless that gives the specs a problem that they did not have.
+// save puts a text in the place of the file's document, unless that gives the specs a
+// problem that they did not have.
 func (s Specs) save(file *specFile, document string) error {
 	if s.Dry {
 		_, err := io.WriteString(s.Out, document)

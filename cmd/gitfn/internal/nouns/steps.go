@@ -30,7 +30,9 @@ func checkRuntime(f *Flags, d draft) error {
 
 func checkExecutor(f *Flags, _ draft) error {
 	if executor := f.last("executortype"); !slices.Contains([]string{"", "poolmgr", "newdeploy"}, executor) {
-		return exit.Usagef("gitfn has no executor %q, and runs no container functions; leave --executortype out, and give an environment and code", executor)
+		return exit.Usagef(
+			"gitfn has no executor %q, and runs no container functions; leave --executortype out, and give an environment and code",
+			executor)
 	}
 	return nil
 }
@@ -162,10 +164,13 @@ func setBroker(f *Flags, d draft) error {
 	} else if given != "" && d.get("spec.broker.list") != nil {
 		d.set("spec.broker.list", nil)
 	}
-	addressInSecret := cmp.Or(kind, v1.BrokerType(d.text("spec.broker.type"))).HasURL() && d.get("spec.broker.secretRef") != nil && f.all("servers") == nil
+	addressInSecret := cmp.Or(kind, v1.BrokerType(d.text("spec.broker.type"))).HasURL() &&
+		d.get("spec.broker.secretRef") != nil && f.all("servers") == nil
 	switch {
 	case !known:
-		return exit.Usagef("gitfn cannot read from %q; set --mqtype to kafka, nats-jetstream, rabbitmq, redis or redis-streams", given)
+		return exit.Usagef(
+			"gitfn cannot read from %q; set --mqtype to kafka, nats-jetstream, rabbitmq, redis or redis-streams",
+			given)
 	case d.get("spec.broker.servers") != nil || addressInSecret:
 		d.set("spec.broker.type", cmp.Or(string(kind), d.text("spec.broker.type"), string(v1.Kafka)))
 	case f.all("servers") != nil:

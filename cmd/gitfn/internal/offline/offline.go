@@ -23,7 +23,8 @@ func Validate(out io.Writer, dir string, options specs.Options) error {
 		fmt.Fprintln(out, "warning: no Function was found; check DIR and --path, or write one with `gitfn init`")
 		return nil
 	}
-	counts := fmt.Sprintf("Functions: %d, routes: %d, timers: %d", len(commit.Functions), len(commit.HTTPTriggers), len(commit.TimeTriggers))
+	counts := fmt.Sprintf("Functions: %d, routes: %d, timers: %d", len(commit.Functions),
+		len(commit.HTTPTriggers), len(commit.TimeTriggers))
 	if watches, queues := len(commit.WatchTriggers), len(commit.QueueTriggers); watches+queues > 0 {
 		counts += fmt.Sprintf(", watches: %d, queue triggers: %d", watches, queues)
 	}
@@ -61,7 +62,8 @@ func load(dir string, options specs.Options, report io.Writer) (*specs.Commit, e
 		return nil, err
 	}
 	// Warnings come first, so that the problems are what stays on the screen.
-	for _, entry := range append(api.FormatProblems(nil, commit.Warnings), api.FormatProblems(commit.Problems, nil)...) {
+	for _, entry := range append(api.FormatProblems(nil, commit.Warnings),
+		api.FormatProblems(commit.Problems, nil)...) {
 		fmt.Fprintln(report, entry)
 	}
 	if len(commit.Problems) > 0 {

@@ -1,4 +1,5 @@
-// Package parts starts and stops the parts of gitfn in one process, for `gitfn up` and `gitfn serve`.
+// Package parts starts and stops the parts of gitfn in one process, for `gitfn up`
+// and `gitfn serve`.
 package parts
 
 import (
@@ -67,7 +68,8 @@ func RunStages(ctx context.Context, stages ...[]Part) error {
 // NewRegistry returns a registry that has the process's own metrics.
 func NewRegistry() *prometheus.Registry {
 	metrics := prometheus.NewRegistry()
-	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	metrics.MustRegister(collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return metrics
 }
 

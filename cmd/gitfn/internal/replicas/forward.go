@@ -23,7 +23,9 @@ import (
 // Forward returns a transport to a port of each of a Service's pods, the ready
 // ones first. They go through the API server as `kubectl port-forward` does, but
 // open no port on this machine.
-func Forward(ctx context.Context, config *rest.Config, namespace, service, portName string) ([]*http.Transport, error) {
+func Forward(
+	ctx context.Context, config *rest.Config, namespace, service, portName string,
+) ([]*http.Transport, error) {
 	api, err := discovery.NewForConfig(config)
 	if err != nil {
 		return nil, err
@@ -37,7 +39,9 @@ func Forward(ctx context.Context, config *rest.Config, namespace, service, portN
 		for _, to := range replicasOf(&list.Items[i], portName) {
 			transport := &http.Transport{
 				DisableCompression: true,
-				DialContext:        func(context.Context, string, string) (net.Conn, error) { return forward(config, namespace, to) },
+				DialContext: func(context.Context, string, string) (net.Conn, error) {
+					return forward(config, namespace, to)
+				},
 			}
 			if to.ready {
 				transports = slices.Insert(transports, 0, transport)

@@ -31,7 +31,10 @@ func replicasOf(slice *discoveryv1.EndpointSlice, portName string) (found []repl
 		}
 		for _, endpoint := range slice.Endpoints {
 			if endpoint.TargetRef != nil && len(endpoint.Addresses) > 0 {
-				found = append(found, replica{endpoint.TargetRef.Name, endpoint.Addresses[0], int(*port.Port), ptr.Deref(endpoint.Conditions.Ready, true)})
+				found = append(found, replica{
+					endpoint.TargetRef.Name, endpoint.Addresses[0], int(*port.Port),
+					ptr.Deref(endpoint.Conditions.Ready, true),
+				})
 			}
 		}
 	}

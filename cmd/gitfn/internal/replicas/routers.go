@@ -31,15 +31,18 @@ type Routers struct {
 }
 
 // WatchRouters follows the routers' internal Service until ctx ends. client calls that Service.
-func WatchRouters(ctx context.Context, config *rest.Config, namespace, service string, client protocol.Router) (*Routers, error) {
+func WatchRouters(
+	ctx context.Context, config *rest.Config, namespace, service string, client protocol.Router,
+) (*Routers, error) {
 	api, err := discovery.NewForConfig(config)
 	if err != nil {
 		return nil, err
 	}
 	known, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewFilteredListWatchFromClient(api.RESTClient(), "endpointslices", namespace, func(options *metav1.ListOptions) {
-			options.LabelSelector = selector(service)
-		}),
+		ListerWatcher: cache.NewFilteredListWatchFromClient(api.RESTClient(), "endpointslices",
+			namespace, func(options *metav1.ListOptions) {
+				options.LabelSelector = selector(service)
+			}),
 		ObjectType: &discoveryv1.EndpointSlice{},
 		Handler:    cache.ResourceEventHandlerFuncs{},
 	})
@@ -92,8 +95,11 @@ func (r *Routers) AwaitSequence(ctx context.Context, channel string, sequence in
 	}
 }
 
-// ask asks routers all at once, and notes their answers. It reports whether one of them has to be asked again.
-func (r *Routers) ask(ctx context.Context, routers []replica, answers map[replica]error, channel string, sequence int64) (again bool) {
+// ask asks routers all at once, and notes their answers. It reports whether one of
+// them has to be asked again.
+func (r *Routers) ask(
+	ctx context.Context, routers []replica, answers map[replica]error, channel string, sequence int64,
+) (again bool) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	errs := make([]error, len(routers))
@@ -115,7 +121,8 @@ func takesNoTraffic(err error) bool {
 	return errors.Is(err, syscall.ECONNREFUSED) || wire.StatusOf(err) == http.StatusServiceUnavailable
 }
 
-// Counts returns the counts of each ready router. It fails if one does not answer, since that one's errors would go unseen.
+// Counts returns the counts of each ready router. It fails if one does not answer,
+// since that one's errors would go unseen.
 func (r *Routers) Counts(ctx context.Context, channel string) (all []protocol.Counts, err error) {
 	for _, router := range r.list() {
 		if !router.ready {
@@ -137,7 +144,8 @@ func (r *Routers) client(router replica) protocol.Router {
 	return protocol.Router{Client: &wire.Client{URL: "http://" + router.address(), Transport: r.service.Transport}}
 }
 
-// TakeTraffic returns the traffic of every router which answers, and the errors of the ready ones that do not.
+// TakeTraffic returns the traffic of every router which answers, and the errors of
+// the ready ones that do not.
 func (r *Routers) TakeTraffic(ctx context.Context) ([]protocol.Traffic, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
@@ -147,7 +155,8 @@ func (r *Routers) TakeTraffic(ctx context.Context) ([]protocol.Traffic, error) {
 	for i, router := range routers {
 		asking.Go(func() {
 			var err error
-			if traffic[i], err = r.client(router).TakeTraffic(ctx); err != nil && router.ready && !takesNoTraffic(err) {
+			traffic[i], err = r.client(router).TakeTraffic(ctx)
+			if err != nil && router.ready && !takesNoTraffic(err) {
 				errs[i] = fmt.Errorf("%s: %w", router.pod, err)
 			}
 		})

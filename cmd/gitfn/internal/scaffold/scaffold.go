@@ -45,7 +45,8 @@ func Init(out io.Writer, dir string, language v1.Language) error {
 	s := starter{dir: dir, language: language, existing: existing}
 	for _, name := range []string{"hello", "hello-" + string(language)} {
 		if s.wasWritten(name) {
-			fmt.Fprintf(out, "The function %s is already there, in %s. Nothing was written.\n", name, filepath.Join(dir, s.handlerFile(name)))
+			fmt.Fprintf(out, "The function %s is already there, in %s. Nothing was written.\n", name,
+				filepath.Join(dir, s.handlerFile(name)))
 			return nil
 		}
 	}
@@ -55,7 +56,8 @@ func Init(out io.Writer, dir string, language v1.Language) error {
 	}
 
 	schema := path.Join(s.specFolder(), SchemaFile)
-	fmt.Fprintf(out, "Wrote %s and %s.", filepath.Join(dir, s.handlerFile(name)), filepath.Join(dir, s.specFile(name)))
+	fmt.Fprintf(out, "Wrote %s and %s.", filepath.Join(dir, s.handlerFile(name)),
+		filepath.Join(dir, s.specFile(name)))
 	if !s.exists(schema) {
 		text, err := crds.EditorSchema()
 		if err == nil {
@@ -75,7 +77,8 @@ func Init(out io.Writer, dir string, language v1.Language) error {
 	} else if below != "." {
 		up += " --path " + console.ShellWord(path.Join(below, s.specFolder()))
 	}
-	fmt.Fprintf(out, "  git add %s %s %s\n  git commit -m 'Add %s'\n  %s\n", s.handlerFile(name), s.specFile(name), schema, name, up)
+	fmt.Fprintf(out, "  git add %s %s %s\n  git commit -m 'Add %s'\n  %s\n", s.handlerFile(name),
+		s.specFile(name), schema, name, up)
 	fmt.Fprintf(out, "\nThen, in another terminal:\n\n  curl localhost:8888/%s/world\n", name)
 	return nil
 }
@@ -102,7 +105,8 @@ func SpecFolder(dir string, existing *specs.Commit) string {
 	if err == nil && info.IsDir() {
 		return "specs"
 	}
-	if err == nil || len(existing.Positions) > 0 || slices.ContainsFunc(existing.Problems, func(p v1.Problem) bool { return p.File != "" }) {
+	if err == nil || len(existing.Positions) > 0 ||
+		slices.ContainsFunc(existing.Problems, func(p v1.Problem) bool { return p.File != "" }) {
 		return "."
 	}
 	return "specs"
@@ -163,7 +167,10 @@ func (s starter) write(name string) error {
 	if s.taken(environment) {
 		environment = name
 	}
-	edits := []string{"hello", name, "name: " + language, "name: " + environment, "environment: " + language, "environment: " + environment}
+	edits := []string{
+		"hello", name, "name: " + language, "name: " + environment, "environment: " + language,
+		"environment: " + environment,
+	}
 	edits = append(edits, "apiVersion:", schemaComment+"apiVersion:")
 	if s.specFolder() == "." {
 		edits = append(edits, "../", "")
@@ -175,7 +182,8 @@ func (s starter) write(name string) error {
 	if err := writeNewFile(filepath.Join(s.dir, s.handlerFile(name)), string(handler), mode); err != nil {
 		return err
 	}
-	return writeNewFile(filepath.Join(s.dir, s.specFile(name)), strings.NewReplacer(edits...).Replace(string(spec)), 0o666)
+	return writeNewFile(filepath.Join(s.dir, s.specFile(name)),
+		strings.NewReplacer(edits...).Replace(string(spec)), 0o666)
 }
 
 func writeNewFile(name, content string, mode fs.FileMode) error {

@@ -24,7 +24,8 @@ import (
 	"gitfn.dev/gitfn/internal/api"
 )
 
-// Set stores standard input under one key of a Secret. raw keeps the line ending of a one-line value.
+// Set stores standard input under one key of a Secret. raw keeps the line ending of a
+// one-line value.
 func Set(ctx context.Context, s connect.Server, name, key string, raw, allowEmpty bool) error {
 	value, err := readSecret(ctx, key)
 	if err != nil {
@@ -65,7 +66,8 @@ func Delete(ctx context.Context, s connect.Server, args []string) error {
 	if slices.Contains(args, "") {
 		return exit.Usagef("NAME and KEY cannot be empty")
 	}
-	if err := s.Call(ctx, http.MethodDelete, s.Path(append([]string{"secrets"}, args...)...), nil, nil); err != nil {
+	err := s.Call(ctx, http.MethodDelete, s.Path(append([]string{"secrets"}, args...)...), nil, nil)
+	if err != nil {
 		return err
 	}
 	fmt.Println("deleted", strings.Join(args, " "))

@@ -9,7 +9,8 @@ import (
 	"gitfn.dev/gitfn/runtime/natsserver"
 )
 
-// serveNATS runs gitfn's own broker. Of the tokens that the parts have for it, it takes only the queue's.
+// serveNATS runs gitfn's own broker. Of the tokens that the parts have for it, it
+// takes only the queue's.
 func (r *replica) serveNATS(ctx context.Context) error {
 	return natsserver.Run(ctx, natsserver.Config{
 		Name: r.pod, Dir: cmp.Or(r.Data, "/data"),

@@ -46,7 +46,8 @@ const (
 	InternalPort = "8890"
 	// routerNotice is how long Services and load balancers get to learn that a router is stopping.
 	routerNotice = 5 * time.Second
-	// routerDrain outlasts a function's default timeout, so that an upgrade cuts off no such request.
+	// routerDrain outlasts a function's default timeout, so that an upgrade cuts off
+	// no such request.
 	routerDrain = 65 * time.Second
 )
 
@@ -84,10 +85,13 @@ func (r *replica) admitPods(ctx context.Context, endpoint *wire.Endpoint) (stop 
 	pods := &wire.PodTokens{}
 	endpoint.Pods = pods
 	// Pods go on calling a router while it drains.
-	return loop.Background(context.WithoutCancel(ctx), func(ctx context.Context) { pods.Follow(ctx, r.dial(poolmgrName)) })
+	return loop.Background(context.WithoutCancel(ctx), func(ctx context.Context) {
+		pods.Follow(ctx, r.dial(poolmgrName))
+	})
 }
 
-// endpoint opens the internal listener. Call it last, so that callers are refused and try another replica until the part can answer.
+// endpoint opens the internal listener. Call it last, so that callers are refused and
+// try another replica until the part can answer.
 func (r *replica) endpoint() (wire.Endpoint, error) {
 	listener, err := local.Listen(r.InternalListen, "--internal-listen")
 	return r.credentials.Endpoint(listener), err
@@ -123,8 +127,10 @@ func (r *replica) serveRouter(ctx context.Context) error {
 		accessLog = "-"
 	}
 	return parts.ObservedRouter(r.Version, accessLog)(ctx, router.Config{
-		View: view, Pool: protocol.Pool{Client: r.dial(poolmgrName)}, Queue: r.queue(), Public: public, Internal: endpoint,
-		Fallback: r.fallback.URL, Proxies: r.proxies, Ready: r.setReady, Notice: routerNotice, Drain: routerDrain, Limits: r.requestLimits, Metrics: r.metrics.Load(), Log: r.log,
+		View: view, Pool: protocol.Pool{Client: r.dial(poolmgrName)}, Queue: r.queue(),
+		Public: public, Internal: endpoint,
+		Fallback: r.fallback.URL, Proxies: r.proxies, Ready: r.setReady, Notice: routerNotice,
+		Drain: routerDrain, Limits: r.requestLimits, Metrics: r.metrics.Load(), Log: r.log,
 	})
 }
 
@@ -153,7 +159,10 @@ func (r *replica) serveBuilder(ctx context.Context) error {
 	defer stop()
 	config := r.podConfig(cluster, builderName)
 	var builds *pod.Builds
-	if err := r.await(ctx, "the builds' pods", func() (err error) { builds, err = pod.NewBuilds(ctx, config); return err }); err != nil {
+	if err := r.await(ctx, "the builds' pods", func() (err error) {
+		builds, err = pod.NewBuilds(ctx, config)
+		return err
+	}); err != nil {
 		return err
 	}
 	endpoint, err := r.endpoint()
@@ -173,7 +182,9 @@ func (r *replica) servePoolmgr(ctx context.Context) error {
 		return err
 	}
 	seat := r.seat(poolmgrName, endpoint.Listener, r.leadPoolmgr)
-	return parts.RunStages(ctx, []parts.Part{seat.Run}, []parts.Part{func(ctx context.Context) error { return wire.Serve(ctx, endpoint.Listener, seat) }})
+	return parts.RunStages(ctx, []parts.Part{seat.Run}, []parts.Part{
+		func(ctx context.Context) error { return wire.Serve(ctx, endpoint.Listener, seat) },
+	})
 }
 
 func (r *replica) leadPoolmgr(ctx context.Context, listener net.Listener) error {
@@ -184,7 +195,10 @@ func (r *replica) leadPoolmgr(ctx context.Context, listener net.Listener) error 
 	defer stop()
 	config := r.podConfig(cluster, poolmgrName)
 	var pods *pod.Backend
-	if err := r.await(ctx, "the functions' pods", func() (err error) { pods, err = pod.New(ctx, config); return err }); err != nil {
+	if err := r.await(ctx, "the functions' pods", func() (err error) {
+		pods, err = pod.New(ctx, config)
+		return err
+	}); err != nil {
 		return err
 	}
 	r.setReady()
@@ -201,7 +215,9 @@ func (r *replica) serveReconciler(ctx context.Context) error {
 }
 
 func (r *replica) leadReconciler(ctx context.Context, listener net.Listener) error {
-	routers, err := replicas.WatchRouters(ctx, r.rest, r.namespace, routersName, protocol.Router{Client: r.dial(routersName)})
+	routers, err := replicas.WatchRouters(ctx, r.rest, r.namespace, routersName, protocol.Router{
+		Client: r.dial(routersName),
+	})
 	if err != nil {
 		return err
 	}
@@ -212,10 +228,13 @@ func (r *replica) leadReconciler(ctx context.Context, listener net.Listener) err
 	defer stop()
 	return reconciler.Run(ctx, reconciler.Config{
 		Cluster: cluster, REST: r.rest, View: view, Grants: r.Grants, DryRun: true, CallersRights: true,
-		Storage: protocol.Storage{Client: r.dial(storageName)}, Builder: protocol.Builder{Client: r.dial(builderName)},
-		Pool: protocol.Pool{Client: r.dial(poolmgrName)}, Router: routers, Timer: protocol.Timer{Client: r.dial(timerName)},
+		Storage: protocol.Storage{Client: r.dial(storageName)},
+		Builder: protocol.Builder{Client: r.dial(builderName)},
+		Pool:    protocol.Pool{Client: r.dial(poolmgrName)}, Router: routers,
+		Timer: protocol.Timer{Client: r.dial(timerName)},
 		Queue: r.queue(), Admin: listener, AdminToken: r.adminToken, OnReady: r.setReady,
-		Dir: cmp.Or(r.Data, filepath.Join(os.TempDir(), "gitfn")), Limits: r.specLimits, Metrics: r.metrics.Load(), Log: r.log,
+		Dir: cmp.Or(r.Data, filepath.Join(os.TempDir(), "gitfn")), Limits: r.specLimits,
+		Metrics: r.metrics.Load(), Log: r.log,
 	})
 }
 
@@ -223,9 +242,16 @@ func (r *replica) podConfig(cluster *kube.Cluster, owner string) pod.Config {
 	return pod.Config{
 		Cluster: cluster, REST: r.rest, Token: r.credentials.Key, SharedKey: r.credentials.Shared.Key,
 		Owner: owner, Grants: r.Grants, NetworkPolicies: r.NetworkPolicy, Limits: r.specLimits, Log: r.log,
-		FetcherImage: os.Getenv("FETCHER_IMAGE"), PullPolicy: r.Images.PullPolicy, PullSecrets: r.Images.PullSecrets,
-		Images:     map[v1.Language]string{v1.Node: r.Images.Node, v1.Python: r.Images.Python, v1.Go: r.Images.Go, v1.Binary: r.Images.Binary},
-		StorageURL: r.url(storageName), RouterURL: r.url(routersName), Storage: protocol.Storage{Client: r.dial(storageName)},
+		FetcherImage: os.Getenv("FETCHER_IMAGE"), PullPolicy: r.Images.PullPolicy,
+		PullSecrets: r.Images.PullSecrets,
+		Images: map[v1.Language]string{
+			v1.Node:   r.Images.Node,
+			v1.Python: r.Images.Python,
+			v1.Go:     r.Images.Go,
+			v1.Binary: r.Images.Binary,
+		},
+		StorageURL: r.url(storageName), RouterURL: r.url(routersName),
+		Storage: protocol.Storage{Client: r.dial(storageName)},
 	}
 }
 
@@ -256,7 +282,8 @@ func (r *replica) serveQueue(ctx context.Context) error {
 	return parts.RunStages(ctx, []parts.Part{queuePart.Deliver, notice}, []parts.Part{queuePart.Serve})
 }
 
-// serveWatcher elects one replica, since each would make every call. Nothing calls a watcher, so standbys forward no requests.
+// serveWatcher elects one replica, since each would make every call. Nothing calls a
+// watcher, so standbys forward no requests.
 func (r *replica) serveWatcher(ctx context.Context) error {
 	return r.seat(watcherName, r.admin, r.leadWatcher).Run(ctx)
 }
@@ -269,7 +296,8 @@ func (r *replica) leadWatcher(ctx context.Context, _ net.Listener) error {
 	defer stop()
 	r.setReady()
 	return watcher.Run(ctx, watcher.Config{
-		View: view, Cluster: cluster, REST: r.rest, Kinds: r.Watch, Router: protocol.Router{Client: r.dial(routersName)},
-		Queue: r.queue(), Metrics: r.metrics.Load(), Log: r.log,
+		View: view, Cluster: cluster, REST: r.rest, Kinds: r.Watch,
+		Router: protocol.Router{Client: r.dial(routersName)},
+		Queue:  r.queue(), Metrics: r.metrics.Load(), Log: r.log,
 	})
 }

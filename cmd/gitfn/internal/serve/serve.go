@@ -66,7 +66,8 @@ type replica struct {
 	ready atomic.Bool
 	// metrics is replaced for each term of a leader, since a part registers its own when it starts.
 	metrics atomic.Pointer[prometheus.Registry]
-	// metricsFingerprint checks Prometheus's token. It is unset until the credentials have been read.
+	// metricsFingerprint checks Prometheus's token. It is unset until the credentials
+	// have been read.
 	metricsFingerprint atomic.Value
 	// api, once it is set, serves the rest of the admin listener.
 	api atomic.Pointer[http.Handler]
@@ -90,7 +91,9 @@ func Run(ctx context.Context, name string, o Options) (err error) {
 		return err
 	}
 	if r.rest, err = connect.LoadKubeconfig(o.Kubeconfig); err != nil {
-		return fmt.Errorf("found no API server; run this in a pod that has its service account's token, or use --kubeconfig (%w)", err)
+		return fmt.Errorf(
+			"found no API server; run this in a pod that has its service account's token, or use --kubeconfig (%w)",
+			err)
 	}
 	r.rest.UserAgent = "gitfn-" + name + "/" + o.Version
 	r.log = jsonLogger(name, o.Verbose)
@@ -108,7 +111,9 @@ func (r *replica) readVariables(part string) error {
 	}
 	for _, name := range needed {
 		if os.Getenv(name) == "" {
-			return exit.Usagef("$%s is not set; the Helm chart sets it, and `gitfn up` runs everything without a cluster", name)
+			return exit.Usagef(
+				"$%s is not set; the Helm chart sets it, and `gitfn up` runs everything without a cluster",
+				name)
 		}
 	}
 	r.namespace, r.pod, r.ip = os.Getenv("POD_NAMESPACE"), os.Getenv("POD_NAME"), os.Getenv("POD_IP")
@@ -128,7 +133,8 @@ func jsonLogger(part string, verbose bool) *slog.Logger {
 		}
 		return attr
 	}
-	log := slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level, ReplaceAttr: asText})).With("part", part)
+	log := slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level, ReplaceAttr: asText})).With(
+		"part", part)
 	slog.SetDefault(log)
 	klog.SetSlogLogger(log)
 	ctrllog.SetLogger(logr.FromSlogHandler(log.Handler()))
@@ -152,7 +158,9 @@ func (r *replica) run(ctx context.Context, name string) (err error) {
 			r.metricsFingerprint.Store(r.credentials.Metrics)
 			return partsByName[name](r, ctx)
 		}},
-		[]parts.Part{func(ctx context.Context) error { return wire.Serve(ctx, r.admin, http.HandlerFunc(r.serveAdmin)) }},
+		[]parts.Part{
+			func(ctx context.Context) error { return wire.Serve(ctx, r.admin, http.HandlerFunc(r.serveAdmin)) },
+		},
 	)
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		return nil
@@ -173,11 +181,17 @@ func (r *replica) serveAdmin(w http.ResponseWriter, req *http.Request) {
 		fmt.Fprintln(w, "ok")
 	case path == "/metrics":
 		fingerprint, _ := r.metricsFingerprint.Load().(string)
-		scrape.Handler{Metrics: r.metrics.Load(), Fingerprint: fingerprint, Private: scrape.IsLoopback(r.admin)}.ServeHTTP(w, req)
+		scrape.Handler{
+			Metrics:     r.metrics.Load(),
+			Fingerprint: fingerprint,
+			Private:     scrape.IsLoopback(r.admin),
+		}.ServeHTTP(
+			w, req)
 	case path != "/readyz" && api != nil:
 		(*api).ServeHTTP(w, req)
 	case !r.ready.Load():
-		wire.Fail(w, wire.Errorf(http.StatusServiceUnavailable, "%s is starting or stopping; its log says what it waits for", r.pod))
+		wire.Fail(w, wire.Errorf(http.StatusServiceUnavailable,
+			"%s is starting or stopping; its log says what it waits for", r.pod))
 	default:
 		wire.Fail(w, wire.Errorf(http.StatusNotFound, "this listener has only /healthz, /readyz and /metrics"))
 	}

@@ -40,7 +40,8 @@ type settings struct {
 	NATS queue.NATS `json:"nats"`
 	// TrustedProxies lists the addresses and networks whose X-Forwarded-* headers are believed.
 	TrustedProxies []string `json:"trustedProxies"`
-	// Watch lists what triggers may watch, each as PLURAL or PLURAL.GROUP. Without it, RBAC alone decides.
+	// Watch lists what triggers may watch, each as PLURAL or PLURAL.GROUP. Without
+	// it, RBAC alone decides.
 	Watch []string `json:"watch"`
 	// AccessLog has routers write a line for each request to standard output.
 	AccessLog bool `json:"accessLog"`
@@ -80,7 +81,9 @@ func parseSettings(content []byte) (*settings, error) {
 	// Unlike the YAML package's own, this decoder minds case, and gives a field's whole path.
 	unknown, err := strictjson.UnmarshalStrict(converted, s)
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return nil, fmt.Errorf("%s: a value of type %s does not fit here; see docs/install.md for the settings", mistyped.Field, mistyped.Value)
+		return nil, fmt.Errorf(
+			"%s: a value of type %s does not fit here; see docs/install.md for the settings",
+			mistyped.Field, mistyped.Value)
 	} else if err != nil {
 		return nil, err
 	} else if len(unknown) > 0 {
@@ -97,7 +100,10 @@ func parseSettings(content []byte) (*settings, error) {
 			return nil, fmt.Errorf("trustedProxies[%d]: %w", i, err)
 		}
 	}
-	if policy := s.Images.PullPolicy; !slices.Contains([]corev1.PullPolicy{"", corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever}, policy) {
+	policy := s.Images.PullPolicy
+	if !slices.Contains(
+		[]corev1.PullPolicy{"", corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever},
+		policy) {
 		return nil, fmt.Errorf("images.pullPolicy: %q is no policy; use IfNotPresent, Always or Never", policy)
 	}
 	if s.S3 != nil && *s.S3 == (storage.S3{}) {
@@ -107,7 +113,9 @@ func parseSettings(content []byte) (*settings, error) {
 		return nil, errors.New("s3.bucket is missing; name one, or leave s3 out to use the volume")
 	}
 	if s.NATS.Replicas < 0 || s.NATS.Replicas > 5 {
-		return nil, fmt.Errorf("nats.replicas is %d; write a number from 1 to 5, and at most that of the servers", s.NATS.Replicas)
+		return nil, fmt.Errorf(
+			"nats.replicas is %d; write a number from 1 to 5, and at most that of the servers",
+			s.NATS.Replicas)
 	}
 	for i, grant := range s.Grants {
 		if grant.Namespace == "" {
@@ -119,13 +127,19 @@ func parseSettings(content []byte) (*settings, error) {
 
 func (s *settings) setLimits() error {
 	known := map[string]pflag.Value{
-		"bodySize": flagtype.Size(&s.requestLimits.BodyBytes), "headerSize": flagtype.Size(&s.requestLimits.HeaderBytes), "waiting": flagtype.Count(&s.requestLimits.Waiting),
-		"specSize": flagtype.Size(&s.specLimits.SpecBytes), "specDepth": flagtype.Count(&s.specLimits.SpecDepth), "literalSize": flagtype.Size(&s.specLimits.LiteralBytes),
-		"archiveSize": flagtype.Size(&s.specLimits.ArchiveBytes), "archiveFiles": flagtype.Count(&s.specLimits.ArchiveFiles),
+		"bodySize":     flagtype.Size(&s.requestLimits.BodyBytes),
+		"headerSize":   flagtype.Size(&s.requestLimits.HeaderBytes),
+		"waiting":      flagtype.Count(&s.requestLimits.Waiting),
+		"specSize":     flagtype.Size(&s.specLimits.SpecBytes),
+		"specDepth":    flagtype.Count(&s.specLimits.SpecDepth),
+		"literalSize":  flagtype.Size(&s.specLimits.LiteralBytes),
+		"archiveSize":  flagtype.Size(&s.specLimits.ArchiveBytes),
+		"archiveFiles": flagtype.Count(&s.specLimits.ArchiveFiles),
 	}
 	for name, value := range s.Limits {
 		if known[name] == nil {
-			return fmt.Errorf("unknown field %q; the limits are %s", "limits."+name, strings.Join(slices.Sorted(maps.Keys(known)), ", "))
+			return fmt.Errorf("unknown field %q; the limits are %s", "limits."+name,
+				strings.Join(slices.Sorted(maps.Keys(known)), ", "))
 		}
 		if err := known[name].Set(strings.Trim(string(value), `"`)); err != nil {
 			return fmt.Errorf("limits.%s: %w", name, err)

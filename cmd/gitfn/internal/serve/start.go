@@ -45,12 +45,15 @@ func (r *replica) getCredentials(ctx context.Context, part string) error {
 	}
 	secrets := client.Secrets(r.namespace)
 	if part != protocol.ReconcilerPart {
-		return r.await(ctx, "the Secret "+credentials.SecretOf(part)+", which the reconciler makes", func() (err error) {
-			r.credentials, err = credentials.Read(ctx, secrets, part)
-			return err
-		})
+		return r.await(ctx, "the Secret "+credentials.SecretOf(part)+", which the reconciler makes",
+			func() (err error) {
+				r.credentials, err = credentials.Read(ctx, secrets, part)
+				return err
+			})
 	}
-	if err := r.await(ctx, "the API server to take gitfn's CRDs", func() error { return crds.Apply(ctx, r.rest) }); err != nil {
+	if err := r.await(ctx, "the API server to take gitfn's CRDs", func() error {
+		return crds.Apply(ctx, r.rest)
+	}); err != nil {
 		return err
 	}
 	return r.await(ctx, "the API server to take the parts' Secrets", func() (err error) {
@@ -61,7 +64,9 @@ func (r *replica) getCredentials(ctx context.Context, part string) error {
 
 // connect waits for the API server to serve gitfn's kinds. The watches last until
 // stop is called, since a part needs them while it drains.
-func (r *replica) connect(ctx context.Context, withView bool) (cluster *kube.Cluster, view *live.View, stop func(), err error) {
+func (r *replica) connect(
+	ctx context.Context, withView bool,
+) (cluster *kube.Cluster, view *live.View, stop func(), err error) {
 	err = r.await(ctx, "gitfn's CRDs, which the reconciler applies", func() (err error) {
 		watching, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		defer context.AfterFunc(ctx, cancel)()
@@ -78,7 +83,9 @@ func (r *replica) connect(ctx context.Context, withView bool) (cluster *kube.Clu
 
 // seat returns the replica's place in an election, to be served on listener. Each
 // term makes its own watches, so that no leader starts from a view that has gone stale.
-func (r *replica) seat(lease string, listener net.Listener, lead func(context.Context, net.Listener) error) *leader.Seat {
+func (r *replica) seat(
+	lease string, listener net.Listener, lead func(context.Context, net.Listener) error,
+) *leader.Seat {
 	return leader.New(leader.Config{
 		REST: r.rest, Namespace: r.namespace, Lease: lease, Standby: r.setReady, Log: r.log,
 		Pod: r.pod, Address: net.JoinHostPort(r.ip, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)),

@@ -19,7 +19,9 @@ func Sockets() ([]net.Listener, error) {
 		socket, err := net.FileListener(file)
 		_ = file.Close() // The listener has its own copy.
 		if _, isTCP := socket.(*net.TCPListener); err != nil || !isTCP {
-			return nil, fmt.Errorf("systemd passed %s, which is no TCP listener; use the unit of `gitfn service print --socket`", file.Name())
+			return nil, fmt.Errorf(
+				"systemd passed %s, which is no TCP listener; use the unit of `gitfn service print --socket`",
+				file.Name())
 		}
 		sockets = append(sockets, socket)
 	}

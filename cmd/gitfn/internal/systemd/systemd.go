@@ -86,7 +86,8 @@ func SocketUnit(addresses []Address) (string, error) {
 // Unit returns a service that runs a command as a user, with those folders as its PATH.
 func Unit(user string, command, path []string) (string, error) {
 	if strings.ContainsAny(command[0], `"'\`) || strings.ContainsFunc(command[0], unicode.IsControl) {
-		return "", fmt.Errorf("systemd runs no program from a path like %q; move gitfn to /usr/local/bin", command[0])
+		return "", fmt.Errorf(
+			"systemd runs no program from a path like %q; move gitfn to /usr/local/bin", command[0])
 	}
 	// Variables are expanded in arguments only.
 	words := []string{quote(command[0])}
@@ -98,7 +99,8 @@ func Unit(user string, command, path []string) (string, error) {
 
 var plain = regexp.MustCompile(`^[a-zA-Z0-9_./:=,@+-]+$`)
 
-// quote makes one word of any text. systemd knows all of Go's escapes, and gives % a meaning even within quotes.
+// quote makes one word of any text. systemd knows all of Go's escapes, and gives % a
+// meaning even within quotes.
 func quote(text string) string {
 	if plain.MatchString(text) {
 		return text

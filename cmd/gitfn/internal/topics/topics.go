@@ -64,7 +64,8 @@ func Print(ctx context.Context, s connect.Server, scope Scope, topic string, asJ
 		} else if err != nil {
 			return fmt.Errorf("the list was cut short: %w", err)
 		}
-		fmt.Printf("--- %s %s %s\n", console.Quote(message.Topic), message.Position, message.Time.Local().Format(time.DateTime))
+		fmt.Printf("--- %s %s %s\n", console.Quote(message.Topic), message.Position,
+			message.Time.Local().Format(time.DateTime))
 		for _, name := range slices.Sorted(maps.Keys(message.Header)) {
 			fmt.Printf("%s: %s\n", name, console.Quote(strings.Join(message.Header[name], ", ")))
 		}
@@ -77,7 +78,9 @@ func readMessage(ctx context.Context) ([]byte, error) {
 	if term.IsTerminal(int(os.Stdin.Fd())) {
 		fmt.Fprintln(os.Stderr, "Type the message, and end it with Ctrl-D.")
 	}
-	body, err := console.Interruptibly(ctx, func() ([]byte, error) { return io.ReadAll(io.LimitReader(os.Stdin, protocol.MaxMessage+1)) })
+	body, err := console.Interruptibly(ctx, func() ([]byte, error) {
+		return io.ReadAll(io.LimitReader(os.Stdin, protocol.MaxMessage+1))
+	})
 	if len(body) > protocol.MaxMessage {
 		return nil, protocol.ErrMessageTooLarge
 	}

@@ -42,7 +42,9 @@ func Start(ctx context.Context, version string, log *slog.Logger) (tracer trace.
 	}))
 	// The variables come last, and win.
 	described, err := resource.New(ctx, resource.WithTelemetrySDK(), resource.WithHost(),
-		resource.WithAttributes(attribute.String("service.name", "gitfn"), attribute.String("service.version", version)), resource.WithFromEnv())
+		resource.WithAttributes(attribute.String("service.name", "gitfn"),
+			attribute.String("service.version", version)),
+		resource.WithFromEnv())
 	if err != nil {
 		return nil, nil, fmt.Errorf("$OTEL_RESOURCE_ATTRIBUTES: %w; write it as KEY=value,KEY=value", err)
 	}
@@ -72,13 +74,15 @@ func chooseClient() (func() otlptrace.Client, error) {
 		return nil, fmt.Errorf("$OTEL_TRACES_EXPORTER is %q; use otlp, or none", exporters)
 	}
 	// The errors show neither of these two, which can hold a key.
-	if parsed, err := url.Parse(endpoint); err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Host == "" {
+	if parsed, err := url.Parse(endpoint); err != nil ||
+		parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Host == "" {
 		return nil, fmt.Errorf("$%s is no URL; write it as http://HOST:4318, or with https", name)
 	}
 	if name, headers := variable("HEADERS"); headers != "" {
 		for header := range strings.SplitSeq(headers, ",") {
 			if _, err := url.PathUnescape(header); err != nil || !strings.Contains(header, "=") {
-				return nil, fmt.Errorf("$%s is malformed; write it as NAME=value,NAME=value, with %%25 for a %%", name)
+				return nil, fmt.Errorf(
+					"$%s is malformed; write it as NAME=value,NAME=value, with %%25 for a %%", name)
 			}
 		}
 	}

@@ -35,10 +35,13 @@ type domainOptions struct {
 func (d *domainOptions) addFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&d.config.Domains, "domain", nil,
 		"serve HTTPS for this name and for routes' hosts below it, and accept the CA's terms; --listen then defaults to :443 (repeatable)")
-	flags.StringVar(&d.httpListen, "http-listen", ":80", "with --domain, address that redirects to HTTPS and answers the CA; empty for none")
+	flags.StringVar(&d.httpListen, "http-listen", ":80",
+		"with --domain, address that redirects to HTTPS and answers the CA; empty for none")
 	flags.StringVar(&d.config.Email, "acme-email", "", "address at which the CA can reach you")
-	flags.StringVar(&d.directory, "acme-directory", acme.LetsEncryptURL, "directory of the CA that gives certificates")
-	flags.StringVar(&d.rootsFile, "acme-ca", "", "PEM file with the root that a private CA's directory is served under")
+	flags.StringVar(&d.directory, "acme-directory", acme.LetsEncryptURL,
+		"directory of the CA that gives certificates")
+	flags.StringVar(&d.rootsFile, "acme-ca", "",
+		"PEM file with the root that a private CA's directory is served under")
 }
 
 // setDomain checks the flags, and sets the defaults that follow from a domain.
@@ -61,10 +64,12 @@ func (o *Options) setDomain(flags *pflag.FlagSet, previews *v1.Previews) (err er
 			return exit.Usagef("--domain: %v", err)
 		}
 	}
-	if config.Directory, err = url.Parse(o.https.directory); err != nil || config.Directory.Scheme != "https" || config.Directory.Hostname() == "" {
+	config.Directory, err = url.Parse(o.https.directory)
+	if err != nil || config.Directory.Scheme != "https" || config.Directory.Hostname() == "" {
 		return exit.Usagef("--acme-directory: want a URL such as %s", acme.LetsEncryptURL)
 	}
-	if parsed, err := mail.ParseAddress(config.Email); config.Email != "" && (err != nil || parsed.Address != config.Email) {
+	if parsed, err := mail.ParseAddress(config.Email); config.Email != "" &&
+		(err != nil || parsed.Address != config.Email) {
 		return exit.Usagef("--acme-email: want an address such as ops@example.com")
 	}
 	if file := o.https.rootsFile; file != "" {
@@ -72,7 +77,8 @@ func (o *Options) setDomain(flags *pflag.FlagSet, previews *v1.Previews) (err er
 		if err != nil {
 			return exit.Usagef("--acme-ca: %v", err)
 		}
-		if config.Roots = x509.NewCertPool(); !config.Roots.AppendCertsFromPEM([]byte(strings.TrimPrefix(string(content), "\ufeff"))) {
+		config.Roots = x509.NewCertPool()
+		if !config.Roots.AppendCertsFromPEM([]byte(strings.TrimPrefix(string(content), "\ufeff"))) {
 			return exit.Usagef("--acme-ca: %s has no certificate; give one as PEM", file)
 		}
 	}
@@ -95,7 +101,9 @@ type front struct {
 	run  parts.Part
 }
 
-func (o *Options) front(sockets listeners, cluster *kube.Cluster, view *live.View, metrics prometheus.Registerer, log *slog.Logger) front {
+func (o *Options) front(
+	sockets listeners, cluster *kube.Cluster, view *live.View, metrics prometheus.Registerer, log *slog.Logger,
+) front {
 	config := o.https.config
 	if len(config.Domains) == 0 {
 		idle := func(ctx context.Context) error {
@@ -107,5 +115,7 @@ func (o *Options) front(sockets listeners, cluster *kube.Cluster, view *live.Vie
 	config.HTTPS, config.HTTP = sockets.public, sockets.http
 	config.Dir, config.View, config.Metrics, config.Log = filepath.Join(o.data, "certificates"), view, metrics, log
 	server := domain.New(config)
-	return front{server.Listener(), server.URL(), server.Hooks(cluster.Cache, local.URLOf(sockets.admin)), server.Run}
+	return front{
+		server.Listener(), server.URL(), server.Hooks(cluster.Cache, local.URLOf(sockets.admin)), server.Run,
+	}
 }

@@ -24,7 +24,9 @@ const upLabel = "gitfn.dev/up"
 
 // install writes the objects that stand for this run's command line, and returns
 // the admin token, which stays the same from run to run.
-func install(ctx context.Context, cluster *kube.Cluster, wanted *v1.Repository, source local.Source, adminURL string) (token string, err error) {
+func install(
+	ctx context.Context, cluster *kube.Cluster, wanted *v1.Repository, source local.Source, adminURL string,
+) (token string, err error) {
 	admin := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: cluster.Namespace, Name: api.Secret}}
 	_, err = controllerutil.CreateOrUpdate(ctx, cluster.Client, admin, func() error {
 		if token = string(admin.Data[api.TokenKey]); token == "" {
@@ -63,7 +65,9 @@ func setRepository(ctx context.Context, cluster *kube.Cluster, wanted *v1.Reposi
 		return err
 	}
 	// A suspension stays, unless it came from a command line too.
-	suspended := slices.ContainsFunc(earlier.Items, func(old v1.Repository) bool { return old.Spec.Suspend && old.Labels[upLabel] != "suspended" })
+	suspended := slices.ContainsFunc(earlier.Items, func(old v1.Repository) bool {
+		return old.Spec.Suspend && old.Labels[upLabel] != "suspended"
+	})
 	// No flag sets the deletion policy, so it stays unless --repository has one.
 	policy := wanted.Spec.DeletionPolicy
 	for _, old := range earlier.Items {
@@ -71,7 +75,8 @@ func setRepository(ctx context.Context, cluster *kube.Cluster, wanted *v1.Reposi
 	}
 	repository := &v1.Repository{ObjectMeta: *wanted.ObjectMeta.DeepCopy()}
 	_, err := controllerutil.CreateOrUpdate(ctx, cluster.Client, repository, func() error {
-		repository.Labels = labels.Merge(labels.Merge(repository.Labels, wanted.Labels), labels.Set{upLabel: "true"})
+		repository.Labels = labels.Merge(labels.Merge(repository.Labels, wanted.Labels),
+			labels.Set{upLabel: "true"})
 		if wanted.Spec.Suspend {
 			repository.Labels[upLabel] = "suspended"
 		}
@@ -92,7 +97,11 @@ func setRepository(ctx context.Context, cluster *kube.Cluster, wanted *v1.Reposi
 		}
 	}
 	// The source may have moved on since the last run, so its verdict no longer counts.
-	repository.Status = v1.RepositoryStatus{State: v1.Pending, Live: repository.Status.Live, Latest: repository.Status.Latest}
+	repository.Status = v1.RepositoryStatus{
+		State:  v1.Pending,
+		Live:   repository.Status.Live,
+		Latest: repository.Status.Latest,
+	}
 	return cluster.Status().Update(ctx, repository)
 }
 
@@ -104,7 +113,9 @@ func rename(ctx context.Context, cluster *kube.Cluster, from, to *v1.Repository)
 	}
 	channelOf := func(repository *v1.Repository) int {
 		return slices.IndexFunc(channels.Items, func(channel v1.Channel) bool {
-			return channel.Spec.Preview == nil && channel.Spec.Repository.Namespace == repository.Namespace && channel.Spec.Repository.Name == repository.Name
+			return channel.Spec.Preview == nil &&
+				channel.Spec.Repository.Namespace == repository.Namespace &&
+				channel.Spec.Repository.Name == repository.Name
 		})
 	}
 	if i := channelOf(from); i >= 0 && channelOf(to) < 0 {

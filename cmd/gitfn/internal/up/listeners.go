@@ -24,7 +24,11 @@ func (o *Options) addresses(flags *pflag.FlagSet) []systemd.Address {
 		{Flag: "--admin-listen", Value: o.adminListen, Given: flags.Changed("admin-listen"), Private: true},
 	}
 	if o.servesHTTP() {
-		http := systemd.Address{Flag: "--http-listen", Value: o.https.httpListen, Given: flags.Changed("http-listen")}
+		http := systemd.Address{
+			Flag:  "--http-listen",
+			Value: o.https.httpListen,
+			Given: flags.Changed("http-listen"),
+		}
 		addresses = append(addresses, http)
 	}
 	return addresses

@@ -81,12 +81,15 @@ func (o *Options) serve(ctx context.Context, repository *v1.Repository, source l
 	timerEnd, timerWire := inMemory(protocol.TimerPart)
 	queueEnd, queueWire := inMemory(protocol.QueuePart)
 	// These clients may make any call. They are for the reconciler and for the process backend.
-	toStorage, toPool, toRouter := protocol.Storage{Client: storageWire}, protocol.Pool{Client: poolWire}, protocol.Router{Client: routerWire}
+	toStorage := protocol.Storage{Client: storageWire}
+	toPool := protocol.Pool{Client: poolWire}
+	toRouter := protocol.Router{Client: routerWire}
 	routerAs := func(caller string) protocol.Router { return protocol.Router{Client: routerEnd.As(caller)} }
 	storageAs := func(caller string) protocol.Storage { return protocol.Storage{Client: storageEnd.As(caller)} }
 	queueAs := func(caller string) protocol.Queue { return protocol.Queue{Client: queueEnd.As(caller)} }
 	backend, err := process.New(process.Config{
-		Dir: filepath.Join(o.data, "run"), DataDir: filepath.Join(o.data, "functions"), Sandbox: sandbox, MaxPrograms: o.isolation.maxInstances,
+		Dir: filepath.Join(o.data, "run"), DataDir: filepath.Join(o.data, "functions"),
+		Sandbox: sandbox, MaxPrograms: o.isolation.maxInstances,
 		Storage: toStorage, Router: toRouter, Limits: o.specLimits.Archive(), Log: log,
 	})
 	if err != nil {
@@ -100,9 +103,14 @@ func (o *Options) serve(ctx context.Context, repository *v1.Repository, source l
 	})
 	signIn := api.SignIn{Code: rand.Text()}
 	log.Info(fmt.Sprintf("gitfn %s follows %s\nfunctions  %s\nadmin      %s\ndashboard  %s\nkubeconfig %s",
-		o.Version, source.URL, front.url, local.URLOf(admin), signIn.Link(local.URLOf(admin), ""), local.Kubeconfig(o.data)))
-	defer context.AfterFunc(ctx, func() { log.Info("stopping, once open requests have ended; a second signal stops at once") })()
-	defer loop.Background(ctx, func(ctx context.Context) { deploying.ShowFirstSync(ctx, local.URLOf(admin), token, o.progress) })()
+		o.Version, source.URL, front.url, local.URLOf(admin), signIn.Link(local.URLOf(admin), ""),
+		local.Kubeconfig(o.data)))
+	defer context.AfterFunc(ctx, func() {
+		log.Info("stopping, once open requests have ended; a second signal stops at once")
+	})()
+	defer loop.Background(ctx, func(ctx context.Context) {
+		deploying.ShowFirstSync(ctx, local.URLOf(admin), token, o.progress)
+	})()
 	// The watches and the first sync read every object, which takes all cores for a while.
 	// Callers that have waited for this start go first.
 	caughtUp := make(chan struct{})
@@ -114,27 +122,55 @@ func (o *Options) serve(ctx context.Context, repository *v1.Repository, source l
 	return parts.RunStages(stages,
 		[]parts.Part{
 			parts.With(runRouter, router.Config{
-				View: view, Pool: protocol.Pool{Client: poolEnd.As(protocol.RouterPart)}, Public: front.listener, Front: front.wrap, Internal: routerEnd,
-				Queue: queueAs(protocol.RouterPart), Sole: true, SpoolDir: o.data, CaughtUp: func() { close(caughtUp) },
+				View: view, Pool: protocol.Pool{Client: poolEnd.As(protocol.RouterPart)},
+				Public: front.listener, Front: front.wrap, Internal: routerEnd,
+				Queue: queueAs(protocol.RouterPart), Sole: true, SpoolDir: o.data,
+				CaughtUp: func() { close(caughtUp) },
 				Fallback: o.fallback.URL, Proxies: o.proxies, Limits: o.requestLimits, Metrics: metrics, Log: log,
 			}),
-			parts.With(timer.Run, timer.Config{View: view, Cluster: cluster, Router: routerAs(protocol.TimerPart), Queue: queueAs(protocol.TimerPart), Endpoint: timerEnd, Metrics: metrics, Log: log}),
-			parts.With(watcher.Run, watcher.Config{View: view, Cluster: cluster, REST: plane.Config(), Router: routerAs(protocol.WatcherPart), Queue: queueAs(protocol.WatcherPart), Metrics: metrics, Log: log}),
+			parts.With(timer.Run, timer.Config{
+				View: view, Cluster: cluster, Router: routerAs(protocol.TimerPart),
+				Queue: queueAs(protocol.TimerPart), Endpoint: timerEnd, Metrics: metrics,
+				Log: log,
+			}),
+			parts.With(watcher.Run, watcher.Config{
+				View: view, Cluster: cluster, REST: plane.Config(),
+				Router: routerAs(protocol.WatcherPart), Queue: queueAs(protocol.WatcherPart),
+				Metrics: metrics, Log: log,
+			}),
 			queuePart.Deliver,
 		},
 		[]parts.Part{front.run, parts.After(caughtUp, parts.With(reconciler.Run, reconciler.Config{
 			Cluster: cluster, REST: plane.Config(), View: view,
-			Storage: toStorage, Builder: protocol.Builder{Client: builderWire}, Pool: toPool, Router: toRouter, Timer: protocol.Timer{Client: timerWire},
-			Queue: protocol.Queue{Client: queueWire}, Admin: admin, AdminToken: token, SignIn: signIn, PublicURL: front.url,
+			Storage: toStorage, Builder: protocol.Builder{Client: builderWire}, Pool: toPool,
+			Router: toRouter, Timer: protocol.Timer{Client: timerWire},
+			Queue: protocol.Queue{Client: queueWire}, Admin: admin, AdminToken: token,
+			SignIn: signIn, PublicURL: front.url,
 			PrivateMetrics: scrape.IsLoopback(admin) && len(o.https.config.Domains) == 0,
-			Dir:            filepath.Join(o.data, "reconciler"), Limits: o.specLimits, Grants: grants.All(), AgeKeys: local.AgeKeys, Metrics: metrics, Log: log,
+			Dir:            filepath.Join(o.data, "reconciler"), Limits: o.specLimits,
+			Grants: grants.All(), AgeKeys: local.AgeKeys, Metrics: metrics, Log: log,
 		}))},
 		[]parts.Part{
 			sweepPreviewData(view, backend),
-			parts.With(pool.Run, pool.Config{View: view, Cluster: cluster, Backend: backend, MaxInstances: o.isolation.maxInstances, Storage: storageAs(protocol.PoolmgrPart), Endpoint: poolEnd, Metrics: metrics, Log: log}),
-			parts.With(builder.Run, builder.Config{Cluster: cluster, Backend: backend, Storage: storageAs(protocol.BuilderPart), Endpoint: builderEnd, Limits: o.specLimits, TrustPreviews: sandbox == nil, Metrics: metrics, Log: log}),
+			parts.With(pool.Run, pool.Config{
+				View: view, Cluster: cluster, Backend: backend,
+				MaxInstances: o.isolation.maxInstances, Storage: storageAs(protocol.PoolmgrPart),
+				Endpoint: poolEnd, Metrics: metrics, Log: log,
+			}),
+			parts.With(builder.Run, builder.Config{
+				Cluster: cluster, Backend: backend, Storage: storageAs(protocol.BuilderPart),
+				Endpoint: builderEnd, Limits: o.specLimits, TrustPreviews: sandbox == nil,
+				Metrics: metrics, Log: log,
+			}),
 		},
-		[]parts.Part{queuePart.Serve, parts.With(storage.Run, storage.Config{Dir: filepath.Join(o.data, "storage"), Endpoint: storageEnd, Log: log})},
+		[]parts.Part{
+			queuePart.Serve,
+			parts.With(storage.Run, storage.Config{
+				Dir:      filepath.Join(o.data, "storage"),
+				Endpoint: storageEnd,
+				Log:      log,
+			}),
+		},
 		[]parts.Part{parts.After(caughtUp, follow)},
 	)
 }

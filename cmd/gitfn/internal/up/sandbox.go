@@ -30,9 +30,12 @@ type sandboxOptions struct {
 
 func (o *sandboxOptions) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.mode, "sandbox", "on", "off lets functions and builds do all that you can")
-	flags.StringArrayVar(&o.allowRead, "allow-read", nil, "file or folder that functions and builds may read, those of previews too; can be repeated")
-	flags.StringArrayVar(&o.allowWrite, "allow-write", nil, "file or folder that functions and builds may write, but not those of previews; can be repeated")
-	flags.Var(flagtype.Count(&o.maxInstances), "max-instances", "most instances on this machine (default: one for each 128 MiB of its memory)")
+	flags.StringArrayVar(&o.allowRead, "allow-read", nil,
+		"file or folder that functions and builds may read, those of previews too; can be repeated")
+	flags.StringArrayVar(&o.allowWrite, "allow-write", nil,
+		"file or folder that functions and builds may write, but not those of previews; can be repeated")
+	flags.Var(flagtype.Count(&o.maxInstances), "max-instances",
+		"most instances on this machine (default: one for each 128 MiB of its memory)")
 }
 
 // check makes the paths absolute.
@@ -53,7 +56,9 @@ func (o *sandboxOptions) check() error {
 
 // sandbox returns how functions are confined, or nil if they are not. With no
 // sandbox to be had, it refuses to let strangers call functions or push them.
-func (o *Options) sandbox(repository *v1.Repository, source local.Source, sockets listeners, log *slog.Logger) (*process.Sandbox, error) {
+func (o *Options) sandbox(
+	repository *v1.Repository, source local.Source, sockets listeners, log *slog.Logger,
+) (*process.Sandbox, error) {
 	if o.isolation.mode == "off" {
 		return nil, nil
 	}
@@ -69,7 +74,9 @@ func (o *Options) sandbox(repository *v1.Repository, source local.Source, socket
 		return nil, fmt.Errorf("try the sandbox: %w", err)
 	}
 	if err == nil {
-		private := []string{o.data, o.repositoryFile, o.accessLog, os.Getenv("SOPS_AGE_KEY_FILE"), os.Getenv("SSH_AUTH_SOCK")}
+		private := []string{
+			o.data, o.repositoryFile, o.accessLog, os.Getenv("SOPS_AGE_KEY_FILE"), os.Getenv("SSH_AUTH_SOCK"),
+		}
 		if source.Local {
 			private = append(private, source.URL)
 		}
@@ -77,7 +84,12 @@ func (o *Options) sandbox(repository *v1.Repository, source local.Source, socket
 		for _, path := range slices.DeleteFunc(private, func(path string) bool { return path == "" }) {
 			hide = append(hide, absolute(path))
 		}
-		return &process.Sandbox{Support: support, AllowRead: o.isolation.allowRead, AllowWrite: o.isolation.allowWrite, Hide: hide}, nil
+		return &process.Sandbox{
+			Support:    support,
+			AllowRead:  o.isolation.allowRead,
+			AllowWrite: o.isolation.allowWrite,
+			Hide:       hide,
+		}, nil
 	}
 
 	why := err.Error()

@@ -19,7 +19,8 @@ import (
 
 var userName = regexp.MustCompile(`^[a-zA-Z_][a-zA-Z0-9_-]{0,30}$`)
 
-// PrintUnit prints the systemd service that runs this command line as a user, or else its socket unit.
+// PrintUnit prints the systemd service that runs this command line as a user, or else
+// its socket unit.
 func (o *Options) PrintUnit(out io.Writer, flags *pflag.FlagSet, args []string, user string, socket bool) error {
 	if !userName.MatchString(user) {
 		return exit.Usagef("--user: %q cannot name a user; use letters, digits, - and _", user)
@@ -39,7 +40,8 @@ func (o *Options) PrintUnit(out io.Writer, flags *pflag.FlagSet, args []string, 
 	return err
 }
 
-// commandLine checks the flags as `gitfn up` would, and returns a command that means the same in any folder.
+// commandLine checks the flags as `gitfn up` would, and returns a command that means
+// the same in any folder.
 func (o *Options) commandLine(flags *pflag.FlagSet, args []string) ([]string, error) {
 	_, source, err := o.repository(flags, args)
 	switch {
@@ -48,9 +50,11 @@ func (o *Options) commandLine(flags *pflag.FlagSet, args []string) ([]string, er
 	case source.Missing:
 		return nil, exit.Usagef("%s is not a git repository; name one: gitfn service print SOURCE", source.URL)
 	case source.Credentials != nil && len(args) > 0:
-		return nil, exit.Usagef("every user can read a unit, and the URL holds credentials; leave them out, and use an SSH key or git's credential helper")
+		return nil, exit.Usagef(
+			"every user can read a unit, and the URL holds credentials; leave them out, and use an SSH key or git's credential helper")
 	}
-	// Prefer the path by which gitfn was called: if that is a link, it stays right after an upgrade.
+	// Prefer the path by which gitfn was called: if that is a link, it stays right
+	// after an upgrade.
 	program, err := exec.LookPath(os.Args[0])
 	if err != nil {
 		if program, err = os.Executable(); err != nil {
@@ -73,7 +77,8 @@ func (o *Options) commandLine(flags *pflag.FlagSet, args []string) ([]string, er
 		value := flag.Value.String()
 		if list, ok := flag.Value.(pflag.SliceValue); ok {
 			value = strings.Join(list.GetSlice(), ",")
-		} else if value != "" && (flag.Name == "repository" || flag.Name == "acme-ca" || flag.Name == "access-log" && value != "-") {
+		} else if value != "" &&
+			(flag.Name == "repository" || flag.Name == "acme-ca" || flag.Name == "access-log" && value != "-") {
 			value = absolute(value)
 		}
 		if flag.Name != "user" && flag.Name != "socket" && flag.Name != "data" {
@@ -88,11 +93,13 @@ func absolute(path string) string {
 	return cmp.Or(whole, path)
 }
 
-// servicePath is the usual PATH, after the folders in which this shell finds the languages, if those are others.
+// servicePath is the usual PATH, after the folders in which this shell finds the
+// languages, if those are others.
 func servicePath() (folders []string) {
 	usual := []string{"/usr/local/bin", "/usr/bin", "/bin"}
 	for _, program := range []string{"node", "python3", "go"} {
-		if found, err := exec.LookPath(program); err == nil && !slices.Contains(slices.Concat(folders, usual), filepath.Dir(found)) {
+		found, err := exec.LookPath(program)
+		if err == nil && !slices.Contains(slices.Concat(folders, usual), filepath.Dir(found)) {
 			folders = append(folders, filepath.Dir(found))
 		}
 	}

@@ -65,21 +65,30 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.spec.Path, "path", "", "folder of the specs (default: specs if it exists, else the root)")
 	flags.StringVar(&o.spec.Vars, "vars", "", "KEY=value file in the repository, for ${KEY} in the specs")
 	flags.StringVar(&o.spec.Host, "host", "", "host of the routes that name none")
-	flags.StringVar((*string)(&o.spec.Interval), "interval", "", "time between polls (default 5s, and 1s for a local source, which is also watched)")
-	flags.StringVar((*string)(&o.spec.Trial), "trial", "", "new versions to load before a commit goes live: Changed (default), All or None")
-	flags.StringVar(&o.previews, "previews", "", "branches to run beside it, such as 'feature/*', each at BRANCH.localhost, or with --domain at BRANCH.preview.DOMAIN")
+	flags.StringVar((*string)(&o.spec.Interval), "interval", "",
+		"time between polls (default 5s, and 1s for a local source, which is also watched)")
+	flags.StringVar((*string)(&o.spec.Trial), "trial", "",
+		"new versions to load before a commit goes live: Changed (default), All or None")
+	flags.StringVar(&o.previews, "previews", "",
+		"branches to run beside it, such as 'feature/*', each at BRANCH.localhost, or with --domain at BRANCH.preview.DOMAIN")
 	flags.StringVar(&o.previewVars, "preview-vars", "", "KEY=value file that previews read instead of --vars")
 	flags.BoolVar(&o.previewSecrets, "preview-secrets", false, "give production's Secrets to previews")
-	flags.StringVar((*string)(&o.forge), "forge", "", "post commit statuses to the source's host: github, gitlab, gitea, forgejo, bitbucket or bitbucketserver")
-	flags.StringVar(&o.repositoryFile, "repository", "", "YAML file with a whole Repository; SOURCE and flags win over it")
-	flags.StringVar(&o.data, "data", os.Getenv("GITFN_DATA"), "data directory (default: $GITFN_DATA, else one per source under ~/.local/share/gitfn)")
+	flags.StringVar((*string)(&o.forge), "forge", "",
+		"post commit statuses to the source's host: github, gitlab, gitea, forgejo, bitbucket or bitbucketserver")
+	flags.StringVar(&o.repositoryFile, "repository", "",
+		"YAML file with a whole Repository; SOURCE and flags win over it")
+	flags.StringVar(&o.data, "data", os.Getenv("GITFN_DATA"),
+		"data directory (default: $GITFN_DATA, else one per source under ~/.local/share/gitfn)")
 	flags.StringVar(&o.listen, "listen", "127.0.0.1:8888", "address for the functions' routes")
-	flags.StringVar(&o.adminListen, "admin-listen", "127.0.0.1:8889", "address for probes, metrics and client commands")
+	flags.StringVar(&o.adminListen, "admin-listen", "127.0.0.1:8889",
+		"address for probes, metrics and client commands")
 	o.https.addFlags(flags)
 	o.isolation.addFlags(flags)
-	flags.Var(&o.proxies, "trusted-proxies", "addresses and networks whose X-Forwarded-* headers are believed, such as 10.0.0.0/8,::1")
+	flags.Var(&o.proxies, "trusted-proxies",
+		"addresses and networks whose X-Forwarded-* headers are believed, such as 10.0.0.0/8,::1")
 	flags.Var(&o.fallback, "fallback", flagtype.FallbackUsage)
-	flags.StringVar(&o.accessLog, "access-log", "", "file that gets a line of JSON for each request, or - for standard output")
+	flags.StringVar(&o.accessLog, "access-log", "",
+		"file that gets a line of JSON for each request, or - for standard output")
 	flags.CountVarP(&o.verbose, "verbose", "v", "log every step; twice, also those of the embedded API server")
 	o.requestLimits = router.DefaultLimits()
 	flags.Var(flagtype.Size(&o.requestLimits.BodyBytes), "max-body-size", "largest request body")
@@ -115,9 +124,12 @@ func (o *Options) Run(ctx context.Context, flags *pflag.FlagSet, args []string) 
 	isNew := err != nil
 	// With a stored release, there is something to serve while the source is away.
 	if source.Missing && isNew {
-		return fmt.Errorf("%s is not a git repository; run `git init` there, or name one: gitfn up SOURCE", source.URL)
+		return fmt.Errorf(
+			"%s is not a git repository; run `git init` there, or name one: gitfn up SOURCE",
+			source.URL)
 	}
-	// A closed pipe for the log must not end gitfn. signal.Ignore would not do, since children inherit that.
+	// A closed pipe for the log must not end gitfn. signal.Ignore would not do, since
+	// children inherit that.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	go returnMemoryWhenIdle(ctx)
 	o.progress = console.NewProgress(os.Stderr)
@@ -138,7 +150,8 @@ func (o *Options) logger(repository *v1.Repository, verbosity int) *slog.Logger 
 	if o.verbose >= verbosity {
 		level = slog.LevelDebug
 	}
-	return slog.New(console.New(o.progress.Above(os.Stdout), level, "repository", repository.Namespace+"/"+repository.Name))
+	return slog.New(console.New(o.progress.Above(os.Stdout), level, "repository",
+		repository.Namespace+"/"+repository.Name))
 }
 
 // repository returns the Repository that the command line asks for.
@@ -204,7 +217,9 @@ func (o *Options) repository(flags *pflag.FlagSet, args []string) (*v1.Repositor
 	repository.Name, repository.Namespace = cmp.Or(repository.Name, "main"), cmp.Or(repository.Namespace, "default")
 	source.TakeSecrets(spec)
 	if spec.CommitStatus == nil && os.Getenv(local.ForgeTokenVariable) != "" {
-		fmt.Fprintf(os.Stderr, "%s is not used; to post commit statuses, say what the source's host is with --forge\n", local.ForgeTokenVariable)
+		fmt.Fprintf(os.Stderr,
+			"%s is not used; to post commit statuses, say what the source's host is with --forge\n",
+			local.ForgeTokenVariable)
 	}
 	if flags.Changed("forge") && !slices.Contains(v1.Forges, o.forge) {
 		return nil, source, exit.Usagef("--forge: %q is not one of %v", o.forge, v1.Forges)
@@ -213,7 +228,8 @@ func (o *Options) repository(flags *pflag.FlagSet, args []string) (*v1.Repositor
 		return nil, source, exit.Usagef("--worktree needs a local repository")
 	}
 	if faults := specs.Check(repository); len(faults) > 0 {
-		return nil, source, exit.Usagef("%s: %s", strings.Replace(faults[0].Field, "spec.", "--", 1), faults[0].Message)
+		return nil, source, exit.Usagef("%s: %s", strings.Replace(faults[0].Field, "spec.", "--", 1),
+			faults[0].Message)
 	}
 	return repository, source, nil
 }
