@@ -90,8 +90,9 @@ func New(config Config) (*Backend, error) {
 		return nil, err
 	}
 	b := &Backend{
-		dir: dir, dataDir: config.DataDir, storage: config.Storage, router: config.Router, bounds: newBounds(config.MaxPrograms),
-		log: cmp.Or(config.Log, slog.Default()),
+		dir: dir, dataDir: config.DataDir, storage: config.Storage, router: config.Router,
+		bounds: newBounds(config.MaxPrograms),
+		log:    cmp.Or(config.Log, slog.Default()),
 	}
 	if b.fetcher, err = fetcher.New(filepath.Join(dir, "code"), config.Storage, config.Limits); err != nil {
 		return nil, err
@@ -109,7 +110,8 @@ func New(config Config) (*Backend, error) {
 	}
 	if config.Sandbox != nil {
 		if b.cgroups, err = b.bounds.delegate(); err != nil {
-			b.log.Warn("cannot divide gitfn's cgroup among the functions, so only the watchdog bounds them", "error", err)
+			b.log.Warn("cannot divide gitfn's cgroup among the functions, so only the watchdog bounds them",
+				"error", err)
 		}
 	}
 	if b.children, err = child.NewSupervisor(); err != nil {
@@ -121,7 +123,8 @@ func New(config Config) (*Backend, error) {
 	}
 	b.watchdog = watchdog.New(b.bounds.machine, dir, b.children.TempDir())
 	b.recipes, err = recipe.New(recipe.Config{
-		Dir: filepath.Join(dir, "builds"), Storage: config.Storage, Limits: config.Limits, Sandbox: b.policy, Run: b.runBuildStep,
+		Dir: filepath.Join(dir, "builds"), Storage: config.Storage, Limits: config.Limits,
+		Sandbox: b.policy, Run: b.runBuildStep,
 	})
 	if err != nil {
 		return nil, errors.Join(err, b.children.Close())

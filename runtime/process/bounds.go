@@ -74,7 +74,10 @@ func newBounds(maxPrograms int) *bounds {
 	if maxPrograms == 0 {
 		maxPrograms = DefaultMaxInstances()
 	}
-	return &bounds{machine: watchdog.Measure(), free: maxPrograms, shares: map[string]*share{}, released: make(chan struct{})}
+	return &bounds{
+		machine: watchdog.Measure(), free: maxPrograms,
+		shares: map[string]*share{}, released: make(chan struct{}),
+	}
 }
 
 // tasksPerSandbox is far above what a browser or a compiler needs, and ends a fork loop.

@@ -44,7 +44,9 @@ func (i *localInstance) enclose(language v1.Language, tool toolchain.Tool) (err 
 }
 
 // admitFunction opens the instance's sandbox to one function's files, and has the watchdog watch it.
-func (i *localInstance) admitFunction(version *v1.FunctionVersionSpec, request *host.FunctionLoadRequest, options *instance.LoadOptions) (err error) {
+func (i *localInstance) admitFunction(
+	version *v1.FunctionVersionSpec, request *host.FunctionLoadRequest, options *instance.LoadOptions,
+) (err error) {
 	i.owner = ownerOf(version)
 	paths := sandbox.Paths{Write: slices.Clone(i.backend.allowedWrites(version))}
 	subject := watchdog.Subject{
@@ -68,8 +70,10 @@ func (i *localInstance) admitFunction(version *v1.FunctionVersionSpec, request *
 	options.Advice = writingAdvice(version)
 	// Landlock can never be widened, so a process that runs gets only what appears in a folder that it has.
 	fixed := !policy.Support().Namespaces
-	if fixed && request.Dependencies == "" && len(paths.Read)+len(paths.Write) == 0 && linkTree(request.Root, i.diskPath("code")) == nil {
-		request.Root, request.FilePath = i.diskPath("code"), i.diskPath("code")+strings.TrimPrefix(request.FilePath, request.Root)
+	onlyCode := request.Dependencies == "" && len(paths.Read)+len(paths.Write) == 0
+	if fixed && onlyCode && linkTree(request.Root, i.diskPath("code")) == nil {
+		request.FilePath = i.diskPath("code") + strings.TrimPrefix(request.FilePath, request.Root)
+		request.Root = i.diskPath("code")
 		return nil
 	}
 	if paths.Read = append(paths.Read, request.Root); request.Dependencies != "" {
@@ -93,7 +97,8 @@ func writingAdvice(version *v1.FunctionVersionSpec) string {
 	if version.Data {
 		lasting = "keep lasting files in $" + dataVariable + ", which `data: true` gives"
 	}
-	return "a function can write only in $TMPDIR and $HOME, which go with its instance, and not beside its code; " + lasting +
+	return "a function can write only in $TMPDIR and $HOME, which go with its instance, and not beside its code; " +
+		lasting +
 		". `gitfn up --allow-read PATH` and `--allow-write PATH` open other paths"
 }
 
@@ -121,7 +126,8 @@ func linkTree(from, to string) error {
 func (b *Backend) blameKernel(err error) error {
 	exit, exited := errors.AsType[*child.ExitError](err)
 	if exited && exit.Status.Signal() == syscall.SIGKILL && b.watchdog.KernelHasKilled() {
-		return fmt.Errorf("%w: the machine had none left, and the kernel chose this instance; make it use less, or lower its maxInstances", watchdog.ErrMemory)
+		return fmt.Errorf("%w: the machine had none left, and the kernel chose this instance; "+
+			"make it use less, or lower its maxInstances", watchdog.ErrMemory)
 	}
 	return err
 }

@@ -19,7 +19,8 @@ const dataVariable = "GITFN_DATA_DIR"
 // previewMark starts the name of the folder that holds a preview's data. No namespace can start with it.
 const previewMark = "@"
 
-// dataFolder returns the folder that outlasts a function's instances: NAMESPACE/NAME, and for a preview @CHANNEL/NAMESPACE/NAME.
+// dataFolder returns the folder that outlasts a function's instances:
+// NAMESPACE/NAME, and for a preview @CHANNEL/NAMESPACE/NAME.
 func (b *Backend) dataFolder(version *v1.FunctionVersionSpec) (string, error) {
 	folder := b.dataDir
 	if version.Preview != nil {
@@ -33,14 +34,17 @@ func (b *Backend) dataFolder(version *v1.FunctionVersionSpec) (string, error) {
 }
 
 // openData adds a function's data folder to its sandbox's paths, and to what the watchdog measures.
-func (i *localInstance) openData(version *v1.FunctionVersionSpec, paths *sandbox.Paths, subject *watchdog.Subject, log io.Writer) (string, error) {
+func (i *localInstance) openData(
+	version *v1.FunctionVersionSpec, paths *sandbox.Paths, subject *watchdog.Subject, log io.Writer,
+) (string, error) {
 	folder, err := i.backend.dataFolder(version)
 	if err != nil {
 		return "", err
 	}
 	isPreview := version.Preview != nil
 	if i.backend.watchdog.HasFilledDisk(folder) || isPreview && watchdog.IsShort(folder) {
-		fmt.Fprintf(log, "gitfn: $%s is read-only for this instance, as the disk is nearly full; free some space, such as in %s\n",
+		fmt.Fprintf(log, "gitfn: $%s is read-only for this instance, as the disk is nearly full; "+
+			"free some space, such as in %s\n",
 			dataVariable, folder)
 		paths.Read = append(paths.Read, folder)
 		return folder, nil

@@ -53,7 +53,10 @@ func (b *Backend) Start(ctx context.Context, template backend.Template) (backend
 	if !b.admit() {
 		return nil, errors.New("gitfn is shutting down")
 	}
-	i := &localInstance{backend: b, id: strings.ToLower(rand.Text()[:12]), dir: b.newTempDir(), done: make(chan struct{})}
+	i := &localInstance{
+		backend: b, id: strings.ToLower(rand.Text()[:12]),
+		dir: b.newTempDir(), done: make(chan struct{}),
+	}
 	if err = i.enclose(language, tool); err == nil {
 		i.Instance, err = instance.Start(ctx, b.life, instance.Config{
 			Language: language, Tool: tool, Runtimes: &b.runtimes,

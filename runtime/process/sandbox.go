@@ -40,8 +40,9 @@ func (b *Backend) confine(config Sandbox, ownFiles []string) {
 	b.policy = sandbox.NewPolicy(sandbox.Config{
 		Support: config.Support,
 		Read:    slices.Concat(ownFiles, config.AllowRead),
-		Hide:    slices.Concat(config.Hide, toolsettings.Read().Private, []string{b.dir, b.dataDir, b.children.TempDir()}),
-		Tasks:   b.bounds.tasksPerSandbox(),
+		Hide: slices.Concat(config.Hide, toolsettings.Read().Private,
+			[]string{b.dir, b.dataDir, b.children.TempDir()}),
+		Tasks: b.bounds.tasksPerSandbox(),
 	})
 }
 

@@ -38,7 +38,8 @@ type Limit struct {
 func tightest(controller string, files ...string) (limit Limit) {
 	for folder := own(controller); strings.HasPrefix(folder, root); folder = filepath.Dir(folder) {
 		for _, file := range files {
-			if most := procfs.ReadNumber(filepath.Join(folder, file)); most > 0 && (limit.Max == 0 || most < limit.Max) {
+			most := procfs.ReadNumber(filepath.Join(folder, file))
+			if most > 0 && (limit.Max == 0 || most < limit.Max) {
 				limit = Limit{most, folder}
 			}
 		}

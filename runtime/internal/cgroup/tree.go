@@ -81,7 +81,8 @@ func (t *Tree) NewGroup(tasks int) (*Group, error) {
 // Open returns the group's folder, by which a process is started in it.
 func (g *Group) Open() (*os.File, error) { return os.Open(g.folder) }
 
-// ShareWith gives the group its part of a usual share of the processors, as one of count. It fails without that controller.
+// ShareWith gives the group its part of a usual share of the processors, as one of count.
+// It fails without that controller.
 func (g *Group) ShareWith(count int) error {
 	return set(g.folder, "cpu.weight", max(1, defaultWeight/count))
 }

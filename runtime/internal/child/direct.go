@@ -39,7 +39,8 @@ func (d *direct) start(command Command, files []*os.File) (*os.Process, error) {
 	if closed {
 		return nil, errClosed
 	}
-	process, err := os.StartProcess(command.Args[0], command.Args, &os.ProcAttr{Dir: command.Dir, Env: command.Env, Files: files, Sys: attributes()})
+	setup := &os.ProcAttr{Dir: command.Dir, Env: command.Env, Files: files, Sys: attributes()}
+	process, err := os.StartProcess(command.Args[0], command.Args, setup)
 	if err != nil {
 		return nil, err
 	}

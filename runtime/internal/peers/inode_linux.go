@@ -48,7 +48,8 @@ func peerInode(local, remote netip.AddrPort) (uint32, error) {
 		return 0, err
 	}
 
-	kernel, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_SOCK_DIAG)
+	kind := unix.SOCK_DGRAM | unix.SOCK_CLOEXEC | unix.SOCK_NONBLOCK
+	kernel, err := unix.Socket(unix.AF_NETLINK, kind, unix.NETLINK_SOCK_DIAG)
 	if err != nil {
 		return 0, err
 	}
@@ -61,7 +62,8 @@ func peerInode(local, remote netip.AddrPort) (uint32, error) {
 		return 0, err
 	}
 	var a answer
-	if _, err := binary.Decode(reply, binary.NativeEndian, &a); err != nil || a.Header.Type != unix.SOCK_DIAG_BY_FAMILY {
+	_, err = binary.Decode(reply, binary.NativeEndian, &a)
+	if err != nil || a.Header.Type != unix.SOCK_DIAG_BY_FAMILY {
 		return 0, errors.New("the kernel knows no such connection")
 	}
 	return a.Inode, nil

@@ -44,7 +44,8 @@ func refuse(conn net.Conn) {
 	defer conn.Close()
 	_ = conn.SetDeadline(time.Now().Add(time.Second))
 	if _, err := http.ReadRequest(bufio.NewReader(io.LimitReader(conn, 64<<10))); err == nil {
-		_, _ = io.WriteString(conn, "HTTP/1.1 403 Forbidden\r\nConnection: close\r\n\r\nonly the function itself may call its $GITFN_URL\n")
+		_, _ = io.WriteString(conn, "HTTP/1.1 403 Forbidden\r\nConnection: close\r\n\r\n"+
+			"only the function itself may call its $GITFN_URL\n")
 	}
 }
 

@@ -59,10 +59,13 @@ func (j *job) buildByCommand(ctx context.Context, command string) (artifact v1.A
 
 // runCommand returns the file or folder that the command made at $DEPLOY_PKG.
 // If it made none, info is nil.
-func (w *workspace) runCommand(ctx context.Context, command string, env ...string) (deployed string, info fs.FileInfo, err error) {
+func (w *workspace) runCommand(
+	ctx context.Context, command string, env ...string,
+) (deployed string, info fs.FileInfo, err error) {
 	deployed = filepath.Join(w.dir, "deploy")
 	env = append(env, "SRC_PKG="+w.at(w.source.main), "DEPLOY_PKG="+deployed)
-	if err := w.run(ctx, step{title: command, folder: w.source.home, args: []string{shell, "-c", command}, env: env}); err != nil {
+	script := step{title: command, folder: w.source.home, args: []string{shell, "-c", command}, env: env}
+	if err := w.run(ctx, script); err != nil {
 		return "", nil, err
 	}
 	if deployed, err = filepath.EvalSymlinks(deployed); errors.Is(err, fs.ErrNotExist) {
@@ -71,7 +74,8 @@ func (w *workspace) runCommand(ctx context.Context, command string, env ...strin
 		return "", nil, err
 	}
 	if !within(w.dir, deployed) {
-		return "", nil, wire.Reject("the build made $DEPLOY_PKG as a link that leads out of its folder; have it make a copy instead")
+		return "", nil, wire.Reject("the build made $DEPLOY_PKG as a link that leads out of its folder; " +
+			"have it make a copy instead")
 	}
 	if info, err = os.Stat(deployed); err == nil && !info.IsDir() && !info.Mode().IsRegular() {
 		err = wire.Reject("the build made $DEPLOY_PKG, but not as a file or a folder; make it one")
@@ -82,7 +86,8 @@ func (w *workspace) runCommand(ctx context.Context, command string, env ...strin
 // storeTree stores the source as the build has left it.
 func (w *workspace) storeTree(ctx context.Context) (v1.Code, error) {
 	if _, err := os.Stat(w.at(w.source.main)); err != nil {
-		return v1.Code{}, wire.Reject("the build removed %s; leave it in place, or put the result at $DEPLOY_PKG", w.source.main)
+		return v1.Code{}, wire.Reject("the build removed %s; leave it in place, or put the result at $DEPLOY_PKG",
+			w.source.main)
 	}
 	sum, err := w.storeFolder(ctx, w.tree, []string{"."}, w.source)
 	return v1.Code{Checksum: sum, Main: w.source.main}, err

@@ -31,7 +31,8 @@ func (w *workspace) confine() (confinement, error) {
 	settings, home := toolsettings.Read(), filepath.Join(w.dir, "home")
 	for name, content := range settings.Files {
 		file := filepath.Join(home, name)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o700), os.WriteFile(file, []byte(content), 0o600)); err != nil {
+		err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o700), os.WriteFile(file, []byte(content), 0o600))
+		if err != nil {
 			return confinement{}, err
 		}
 	}
@@ -46,7 +47,9 @@ func (w *workspace) confine() (confinement, error) {
 		},
 		env: append(settings.Env,
 			"HOME="+home, "XDG_CACHE_HOME="+cache,
-			"npm_config_cache="+filepath.Join(cache, "npm"), "GOPATH="+filepath.Join(cache, "go"), "CARGO_HOME="+filepath.Join(cache, "cargo"),
+			"npm_config_cache="+filepath.Join(cache, "npm"),
+			"GOPATH="+filepath.Join(cache, "go"),
+			"CARGO_HOME="+filepath.Join(cache, "cargo"),
 		),
 		cache: cache, withheld: settings.Withheld,
 	}
@@ -126,7 +129,8 @@ func (j *job) openCache() (string, error) {
 	return cache, nil
 }
 
-const sandboxAdvice = "Builds run in a sandbox, with no home folder, login or SSH agent of yours. Give a token with builder.env or builder.envFrom, " +
+const sandboxAdvice = "Builds run in a sandbox, with no home folder, login or SSH agent of yours. " +
+	"Give a token with builder.env or builder.envFrom, " +
 	"or open a file or a folder with `gitfn up --allow-read PATH`."
 
 var (

@@ -10,9 +10,9 @@ import (
 	"strings"
 )
 
-// inherited matches the variables of gitfn's own that a build with no sandbox gets: those with
+// operatorVariables matches the variables of gitfn's own that a build with no sandbox gets: those with
 // which tools find each other, their settings and their registries on this machine.
-var inherited = regexp.MustCompile(`^(` + strings.Join([]string{
+var operatorVariables = regexp.MustCompile(`^(` + strings.Join([]string{
 	`HOME|USER|LOGNAME|LANG|LC_[A-Z]+|XDG_(CACHE|CONFIG|DATA)_HOME|NETRC`,
 	`(?i:(http|https|all|no)_proxy)`,
 	`(NIX_)?SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(REQUESTS|CURL)_CA_BUNDLE|GIT_SSL_CA(INFO|PATH)`,
@@ -52,7 +52,7 @@ func (w *workspace) toolSettings() []string {
 		"CGO_ENABLED=0", "GOTOOLCHAIN=local",
 	}
 	for _, variable := range os.Environ() {
-		if w.config.Sandbox == nil && inherited.MatchString(variable) && variable != "HOME=" {
+		if w.config.Sandbox == nil && operatorVariables.MatchString(variable) && variable != "HOME=" {
 			env = append(env, variable)
 		}
 	}

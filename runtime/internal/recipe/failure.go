@@ -40,8 +40,8 @@ var (
 
 func anyOf(patterns ...string) *regexp.Regexp { return regexp.MustCompile(strings.Join(patterns, "|")) }
 
-// judge tells a fault of the code, which is a rejection, from one that a retry can get past.
-func (w *workspace) judge(s step, err error, output string) error {
+// classify tells a fault of the code, which is a rejection, from one that a retry can get past.
+func (w *workspace) classify(s step, err error, output string) error {
 	what := "`" + s.title + "`"
 	exit, ok := errors.AsType[*child.ExitError](err)
 	if wire.IsRejection(err) {
@@ -66,7 +66,8 @@ func (w *workspace) judge(s step, err error, output string) error {
 	case !refusedCredentials.MatchString(evidence):
 		return wire.Reject("%s failed (%v)\n%s", what, exit, output)
 	case len(w.Secret) == 0:
-		return wire.Reject("%s was refused by a registry; give the build a token with builder.envFrom\n%s", what, output)
+		return wire.Reject("%s was refused by a registry; give the build a token with builder.envFrom\n%s",
+			what, output)
 	default: // A new token needs no new commit.
 		cause = "was refused by a registry; check the token, and replace it with `gitfn secret set`"
 	}

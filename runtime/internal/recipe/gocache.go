@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/internal/buildcache"
@@ -42,7 +43,8 @@ func (w *workspace) warmGoCache(ctx context.Context) error {
 	}
 
 	// Outside the tree, no go.mod has a say. A failure is left for the real build to explain.
-	if w.goTool(ctx, "go build net/http encoding/json runtime/debug", "../tmp", "build", "net/http", "encoding/json", "runtime/debug") != nil {
+	args := []string{"build", "net/http", "encoding/json", "runtime/debug"}
+	if w.goTool(ctx, "go "+strings.Join(args, " "), "../tmp", args...) != nil {
 		return ctx.Err()
 	}
 	files := []archive.File{fileWith(stamp, nil)}
@@ -77,7 +79,8 @@ func (w *workspace) restoreGoCache(ctx context.Context, key, stamp string, zip *
 	}
 	cache, err := archive.Open(zip, size, goCacheLimits)
 	stamped := func(file archive.File) bool { return file.Path == stamp }
-	if usable := err == nil && slices.ContainsFunc(cache.Files, stamped) && cache.Unpack(ctx, w.goCache()) == nil; !usable {
+	usable := err == nil && slices.ContainsFunc(cache.Files, stamped) && cache.Unpack(ctx, w.goCache()) == nil
+	if !usable {
 		return false, os.RemoveAll(w.goCache())
 	}
 	_, err = w.config.Storage.Renew(ctx, key)

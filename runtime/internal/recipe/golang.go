@@ -74,7 +74,8 @@ func (w *workspace) goCommand(ctx context.Context, command string) (code v1.Code
 	if err != nil {
 		return code, "", err
 	}
-	if i := slices.IndexFunc(entries, func(e fs.DirEntry) bool { return isGoProgram(filepath.Join(deployed, e.Name())) }); i >= 0 {
+	isProgram := func(e fs.DirEntry) bool { return isGoProgram(filepath.Join(deployed, e.Name())) }
+	if i := slices.IndexFunc(entries, isProgram); i >= 0 {
 		code.Main = entries[i].Name()
 		code.Checksum, err = w.storeFolder(ctx, deployed, []string{"."}, nil)
 		return code, "", err
@@ -117,7 +118,10 @@ func (w *workspace) goBuild(ctx context.Context, folder string) (v1.Checksum, er
 	}
 	program := filepath.Join(w.dir, "program")
 	// A plain -trimpath would miss all that the user's cache holds, and compile the standard library anew.
-	args := []string{"build", "-o", program, "-buildvcs=false", "-ldflags=-s -w -buildid=", `-gcflags=./...="-trimpath=` + w.tree + `"`}
+	args := []string{
+		"build", "-o", program, "-buildvcs=false", "-ldflags=-s -w -buildid=",
+		`-gcflags=./...="-trimpath=` + w.tree + `"`,
+	}
 	if !w.exists(module, "go.sum") && !w.exists(module, "vendor/modules.txt") && w.nearest(folder, "go.work") == "" {
 		args = append(args, "-mod=mod")
 	}
@@ -160,7 +164,8 @@ func (w *workspace) goModule(ctx context.Context, folder string) (string, error)
 }
 
 func (w *workspace) goTool(ctx context.Context, title, folder string, args ...string) error {
-	return w.run(ctx, step{title: title, folder: folder, args: append([]string{w.tool.Path}, args...), env: w.goEnvironment(folder)})
+	args = append([]string{w.tool.Path}, args...)
+	return w.run(ctx, step{title: title, folder: folder, args: args, env: w.goEnvironment(folder)})
 }
 
 func (w *workspace) goEnvironment(folder string) []string {

@@ -42,7 +42,9 @@ func (m manifests) base() string {
 // install returns the layer that work makes of the manifests, and runs work only
 // if no earlier or concurrent build has. Its tree is the manifests' base, so the
 // same lock file is a hit in any folder; folders says where in that tree it runs.
-func (j *job) install(ctx context.Context, m manifests, folders []string, work func(context.Context, *workspace) (v1.Checksum, error)) (v1.Checksum, error) {
+func (j *job) install(
+	ctx context.Context, m manifests, folders []string, work func(context.Context, *workspace) (v1.Checksum, error),
+) (v1.Checksum, error) {
 	base, files := m.base(), slices.Collect(maps.Values(m))
 	for i := range files {
 		files[i].Path = relative(base, files[i].Path)
@@ -52,7 +54,8 @@ func (j *job) install(ctx context.Context, m manifests, folders []string, work f
 	if err := archive.Write(&zip, files); err != nil {
 		return v1.Checksum{}, err
 	}
-	key := buildcache.SharedKey(j.Build, append([]string{"install", j.tool.Toolchain, v1.ChecksumOf(zip.Bytes()).Sum}, folders...)...)
+	inputs := append([]string{"install", j.tool.Toolchain, v1.ChecksumOf(zip.Bytes()).Sum}, folders...)
+	key := buildcache.SharedKey(j.Build, inputs...)
 
 	result, err := j.installs.Do(ctx, key, func(ctx context.Context) (protocol.BuildResult, error) {
 		result, hit, err := buildcache.Get(ctx, j.config.Storage, key)

@@ -126,7 +126,8 @@ func (w *workspace) npm(ctx context.Context, folder string, args ...string) erro
 	npm, err := exec.LookPath(filepath.Join(filepath.Dir(w.tool.Path), "npm"))
 	if err != nil {
 		if npm, err = exec.LookPath("npm"); err != nil {
-			return wire.Reject("the function has a package.json to install or build, and npm is not on the PATH; install it where `gitfn up` runs, or in the runtime's image")
+			return wire.Reject("the function has a package.json to install or build, and npm is not on the PATH; " +
+				"install it where `gitfn up` runs, or in the runtime's image")
 		}
 	}
 	s := step{title: "npm " + strings.Join(args, " "), folder: folder, args: append([]string{npm}, args...)}

@@ -43,7 +43,7 @@ func readNodePackage(s *source, folder string) (*nodePackage, error) {
 		return nil, wire.Reject("%s is not a JSON object (%v); correct it", name, err)
 	}
 	p := &nodePackage{folder: folder, needs: map[string]string{}}
-	// Several fields have two shapes, and npm is the judge of any other.
+	// Several fields have two shapes, and npm is the classify of any other.
 	read := func(field string, into any) bool { return json.Unmarshal(fields[field], into) == nil }
 	read("name", &p.name)
 	read("scripts", &p.scripts)
@@ -68,7 +68,8 @@ func readNodePackage(s *source, folder string) (*nodePackage, error) {
 // asksForNothing is true of a package.json that only says how to load its files.
 func (p *nodePackage) asksForNothing() bool {
 	hasScript := func(name string) bool { return p.scripts[name] != "" }
-	return len(p.needs) == 0 && len(p.workspaces) == 0 && !hasScript("build") && !slices.ContainsFunc(installScripts, hasScript)
+	return len(p.needs) == 0 && len(p.workspaces) == 0 &&
+		!hasScript("build") && !slices.ContainsFunc(installScripts, hasScript)
 }
 
 func (p *nodePackage) hasWorkspace(folder string) (has bool) {
@@ -170,7 +171,8 @@ func (n *nodeProject) addRootOf(p *nodePackage) error {
 	}
 	for _, file := range n.source.Files {
 		folder := path.Dir(file.Path)
-		if path.Base(file.Path) != "package.json" || !root.hasWorkspace(folder) || slices.Contains(strings.Split(folder, "/"), "node_modules") {
+		installed := slices.Contains(strings.Split(folder, "/"), "node_modules")
+		if path.Base(file.Path) != "package.json" || !root.hasWorkspace(folder) || installed {
 			continue
 		}
 		workspace, err := n.at(folder)

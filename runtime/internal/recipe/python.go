@@ -46,14 +46,18 @@ func (w *workspace) pipInstall(ctx context.Context, folder string) (v1.Checksum,
 	target, details := filepath.Join(w.dir, "packages"), filepath.Join(w.dir, "pip.log")
 	err := w.run(ctx, step{
 		title: "pip install -r requirements.txt", folder: folder, details: details,
-		args: []string{w.tool.Path, "-m", "pip", "install", "-r", "requirements.txt", "--target", target, "--no-compile", "--no-warn-conflicts", "--progress-bar", "off", "--log", details},
+		args: []string{
+			w.tool.Path, "-m", "pip", "install", "-r", "requirements.txt", "--target", target,
+			"--no-compile", "--no-warn-conflicts", "--progress-bar", "off", "--log", details,
+		},
 		// A user's own pip settings may ask for these, and --target goes with neither.
 		env: []string{"PIP_USER=0", "PIP_REQUIRE_VIRTUALENV=0"},
 	})
 	if err != nil {
 		return v1.Checksum{}, err
 	}
-	err = w.run(ctx, step{title: "python -m compileall", args: []string{w.tool.Path, "-I", "-W", "ignore", "-c", compileAll, target}})
+	compile := []string{w.tool.Path, "-I", "-W", "ignore", "-c", compileAll, target}
+	err = w.run(ctx, step{title: "python -m compileall", args: compile})
 	if err != nil {
 		return v1.Checksum{}, err
 	}
@@ -74,7 +78,8 @@ var (
 	pipComment = regexp.MustCompile(`(^|\s)#.*`)
 	pipOption  = regexp.MustCompile(`^(--[a-z-]+|-[a-z])[=\s]*(.*)`)
 	// pipPath matches ./lib[extra], dist/a.whl and name @ file:lib, before any marker or option.
-	pipPath = regexp.MustCompile(`^(?:(?:[^@/]+@\s*)?file:([^\s;#\[]+)|(\.[^\s;#\[]*|[^\s;#\[:@]*(?:/[^\s;#\[]*|\.whl|\.zip|\.tar\.gz))(?:[\s;#\[]|$))`)
+	pipPath = regexp.MustCompile(`^(?:(?:[^@/]+@\s*)?file:([^\s;#\[]+)|` +
+		`(\.[^\s;#\[]*|[^\s;#\[:@]*(?:/[^\s;#\[]*|\.whl|\.zip|\.tar\.gz))(?:[\s;#\[]|$))`)
 )
 
 func (r *requirements) read(name string) error {

@@ -80,7 +80,8 @@ type job struct {
 	source  *source
 	// installOnly leaves out `npm run build`.
 	installOnly bool
-	// compilerOnly says that the build is gitfn's own for Go, in which no code of the function's or of a dependency runs.
+	// compilerOnly says that the build is gitfn's own for Go,
+	// in which no code of the function's or of a dependency runs.
 	compilerOnly bool
 }
 
@@ -102,7 +103,9 @@ var ErrNeedsTool = errors.New("the build needs a tool")
 
 // WithoutTools is Build for what needs no tool, or only installs that are cached.
 // It runs nothing, and writes no file.
-func WithoutTools(ctx context.Context, storage protocol.Storage, limits archive.Limits, tool Tool, build backend.Build) (v1.Artifact, error) {
+func WithoutTools(
+	ctx context.Context, storage protocol.Storage, limits archive.Limits, tool Tool, build backend.Build,
+) (v1.Artifact, error) {
 	build.Admit = func(context.Context, func(context.Context) error) error { return ErrNeedsTool }
 	r := &Runner{config: Config{Storage: storage, Limits: limits.OrDefault()}}
 	return r.Build(ctx, tool, build)

@@ -44,7 +44,10 @@ func openSource(ctx context.Context, storage protocol.Storage, code v1.Code, lim
 	if err != nil {
 		return nil, err
 	}
-	s := &source{Zip: contents, zipped: zipped, main: fetcher.SingleFile, byPath: make(map[string]archive.File, len(contents.Files))}
+	s := &source{
+		Zip: contents, zipped: zipped, main: fetcher.SingleFile,
+		byPath: make(map[string]archive.File, len(contents.Files)),
+	}
 	for _, file := range contents.Files {
 		s.byPath[file.Path] = file
 	}
@@ -153,7 +156,8 @@ func relative(folder, name string) string {
 }
 
 func fileWith(name string, content []byte) archive.File {
-	return archive.File{Path: name, Open: func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content)), nil }}
+	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content)), nil }
+	return archive.File{Path: name, Open: open}
 }
 
 // Most sources fit in the first read.

@@ -66,7 +66,9 @@ func (s *spares) put(key spareKey, dir string) {
 
 // withLayer runs work with a layer's folders in the tree, and takes them out
 // again. It returns the same layer, or a new one if work has changed its files.
-func (w *workspace) withLayer(ctx context.Context, layer v1.Layer, folders []string, work func() error) (*v1.Layer, error) {
+func (w *workspace) withLayer(
+	ctx context.Context, layer v1.Layer, folders []string, work func() error,
+) (*v1.Layer, error) {
 	root := w.at(layer.Path)
 	if err := w.moveIn(ctx, layer, folders); err != nil {
 		return nil, err

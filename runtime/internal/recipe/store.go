@@ -21,7 +21,9 @@ import (
 
 // storeFolder stores a zip of the given folders of root, which need not exist.
 // A file can hold a secret value only if the file at its path in original does.
-func (w *workspace) storeFolder(ctx context.Context, root string, folders []string, original *source) (v1.Checksum, error) {
+func (w *workspace) storeFolder(
+	ctx context.Context, root string, folders []string, original *source,
+) (v1.Checksum, error) {
 	files, err := w.list(root, folders)
 	if err != nil {
 		return v1.Checksum{}, err
@@ -137,7 +139,8 @@ func (w *workspace) checkForSecrets(file archive.File, original *source) error {
 	}
 	for _, variable := range leaked {
 		if !slices.Contains(committed, variable) {
-			return wire.Reject("the build wrote the value of %s, which is from a Secret, into %s; keep it out of the result, or move it to builder.env if it is no secret",
+			return wire.Reject("the build wrote the value of %s, which is from a Secret, into %s; "+
+				"keep it out of the result, or move it to builder.env if it is no secret",
 				variable, file.Path)
 		}
 	}

@@ -34,7 +34,9 @@ type workspace struct {
 }
 
 // inWorkspace waits for a turn, and runs work on a fresh copy of the files.
-func (j *job) inWorkspace(ctx context.Context, files *archive.Zip, output io.Writer, work func(context.Context, *workspace) error) error {
+func (j *job) inWorkspace(
+	ctx context.Context, files *archive.Zip, output io.Writer, work func(context.Context, *workspace) error,
+) error {
 	return j.Admit(ctx, func(ctx context.Context) error {
 		dir, err := j.newFolder()
 		if err != nil {
@@ -78,7 +80,8 @@ func (w *workspace) checkInside(paths ...string) error {
 			existing = filepath.Dir(existing)
 		}
 		if target, err := filepath.EvalSymlinks(existing); err != nil || !within(w.dir, target) {
-			return wire.Reject("the build left %s as a link that leads out of its folder; have it make a copy instead", w.shortenPaths(existing, "."))
+			return wire.Reject("the build left %s as a link that leads out of its folder; have it make a copy instead",
+				w.shortenPaths(existing, "."))
 		}
 	}
 	return nil
@@ -111,7 +114,7 @@ func (w *workspace) run(ctx context.Context, s step) error {
 	case ctx.Err() != nil:
 		return fmt.Errorf("`%s` was stopped: %w\n%s", s.title, context.Cause(ctx), output)
 	}
-	return w.judge(s, err, output)
+	return w.classify(s, err, output)
 }
 
 // position matches a path that starts a line, as in ./main.go:7:2 or src/a.ts(7,2).

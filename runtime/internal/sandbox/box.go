@@ -35,7 +35,9 @@ type Box struct {
 // Open makes a sandbox, which the caller must close. dir is an empty folder for its
 // private /tmp and the like. cgroup is the open folder of the cgroup to run in, or nil.
 func (p *Policy) Open(dir string, paths Paths, cgroup *os.File) (*Box, error) {
-	setup := initproc.Setup{Landlock: p.support.Landlock, Tasks: sharedTaskLimit(), SharedMemory: filepath.Join(dir, "shm")}
+	setup := initproc.Setup{
+		Landlock: p.support.Landlock, Tasks: sharedTaskLimit(), SharedMemory: filepath.Join(dir, "shm"),
+	}
 	rules := []initproc.Rule{{Path: "/proc", Source: "/proc", Access: initproc.Read}}
 	if p.support.Namespaces {
 		// The step is wide enough that the programs of one sandbox seldom reach those of the next.
@@ -51,7 +53,8 @@ func (p *Policy) Open(dir string, paths Paths, cgroup *os.File) (*Box, error) {
 		return nil, fmt.Errorf("start a sandbox: %w", err)
 	}
 	go b.receive()
-	if _, _, err := b.call(initproc.Request{Setup: &setup, Rules: b.plan(slices.Concat(rules, p.rules, rulesFor(paths)))}); err != nil {
+	rules = b.plan(slices.Concat(rules, p.rules, rulesFor(paths)))
+	if _, _, err := b.call(initproc.Request{Setup: &setup, Rules: rules}); err != nil {
 		b.Close()
 		return nil, fmt.Errorf("set up a sandbox: %w", err)
 	}
@@ -123,7 +126,8 @@ func (b *Box) Start(args, env []string, dir string, files []*os.File) (*Program,
 	for _, file := range files {
 		fds = append(fds, int(file.Fd()))
 	}
-	id, replies, err := b.call(initproc.Request{Start: &initproc.Start{Args: args, Env: env, Dir: dir, Files: len(fds)}}, fds...)
+	start := &initproc.Start{Args: args, Env: env, Dir: dir, Files: len(fds)}
+	id, replies, err := b.call(initproc.Request{Start: start}, fds...)
 	if err != nil {
 		return nil, err
 	}

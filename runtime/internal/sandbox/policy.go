@@ -51,16 +51,20 @@ type Policy struct {
 // as it holds applications with their secrets just as often.
 var systemPaths = []string{
 	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64",
-	"/nix/store", "/gnu/store", "/snap", "/home/linuxbrew/.linuxbrew", "/var/cache/fontconfig", "/var/lib/ca-certificates",
+	"/nix/store", "/gnu/store", "/snap", "/home/linuxbrew/.linuxbrew",
+	"/var/cache/fontconfig", "/var/lib/ca-certificates",
 	// Runtimes size their threads and their heaps by these.
 	"/sys/devices/system/cpu", "/sys/fs/cgroup", "/sys/kernel/mm/transparent_hugepage",
 }
 
 // publicSettings is what programs need of /etc. Root owns every file there, also one that is made or
 // replaced later, so a sandbox of root's gets only these. Any other user is kept out by the files' modes.
-var publicSettings = strings.Fields(`alternatives bash.bashrc ca-certificates crypto-policies debian_version fonts gai.conf
-	gitconfig gnutls group host.conf hosts ImageMagick-* java* ld.so.* locale.alias localtime magic mime.types nsswitch.conf
-	openssl os-release papersize passwd perl php pki protocols python* resolv.conf services ssh/ssh_config* ssh/ssh_known_hosts
+var publicSettings = strings.Fields(`
+	alternatives bash.bashrc ca-certificates crypto-policies debian_version fonts gai.conf
+	gitconfig gnutls group host.conf hosts ImageMagick-* java* ld.so.*
+	locale.alias localtime magic mime.types nsswitch.conf
+	openssl os-release papersize passwd perl php pki protocols python*
+	resolv.conf services ssh/ssh_config* ssh/ssh_known_hosts
 	ssl static terminfo timezone`)
 
 func settingsPaths() (paths []string) {
@@ -85,13 +89,16 @@ func NewPolicy(config Config) *Policy {
 	if home, err := os.UserHomeDir(); err == nil {
 		p.home, _ = filepath.EvalSymlinks(home) // A home that is missing needs no hiding.
 	}
-	for _, path := range slices.Concat(config.Hide, privateFiles("/etc"), privateFiles("/usr/local/etc"), []string{p.home}) {
-		if resolved, err := filepath.EvalSymlinks(path); err == nil && filepath.IsAbs(resolved) && !slices.Contains(neverHidden, resolved) {
+	private := slices.Concat(config.Hide, privateFiles("/etc"), privateFiles("/usr/local/etc"), []string{p.home})
+	for _, path := range private {
+		resolved, err := filepath.EvalSymlinks(path)
+		if err == nil && filepath.IsAbs(resolved) && !slices.Contains(neverHidden, resolved) {
 			p.hidden = append(p.hidden, resolved)
 			p.rules = append(p.rules, initproc.Rule{Path: resolved, Source: resolved, Access: initproc.Hide})
 		}
 	}
-	p.rules = append(p.rules, rulesFor(Paths{Read: slices.Concat(systemPaths, settingsPaths(), resolverFiles(), config.Read), Write: devices})...)
+	readable := slices.Concat(systemPaths, settingsPaths(), resolverFiles(), config.Read)
+	p.rules = append(p.rules, rulesFor(Paths{Read: readable, Write: devices})...)
 	return p
 }
 

@@ -51,7 +51,8 @@ func mountsFor(earlier, added []initproc.Rule) (mounts []initproc.Rule) {
 	// A new mount covers those below it, so they are made again.
 	var kept, due []initproc.Rule
 	for _, old := range earlier {
-		if slices.ContainsFunc(added, func(r initproc.Rule) bool { return r.Access != initproc.Link && strictlyBelow(r.Path, old.Path) }) {
+		covers := func(r initproc.Rule) bool { return r.Access != initproc.Link && strictlyBelow(r.Path, old.Path) }
+		if slices.ContainsFunc(added, covers) {
 			due = append(due, old)
 		} else {
 			kept = append(kept, old)
@@ -72,7 +73,8 @@ func mountsFor(earlier, added []initproc.Rule) (mounts []initproc.Rule) {
 func changesNothing(rule initproc.Rule, mounts []initproc.Rule) bool {
 	around := initproc.Rule{Access: initproc.Hide} // A view starts empty.
 	for _, mount := range mounts {
-		if mount.Access != initproc.Link && initproc.Within(mount.Path, rule.Path) && len(mount.Path) >= len(around.Path) {
+		surrounds := mount.Access != initproc.Link && initproc.Within(mount.Path, rule.Path)
+		if surrounds && len(mount.Path) >= len(around.Path) {
 			around = mount
 		}
 	}
@@ -99,7 +101,8 @@ func landlockRules(rules []initproc.Rule, hidden []string) (allowed []initproc.R
 			for _, entry := range entries {
 				path := filepath.Join(rule.Path, entry.Name())
 				if entry.Type() != os.ModeSymlink && !slices.Contains(hidden, path) {
-					allowed = append(allowed, landlockRules([]initproc.Rule{{Path: path, Source: path, Access: rule.Access}}, hidden)...)
+					part := []initproc.Rule{{Path: path, Source: path, Access: rule.Access}}
+					allowed = append(allowed, landlockRules(part, hidden)...)
 				}
 			}
 		}

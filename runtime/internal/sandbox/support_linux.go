@@ -114,7 +114,9 @@ func startInit(namespaces bool, cgroup *os.File) (*os.Process, *initproc.Conn, e
 		attributes.Cloneflags = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC
 		attributes.UidMappings, attributes.GidMappings = mapping(os.Geteuid()), mapping(os.Getegid())
 		// These count only within the new namespaces, and no program gets them.
-		attributes.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SYS_CHROOT, unix.CAP_DAC_OVERRIDE, unix.CAP_SYS_PTRACE}
+		attributes.AmbientCaps = []uintptr{
+			unix.CAP_SYS_ADMIN, unix.CAP_SYS_CHROOT, unix.CAP_DAC_OVERRIDE, unix.CAP_SYS_PTRACE,
+		}
 	}
 
 	sockets, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)

@@ -36,13 +36,16 @@ type Settings struct {
 
 var (
 	// toolVariable matches the variables that are looked at.
-	toolVariable = regexp.MustCompile(`^(?i:npm_config_.+|(http|https|all|no)_proxy)$|^PIP_|^GO(PROXY|NOPROXY|PRIVATE|SUMDB|NOSUMDB|INSECURE|VCS)$|` +
+	toolVariable = regexp.MustCompile(`^(?i:npm_config_.+|(http|https|all|no)_proxy)$|^PIP_|` +
+		`^GO(PROXY|NOPROXY|PRIVATE|SUMDB|NOSUMDB|INSECURE|VCS)$|` +
 		`^((NIX_)?SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(REQUESTS|CURL)_CA_BUNDLE|GIT_SSL_CA(INFO|PATH))$`)
 	// The next three match a setting's name, as normalName gives it.
 	namesPlaces = regexp.MustCompile(`registry$|proxy$|index-url$|mirror$|dist-?url$|^find-links$|^gosumdb$`)
-	namesFiles  = regexp.MustCompile(`^(pip:cert|cafile|nodedir|python|constraint|(nix-)?ssl-cert-(file|dir)|node-extra-ca-certs|.*-ca-bundle|git-ssl-ca.*)$`)
-	namesPublic = regexp.MustCompile(`^(ca|before|omit|include|trusted-host|go(private|nosumdb|insecure|vcs)|(no|only)-binary)$|timeout$|retries$`)
-	credential  = regexp.MustCompile(`(?i)auth|token|password|secret|key|client-cert`)
+	namesFiles  = regexp.MustCompile(`^(pip:cert|cafile|nodedir|python|constraint|` +
+		`(nix-)?ssl-cert-(file|dir)|node-extra-ca-certs|.*-ca-bundle|git-ssl-ca.*)$`)
+	namesPublic = regexp.MustCompile(`^(ca|before|omit|include|trusted-host|` +
+		`go(private|nosumdb|insecure|vcs)|(no|only)-binary)$|timeout$|retries$`)
+	credential = regexp.MustCompile(`(?i)auth|token|password|secret|key|client-cert`)
 	// address matches one address in a list. Only Go separates them by anything but spaces.
 	address, goAddress = regexp.MustCompile(`\S+`), regexp.MustCompile(`[^\s,|]+`)
 	// userInfo matches all up to the last "@", since a password need not be escaped.
@@ -57,7 +60,10 @@ func Read() Settings {
 
 	// Later files win, as they do for the tools.
 	npm := []string{"/etc/npmrc"}
-	pip := []string{"/etc/xdg/pip/pip.conf", "/etc/pip.conf", filepath.Join(home, ".pip/pip.conf"), filepath.Join(config, "pip/pip.conf")}
+	pip := []string{
+		"/etc/xdg/pip/pip.conf", "/etc/pip.conf",
+		filepath.Join(home, ".pip/pip.conf"), filepath.Join(config, "pip/pip.conf"),
+	}
 	for _, bin := range slices.Backward(filepath.SplitList(os.Getenv("PATH"))) {
 		npm = append(npm, filepath.Join(bin, "../etc/npmrc"))
 		pip = append(pip, filepath.Join(bin, "../pip.conf")) // That of a virtual environment.
@@ -92,8 +98,9 @@ func (s *Settings) readFiles(tool string, files ...string) string {
 	merged := map[string]map[string][]string{}
 	for _, file := range files {
 		parsed, err := ini.LoadSources(ini.LoadOptions{
-			KeyValueDelimiters: map[string]string{"npm": "=", "pip": "=:"}[tool], AllowPythonMultilineValues: tool == "pip",
-			SkipUnrecognizableLines: true, SpaceBeforeInlineComment: true, AllowShadows: tool == "npm",
+			KeyValueDelimiters:         map[string]string{"npm": "=", "pip": "=:"}[tool],
+			AllowPythonMultilineValues: tool == "pip",
+			SkipUnrecognizableLines:    true, SpaceBeforeInlineComment: true, AllowShadows: tool == "npm",
 		}, file)
 		if err != nil || !filepath.IsAbs(file) {
 			continue // The tool would pass over a missing file, and complain of a broken one to its owner.
@@ -176,7 +183,8 @@ func normalName(tool, name string) string {
 // filter returns a setting's value as a build may have it, and notes the paths that it names.
 func (s *Settings) filter(name, value string) (public string, ok bool) {
 	switch {
-	case slices.Contains([]string{"true", "false", "yes", "no", "0", "1"}, strings.ToLower(value)), namesPublic.MatchString(name):
+	case slices.Contains([]string{"true", "false", "yes", "no", "0", "1"}, strings.ToLower(value)),
+		namesPublic.MatchString(name):
 		return value, true
 	case namesFiles.MatchString(name):
 		if rest, inHome := strings.CutPrefix(value, "~/"); inHome {

@@ -35,7 +35,8 @@ func deviceOf(file *syscall.Stat_t) uint64 { return uint64(file.Dev) } //nolint:
 func disksOf(folders []string) (disks []*disk) {
 	for _, folder := range folders {
 		var info syscall.Stat_t
-		if syscall.Stat(folder, &info) == nil && !slices.ContainsFunc(disks, func(d *disk) bool { return d.device == deviceOf(&info) }) {
+		known := func(d *disk) bool { return d.device == deviceOf(&info) }
+		if syscall.Stat(folder, &info) == nil && !slices.ContainsFunc(disks, known) {
 			disks = append(disks, &disk{folder: folder, device: deviceOf(&info), inMemory: isInMemory(folder)})
 		}
 	}

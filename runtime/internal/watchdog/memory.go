@@ -11,14 +11,16 @@ import (
 	"gitfn.dev/gitfn/runtime/internal/procfs"
 )
 
-// enforceMemoryLimits measures, since a cgroup cannot always be had, and a limit on the address space breaks Node and Go.
+// enforceMemoryLimits measures, since a cgroup cannot always be had,
+// and a limit on the address space breaks Node and Go.
 func enforceMemoryLimits(subjects []*subject) {
 	for _, s := range subjects {
 		if s.MemoryLimit.Sign() <= 0 {
 			continue
 		}
 		if used := s.residentMemory(); used > s.MemoryLimit.Value() {
-			s.stop(fmt.Errorf("%w: it used %d MiB, and its limit is %s; raise resources.limits.memory", ErrMemory, used>>20, &s.MemoryLimit))
+			s.stop(fmt.Errorf("%w: it used %d MiB, and its limit is %s; raise resources.limits.memory",
+				ErrMemory, used>>20, &s.MemoryLimit))
 		}
 	}
 }
@@ -30,7 +32,8 @@ func (w *Watchdog) guardMemory(subjects []*subject) {
 	}
 	o := findOffender(subjects, func(s *subject) int64 {
 		bytes := s.residentMemory() + s.namelessFiles(func(name string, device uint64) bool {
-			return strings.HasPrefix(name, "/memfd:") || slices.ContainsFunc(w.disks, func(d *disk) bool { return d.inMemory && d.device == device })
+			onTmpfs := func(d *disk) bool { return d.inMemory && d.device == device }
+			return strings.HasPrefix(name, "/memfd:") || slices.ContainsFunc(w.disks, onTmpfs)
 		})
 		for _, d := range w.disks {
 			for _, folder := range s.Folders {
@@ -43,7 +46,8 @@ func (w *Watchdog) guardMemory(subjects []*subject) {
 	})
 	// If the functions have less than is left, something else has filled the machine.
 	if o.largest != nil && o.total > free {
-		o.largest.stop(fmt.Errorf("%w: the machine had %d MiB left, and this function used the most, %d MiB; make it use less, or lower its maxInstances",
+		o.largest.stop(fmt.Errorf("%w: the machine had %d MiB left, and this function used the most, %d MiB; "+
+			"make it use less, or lower its maxInstances",
 			ErrMemory, max(free, 0)>>20, o.uses>>20))
 	}
 }
@@ -61,7 +65,8 @@ func (w *Watchdog) guardTasks(subjects []*subject, atMost int64) {
 	})
 	// The count of the machine includes other programs' threads, which may be the cause.
 	if o.largest != nil && o.total > allowed/2 {
-		o.largest.stop(fmt.Errorf("%w: the machine allows %d processes and threads, and this function had the most, %d; make it start fewer",
+		o.largest.stop(fmt.Errorf("%w: the machine allows %d processes and threads, and this function had the most, %d; "+
+			"make it start fewer",
 			ErrTasks, w.machine.Tasks, o.uses))
 	}
 }

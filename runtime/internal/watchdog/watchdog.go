@@ -76,7 +76,10 @@ type Watchdog struct {
 
 // New returns a Watchdog for a machine, and for the disks that the folders are on.
 func New(machine Machine, folders ...string) *Watchdog {
-	return &Watchdog{machine: machine, disks: disksOf(folders), data: dataFolders{}, subjects: map[*subject]bool{}, explained: kernelKills()}
+	return &Watchdog{
+		machine: machine, disks: disksOf(folders), data: dataFolders{},
+		subjects: map[*subject]bool{}, explained: kernelKills(),
+	}
 }
 
 // Works reports whether this system shows what processes use.

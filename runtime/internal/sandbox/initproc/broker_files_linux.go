@@ -85,7 +85,9 @@ func (b *broker) connect(n *notification, fd int, pointer uint64, size int) erro
 		return err
 	}
 	if *(*uint16)(unsafe.Pointer(&address[0])) != unix.AF_UNIX {
-		if _, _, errno := unix.Syscall(unix.SYS_CONNECT, uintptr(socket), uintptr(unsafe.Pointer(&address[0])), uintptr(size)); errno != 0 {
+		_, _, errno := unix.Syscall(unix.SYS_CONNECT,
+			uintptr(socket), uintptr(unsafe.Pointer(&address[0])), uintptr(size))
+		if errno != 0 {
 			return errno
 		}
 		return nil

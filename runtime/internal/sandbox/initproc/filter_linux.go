@@ -190,7 +190,8 @@ func (f *filter) install(setup Setup) (listener int, err error) {
 	}
 	instructions := append(f.program, unix.SockFilter{Code: decide, K: allow})
 	program := unix.SockFprog{Len: uint16(len(instructions)), Filter: &instructions[0]}
-	result, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
+	result, _, errno := unix.Syscall(unix.SYS_SECCOMP,
+		unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
 	switch {
 	case errno != 0:
 		return -1, os.NewSyscallError("install a seccomp filter", errno)

@@ -41,7 +41,8 @@ func (b *broker) open(n *notification) (int64, error) {
 	}
 	defer unix.Close(fd)
 	add := addFile{id: n.id, source: uint32(fd), fdFlags: uint32(flags & unix.O_CLOEXEC)}
-	theirs, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(b.listener), unix.SECCOMP_IOCTL_NOTIF_ADDFD, uintptr(unsafe.Pointer(&add)))
+	theirs, _, errno := unix.Syscall(unix.SYS_IOCTL,
+		uintptr(b.listener), unix.SECCOMP_IOCTL_NOTIF_ADDFD, uintptr(unsafe.Pointer(&add)))
 	if errno != 0 {
 		return 0, errno
 	}

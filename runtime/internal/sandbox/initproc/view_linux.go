@@ -45,7 +45,8 @@ func enterView(setup Setup) (*view, error) {
 		return nil, err
 	}
 	numberProcesses(setup)
-	if err := unix.MountSetattr(unix.AT_FDCWD, "/proc", 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
+	readOnly := &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}
+	if err := unix.MountSetattr(unix.AT_FDCWD, "/proc", 0, readOnly); err != nil {
 		return nil, os.NewSyscallError("make /proc read-only", err)
 	}
 	return &view{outside}, mountNew("devpts", "/dev/pts", 0, "newinstance,ptmxmode=0666,max=64")
