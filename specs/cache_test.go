@@ -14,17 +14,20 @@ import (
 // monorepo has a folder for each function, and shared code.
 func monorepo(functions int, oneSpecFile bool) files {
 	tree := files{
-		"env.yaml": doc("Environment", "node", "runtime: {language: node}", "defaults: {env: [{name: STAGE, value: '${STAGE}'}]}"),
-		"vars":     "STAGE=prod", ".specignore": "old/", "lib/db.js": "db", "package.json": "{}",
+		"env.yaml": doc("Environment", "node", "runtime: {language: node}",
+			"defaults: {env: [{name: STAGE, value: '${STAGE}'}]}"),
+		"vars": "STAGE=prod", ".specignore": "old/", "lib/db.js": "db", "package.json": "{}",
 	}
 	var all []string
 	for i := range functions {
 		name := fmt.Sprint("f", i)
 		tree["fn/"+name+"/index.js"] = name
 		if oneSpecFile {
-			all = append(all, doc("Function", name, "environment: node", "path: fn/"+name, "include: [lib, '*.json']", "route: /"+name))
+			all = append(all, doc("Function", name, "environment: node", "path: fn/"+name,
+				"include: [lib, '*.json']", "route: /"+name))
 		} else {
-			tree["fn/"+name+"/spec.yaml"] = doc("Function", name, "environment: node", "path: index.js", "include: [../../lib, '../../*.json']", "route: /"+name)
+			tree["fn/"+name+"/spec.yaml"] = doc("Function", name, "environment: node",
+				"path: index.js", "include: [../../lib, '../../*.json']", "route: /"+name)
 		}
 	}
 	tree["all.yaml"] = join(all...)
@@ -57,8 +60,9 @@ func TestAReloadReadsOnlyWhatChanged(t *testing.T) {
 
 // choices are the contents that each file may have. "" is for no file.
 var choices = map[string][]string{
-	"env.yaml":         {base["env.yaml"], base["env.yaml"] + "  defaults: {timeout: '${T:-1s}', configMaps: [c]}"},
-	"a.yaml":           {doc("Function", "a", "environment: node", "path: fn", "include: [lib/*.js]", "route: /a"), function("a"), ""},
+	"env.yaml": {base["env.yaml"], base["env.yaml"] + "  defaults: {timeout: '${T:-1s}', configMaps: [c]}"},
+	"a.yaml": {doc("Function", "a", "environment: node", "path: fn", "include: [lib/*.js]", "route: /a"),
+		function("a"), ""},
 	"root.yaml":        {doc("Function", "root", "environment: node", "path: ."), ""},
 	"c.yaml":           {"apiVersion: v1\nkind: ConfigMap\nmetadata: {name: c}\ndata: {a: '${T:-b}'}", ""},
 	"vars":             {"T=2s", "T=3s", "OTHER=1"},
@@ -100,7 +104,8 @@ func TestReloadsAgreeWithFreshLoads(t *testing.T) {
 			t.Fatal(err)
 		}
 		want := load(t, tree.commit(), options)
-		same(t, []any{want.Objects, want.Problems, want.Warnings, want.Positions, len(want.Archives)}, []any{got.Objects, got.Problems, got.Warnings, got.Positions, len(got.Archives)})
+		same(t, []any{want.Objects, want.Problems, want.Warnings, want.Positions, len(want.Archives)},
+			[]any{got.Objects, got.Problems, got.Warnings, got.Positions, len(got.Archives)})
 		if t.Failed() {
 			t.Fatalf("after a change of %s in %q", name, tree)
 		}

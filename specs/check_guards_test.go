@@ -41,11 +41,15 @@ func TestGuardsThatCouldNeverWork(t *testing.T) {
 		"visibility: Internal, auth: {" + keys + "}":                            "no Internal route",
 	} {
 		var trigger v1.HTTPTrigger
-		if err := yaml.UnmarshalStrict([]byte("metadata: {name: h}\nspec: {functionRef: {name: f}, path: /, "+spec+"}"), &trigger); err != nil {
+		err := yaml.UnmarshalStrict(
+			[]byte("metadata: {name: h}\nspec: {functionRef: {name: f}, path: /, "+spec+"}"),
+			&trigger)
+		if err != nil {
 			t.Fatal(spec, err)
 		}
 		faults := specs.Check(&trigger)
-		if got := fmt.Sprint(faults); len(faults) != min(len(want), 1) || !strings.Contains(got, want) || strings.Contains(got, "hunter2") {
+		got := fmt.Sprint(faults)
+		if len(faults) != min(len(want), 1) || !strings.Contains(got, want) || strings.Contains(got, "hunter2") {
 			t.Errorf("%s: got %s, want %q", spec, got, want)
 		}
 	}

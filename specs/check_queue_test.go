@@ -66,11 +66,15 @@ func TestQueueTriggersThatCouldNeverWork(t *testing.T) {
 		"topic: a, broker: {type: nats, servers: ['nats://ada:hunter2@n']}":        "the address holds credentials",
 	} {
 		var trigger v1.MessageQueueTrigger
-		if err := yaml.UnmarshalStrict([]byte("metadata: {name: q, namespace: default}\nspec: {functionRef: {name: f}, "+spec+"}"), &trigger); err != nil {
+		err := yaml.UnmarshalStrict(
+			[]byte("metadata: {name: q, namespace: default}\nspec: {functionRef: {name: f}, "+spec+"}"),
+			&trigger)
+		if err != nil {
 			t.Fatal(spec, err)
 		}
 		faults := specs.Check(&trigger)
-		if got := fmt.Sprint(faults); len(faults) != min(len(want), 1) || !strings.Contains(got, want) || strings.Contains(got, "hunter2") {
+		got := fmt.Sprint(faults)
+		if len(faults) != min(len(want), 1) || !strings.Contains(got, want) || strings.Contains(got, "hunter2") {
 			t.Errorf("%s: got %s, want %q", spec, got, want)
 		}
 	}

@@ -40,23 +40,25 @@ func TestCheckRefusesAllThatTheAPIServerDoes(t *testing.T) {
 		allSettings + "\n  package: p":                       &v1.Function{},
 		"{environment: e, path: a, include: [b], route: /a}": &v1.Function{},
 		"{runtime: {language: go, version: '1'}, poolSize: 2, maxPoolSize: 3, builder: {env: [{name: A}], envFrom: [{secretRef: {name: s}}]}, defaults: {timeout: 1s, maxInstances: 1}}": &v1.Environment{},
-		"{environment: e, source: {literal: aGk=}, deployment: {url: 'http://a', checksum: {type: sha256, sum: " + strings.Repeat("a", 64) + "}}}":                                       &v1.Package{},
-		"{functionRef: {name: f}, path: /a, methods: [GET], visibility: Public}":                                                                                                         &v1.HTTPTrigger{},
-		"{functionRef: {name: f}, path: /a, cors: {allowOrigins: ['*'], allowMethods: [GET], maxAge: 1s}, auth: {apiKey: {secretRef: {name: s}}}}":                                       &v1.HTTPTrigger{},
-		"{package: p, route: /a, rateLimit: {requests: 2, per: 1s, burst: 2, by: Route}, auth: {jwt: {hmacSecretRef: {name: s}}}}":                                                       &v1.Function{},
-		"{functionRef: {weights: {f: 1}}, prefix: /a}":                                                                                          &v1.HTTPTrigger{},
-		"{functionRef: {name: f, revision: v1}, prefix: /a}":                                                                                    &v1.HTTPTrigger{},
-		"{functionRef: {name: f, version: f-1}, prefix: /a}":                                                                                    &v1.HTTPTrigger{},
-		"{package: p, checks: [{method: GET, path: /a, headers: {a: b}, expect: {status: 200}}]}":                                               &v1.Function{},
-		"{url: /a, proxySecretRef: {name: s}, webhookSecretRef: {name: s}, verify: {secretRef: {name: s}}, decryption: {secretRef: {name: s}}}": &v1.Repository{},
-		"{url: /a, commitStatus: {forge: gitea, secretRef: {name: s}}, previews: {branches: a, max: 2}}":                                        &v1.Repository{},
-		"{url: /a, rollout: {steps: [5], interval: 1s, minRequests: 2, maxErrorPercent: 2, maxSlowdown: 1s}}":                                   &v1.Repository{},
-		"{functionRef: {name: f}, prefix: /a}":                                                                                                  &v1.HTTPTrigger{},
-		"{functionRef: {name: f}, cron: '@daily', concurrencyPolicy: Allow, retries: 1, method: GET, path: /a}":                                 &v1.TimeTrigger{},
-		"{url: /a, branch: b, interval: 1s, secretRef: {name: s}, trial: All, deletionPolicy: Orphan}":                                          &v1.Repository{},
+		"{environment: e, source: {literal: aGk=}, deployment: {url: 'http://a', checksum: {type: sha256, sum: " + strings.Repeat(
+			"a", 64) + "}}}": &v1.Package{},
+		"{functionRef: {name: f}, path: /a, methods: [GET], visibility: Public}":                                                                   &v1.HTTPTrigger{},
+		"{functionRef: {name: f}, path: /a, cors: {allowOrigins: ['*'], allowMethods: [GET], maxAge: 1s}, auth: {apiKey: {secretRef: {name: s}}}}": &v1.HTTPTrigger{},
+		"{package: p, route: /a, rateLimit: {requests: 2, per: 1s, burst: 2, by: Route}, auth: {jwt: {hmacSecretRef: {name: s}}}}":                 &v1.Function{},
+		"{functionRef: {weights: {f: 1}}, prefix: /a}":                                                                                             &v1.HTTPTrigger{},
+		"{functionRef: {name: f, revision: v1}, prefix: /a}":                                                                                       &v1.HTTPTrigger{},
+		"{functionRef: {name: f, version: f-1}, prefix: /a}":                                                                                       &v1.HTTPTrigger{},
+		"{package: p, checks: [{method: GET, path: /a, headers: {a: b}, expect: {status: 200}}]}":                                                  &v1.Function{},
+		"{url: /a, proxySecretRef: {name: s}, webhookSecretRef: {name: s}, verify: {secretRef: {name: s}}, decryption: {secretRef: {name: s}}}":    &v1.Repository{},
+		"{url: /a, commitStatus: {forge: gitea, secretRef: {name: s}}, previews: {branches: a, max: 2}}":                                           &v1.Repository{},
+		"{url: /a, rollout: {steps: [5], interval: 1s, minRequests: 2, maxErrorPercent: 2, maxSlowdown: 1s}}":                                      &v1.Repository{},
+		"{functionRef: {name: f}, prefix: /a}":                                                                                                     &v1.HTTPTrigger{},
+		"{functionRef: {name: f}, cron: '@daily', concurrencyPolicy: Allow, retries: 1, method: GET, path: /a}":                                    &v1.TimeTrigger{},
+		"{url: /a, branch: b, interval: 1s, secretRef: {name: s}, trial: All, deletionPolicy: Orphan}":                                             &v1.Repository{},
 	} {
 		var valid map[string]any
-		if err := yaml.Unmarshal([]byte("metadata: {name: a, labels: {a: b}, annotations: {a: b}}\nspec: "+spec), &valid); err != nil {
+		if err := yaml.Unmarshal(
+			[]byte("metadata: {name: a, labels: {a: b}, annotations: {a: b}}\nspec: "+spec), &valid); err != nil {
 			t.Fatal(err)
 		}
 		// judge asks Check about the object as it is now, and then the server.
@@ -88,12 +90,16 @@ func TestCheckRefusesAllThatTheAPIServerDoes(t *testing.T) {
 func damage(fields map[string]any, try func()) {
 	ref := map[string]any{"name": "n", "key": "k"}
 	additions := map[string]any{
-		"value": "v", "secretKeyRef": ref, "configMapRef": ref, "path": "/p", "url": "http://u", "prefix": "/p", "environment": "e",
+		"value": "v", "secretKeyRef": ref, "configMapRef": ref, "path": "/p", "url": "http://u",
+		"prefix": "/p", "environment": "e",
 		"revision": "r", "name": "n", "tag": "t", "package": "p", "minInstances": 2, "bad key!": "v",
 	}
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
 		original := fields[key]
-		values := []any{nil, "", "Not valid=/!", "get", strings.Repeat("1s", 150), -1, 0, 1, 101, []any{""}, []any{0}, []any{101}, map[string]any{}}
+		values := []any{
+			nil, "", "Not valid=/!", "get", strings.Repeat("1s", 150), -1, 0, 1, 101, []any{""},
+			[]any{0}, []any{101}, map[string]any{},
+		}
 		switch inner := original.(type) {
 		case map[string]any:
 			damage(inner, try)

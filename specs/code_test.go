@@ -15,7 +15,9 @@ const lfsPointer = "version https://git-lfs.github.com/spec/v1\noid sha256:abc\n
 
 // packing returns a tree whose one function has the path on line 6 and the include on line 7.
 func packing(path, include string, code files) files {
-	return base.with(code).with(files{"a.yaml": doc("Function", "a", "environment: node", "path: "+path, "include: ["+include+"]")})
+	return base.with(code).with(files{
+		"a.yaml": doc("Function", "a", "environment: node", "path: "+path, "include: ["+include+"]"),
+	})
 }
 
 func TestArchiveContent(t *testing.T) {
@@ -25,7 +27,12 @@ func TestArchiveContent(t *testing.T) {
 			files{"fn/a": "a", "fn/bin/run": "#!/bin/sh", "fn/.env": "e"},
 		},
 		"links read as their targets": {
-			packing("fn", "", files{"fn/util.js": "-> ../lib/util.js", "fn/lib": "-> ../alias", "alias": "-> lib/", "lib/util.js": "#!u"}),
+			packing("fn", "", files{
+				"fn/util.js":  "-> ../lib/util.js",
+				"fn/lib":      "-> ../alias",
+				"alias":       "-> lib/",
+				"lib/util.js": "#!u",
+			}),
 			files{"fn/util.js": "#!u", "fn/lib/util.js": "#!u"},
 		},
 		"a link within the path": {
@@ -33,7 +40,14 @@ func TestArchiveContent(t *testing.T) {
 			files{"current/a.js": "a"},
 		},
 		"patterns, which may overlap": {
-			packing("fn", "'lib/**/*.js', 'fn/*', '*/package.json', 'data/**'", files{"fn/a": "a", "lib/b.js": "b", "lib/x/y/c.js": "c", "lib/d.md": "d", "lib/package.json": "p", "data/e/f": "f"}),
+			packing("fn", "'lib/**/*.js', 'fn/*', '*/package.json', 'data/**'", files{
+				"fn/a":             "a",
+				"lib/b.js":         "b",
+				"lib/x/y/c.js":     "c",
+				"lib/d.md":         "d",
+				"lib/package.json": "p",
+				"data/e/f":         "f",
+			}),
 			files{"fn/a": "a", "lib/b.js": "b", "lib/x/y/c.js": "c", "lib/package.json": "p", "data/e/f": "f"},
 		},
 		"brackets in a name": {
@@ -54,28 +68,51 @@ func TestArchiveContent(t *testing.T) {
 
 func TestArchiveRefusals(t *testing.T) {
 	for want, tree := range map[string]files{
-		`6: helo.js does not exist; use "hello.js"`:              packing("helo.js", "", nil),
-		"6: ../x is outside the repository":                      packing("../x", "", nil),
-		"6: /srv/x is an absolute path":                          packing("/srv/x", "", nil),
-		"7: /hello.js is an absolute path":                       packing("hello.js", "/hello.js", nil),
-		"7: …visits more than the limit":                         packing("hello.js", "x/*/*/*/*/*/*/*/*/*/*/none", files{"x/a": "-> .", "x/b": "-> .", "x/c": "-> .", "x/d": "-> ."}),
-		"6: path is one file or folder":                          packing("'*.js'", "", nil),
-		"7: the pattern src/*.py matches no file":                packing("hello.js", "src/*.py", files{"app/a.py": ""}),
-		"7: the pattern [ is malformed":                          packing("hello.js", "'['", nil),
-		"6: lib/common is a submodule":                           packing("lib", "", files{"lib/a": "", "lib/common": submodule}),
-		"7: lib/common is a submodule":                           packing("hello.js", "lib/*/a.js", files{"lib/common": submodule}),
-		"6: fn/model.bin is a Git LFS pointer":                   packing("fn", "", files{"fn/a": "", "fn/model.bin": lfsPointer}),
+		`6: helo.js does not exist; use "hello.js"`: packing("helo.js", "", nil),
+		"6: ../x is outside the repository":         packing("../x", "", nil),
+		"6: /srv/x is an absolute path":             packing("/srv/x", "", nil),
+		"7: /hello.js is an absolute path":          packing("hello.js", "/hello.js", nil),
+		"7: …visits more than the limit": packing("hello.js",
+			"x/*/*/*/*/*/*/*/*/*/*/none",
+			files{"x/a": "-> .", "x/b": "-> .", "x/c": "-> .", "x/d": "-> ."}),
+		"6: path is one file or folder": packing("'*.js'", "", nil),
+		"7: the pattern src/*.py matches no file": packing("hello.js", "src/*.py",
+			files{"app/a.py": ""}),
+		"7: the pattern [ is malformed": packing("hello.js", "'['", nil),
+		"6: lib/common is a submodule": packing("lib", "", files{
+			"lib/a":      "",
+			"lib/common": submodule,
+		}),
+		"7: lib/common is a submodule": packing("hello.js", "lib/*/a.js",
+			files{"lib/common": submodule}),
+		"6: fn/model.bin is a Git LFS pointer": packing("fn", "", files{
+			"fn/a":         "",
+			"fn/model.bin": lfsPointer,
+		}),
 		"6: the link fn/a leads out of the repository, to ../..": packing("fn", "", files{"fn/a": "-> ../../x"}),
 		"6: the link fn/a leads out of the repository, to /srv":  packing("fn", "", files{"fn/a": "-> /srv/x"}),
 		"6: the link fn/a is broken: fn/gone does not exist":     packing("fn", "", files{"fn/a": "-> gone"}),
 		"6: the link fn/a forms a loop":                          packing("fn", "", files{"fn/a": "-> a"}),
 		"6: the link fn/up forms a loop":                         packing("fn", "", files{"fn/up": "-> .."}),
-		"6: the link b/a forms a loop":                           packing("a", "", files{"a/b": "-> ../b", "b/a": "-> ../a"}),
-		"6: the archive has more than the limit of 3 files":      packing("fn", "", files{"fn/a": "", "fn/b": "", "fn/c": "", "fn/d": ""}),
-		"6: pack fn/a: the archive grows past the limit":         packing("fn", "", files{"fn/a": string(make([]byte, 60)), "fn/b": "-> a"}),
+		"6: the link b/a forms a loop": packing("a", "", files{
+			"a/b": "-> ../b",
+			"b/a": "-> ../a",
+		}),
+		"6: the archive has more than the limit of 3 files": packing("fn", "", files{
+			"fn/a": "",
+			"fn/b": "",
+			"fn/c": "",
+			"fn/d": "",
+		}),
+		"6: pack fn/a: the archive grows past the limit": packing("fn", "", files{
+			"fn/a": string(make([]byte, 60)),
+			"fn/b": "-> a",
+		}),
 	} {
 		t.Run(want, func(t *testing.T) {
-			commit := load(t, tree.commit(), specs.Options{Limits: specs.Limits{ArchiveFiles: 3, ArchiveBytes: 100}})
+			commit := load(t, tree.commit(), specs.Options{
+				Limits: specs.Limits{ArchiveFiles: 3, ArchiveBytes: 100},
+			})
 			expect(t, commit.Problems, "a.yaml:"+want)
 			same(t, 0, len(commit.Archives))
 		})
@@ -84,7 +121,8 @@ func TestArchiveRefusals(t *testing.T) {
 
 func TestLiteralsAndZipsAreKeptAsTheyAre(t *testing.T) {
 	commit := loadValid(t, base.with(files{
-		"a.yaml":  doc("Package", "p", "environment: node", "deployment: {path: app.zip}", "source:", "  literal: |", "    aGVs", "    bG8="),
+		"a.yaml": doc("Package", "p", "environment: node", "deployment: {path: app.zip}", "source:",
+			"  literal: |", "    aGVs", "    bG8="),
 		"app.zip": "PK",
 	}).commit(), specs.Options{})
 	spec := commit.Packages[0].Spec
@@ -96,7 +134,8 @@ func TestLiteralsAndZipsAreKeptAsTheyAre(t *testing.T) {
 
 func TestSpecsAndVarsBehindLinks(t *testing.T) {
 	commit := loadValid(t, files{
-		"specs": "-> deploy", "deploy/env.yaml": base["env.yaml"], "deploy/again.yaml": "-> env.yaml", "deploy/self": "-> .",
+		"specs": "-> deploy", "deploy/env.yaml": base["env.yaml"],
+		"deploy/again.yaml": "-> env.yaml", "deploy/self": "-> .",
 		"deploy/more": "-> ../app", "app/a.yaml": function("a", "entrypoint: ${A}"), "app/hello.js": "",
 		"vars": "-> stages/prod", "stages/prod": "A=b",
 	}.commit(), specs.Options{Vars: "vars"})
@@ -106,7 +145,9 @@ func TestSpecsAndVarsBehindLinks(t *testing.T) {
 
 func TestAPlainFolderReadsAsItsCommitWould(t *testing.T) {
 	var tracked bytes.Buffer
-	entries := []*index.Entry{{Name: "fn/dist/kept.js", Mode: filemode.Regular}, {Name: "vendor", Mode: filemode.Submodule}}
+	entries := []*index.Entry{
+		{Name: "fn/dist/kept.js", Mode: filemode.Regular}, {Name: "vendor", Mode: filemode.Submodule},
+	}
 	if err := index.NewEncoder(&tracked).Encode(&index.Index{Version: 2, Entries: entries}); err != nil {
 		t.Fatal(err)
 	}
@@ -118,8 +159,12 @@ func TestAPlainFolderReadsAsItsCommitWould(t *testing.T) {
 		".git/index": tracked.String(), ".git/info/exclude": "notes\n", "notes": "",
 		"fn/node_modules/x/a.yaml": function("a"), "fn/debug.log": "", "fn/local": "", "fn/dist/built.js": "",
 	})
-	same(t, render(t, loadValid(t, committed.commit(), specs.Options{})), render(t, loadValid(t, folder.folder(), specs.Options{})))
+	same(t, render(t, loadValid(t, committed.commit(), specs.Options{})),
+		render(t, loadValid(t, folder.folder(), specs.Options{})))
 
-	commit := load(t, folder.with(packing("fn/dist/built.js", "vendor", files{"vendor/a": ""})).folder(), specs.Options{})
-	expect(t, commit.Problems, "a.yaml:6: fn/dist/built.js exists, but git ignores it", "a.yaml:7: vendor is a submodule")
+	commit := load(t,
+		folder.with(packing("fn/dist/built.js", "vendor", files{"vendor/a": ""})).folder(),
+		specs.Options{})
+	expect(t, commit.Problems, "a.yaml:6: fn/dist/built.js exists, but git ignores it",
+		"a.yaml:7: vendor is a submodule")
 }

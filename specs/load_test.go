@@ -36,7 +36,8 @@ func same(t testing.TB, want, got any) {
 
 func TestShortFormsAndDefaultsAreExpanded(t *testing.T) {
 	commit := loadValid(t, files{
-		"specs/env.yaml": doc("Environment", "node", "runtime: {language: node}", "defaults: {timeout: 5s, minInstances: 1}"),
+		"specs/env.yaml": doc("Environment", "node", "runtime: {language: node}",
+			"defaults: {timeout: 5s, minInstances: 1}"),
 		"specs/hello.yaml": `apiVersion: gitfn.dev/v1
 kind: Function
 metadata: {name: hello, uid: abc, resourceVersion: "7", creationTimestamp: null, labels: {team: a}}
@@ -125,10 +126,12 @@ func utf16Text(text string, order binary.AppendByteOrder) string {
 }
 
 func TestFilesReadAlikeHoweverTheyWereSaved(t *testing.T) {
-	spec := join(base["env.yaml"], function("hello", "env:", "- name: A", "  value: |", "    ${GREETING}", "    two"))
+	spec := join(base["env.yaml"], function("hello", "env:", "- name: A", "  value: |",
+		"    ${GREETING}", "    two"))
 	const vars = "# Stage\nGREETING=grüß\nOTHER=1\n"
 	read := func(spec, vars string) string {
-		return render(t, loadValid(t, files{"a.yaml": spec, "vars": vars, "hello.js": ""}.commit(), specs.Options{Vars: "vars"}))
+		return render(t, loadValid(t, files{"a.yaml": spec, "vars": vars, "hello.js": ""}.commit(),
+			specs.Options{Vars: "vars"}))
 	}
 	want := read(spec, vars)
 	if !strings.Contains(want, "grüß") {
@@ -136,14 +139,16 @@ func TestFilesReadAlikeHoweverTheyWereSaved(t *testing.T) {
 	}
 	crlf := strings.NewReplacer("\n", "\r\n").Replace
 	for name, save := range map[string]func(string) string{
-		"BOM":                func(s string) string { return "\ufeff" + s },
-		"BOM mid-file":       strings.NewReplacer("---\n", "\ufeff---\n\ufeff", "GREETING=", "\ufeffGREETING=").Replace,
+		"BOM": func(s string) string { return "\ufeff" + s },
+		"BOM mid-file": strings.NewReplacer("---\n", "\ufeff---\n\ufeff", "GREETING=",
+			"\ufeffGREETING=").Replace,
 		"CRLF":               crlf,
 		"CR":                 strings.NewReplacer("\n", "\r").Replace,
 		"UTF-16LE":           func(s string) string { return utf16Text("\ufeff"+crlf(s), binary.LittleEndian) },
 		"UTF-16BE":           func(s string) string { return utf16Text("\ufeff"+s, binary.BigEndian) },
 		"UTF-16 with no BOM": func(s string) string { return utf16Text(s, binary.LittleEndian) },
-		"empty documents":    strings.NewReplacer("---\n", "...\n--- # next\n---\n# nothing\n---\nnull\n---\n").Replace,
+		"empty documents": strings.NewReplacer("---\n",
+			"...\n--- # next\n---\n# nothing\n---\nnull\n---\n").Replace,
 	} {
 		t.Run(name, func(t *testing.T) { same(t, want, read(save(spec), save(vars))) })
 	}
@@ -168,7 +173,8 @@ func TestStringsStayAsWritten(t *testing.T) {
 
 func TestOwnKeysWinOverMerges(t *testing.T) {
 	commit := loadValid(t, base.with(files{
-		"a.yaml": function("a", "timeout: 1s", "<<: [{timeout: 2s, idleTimeout: &t 3s}, {idleTimeout: 4s, entrypoint: *t}]"),
+		"a.yaml": function("a", "timeout: 1s",
+			"<<: [{timeout: 2s, idleTimeout: &t 3s}, {idleTimeout: 4s, entrypoint: *t}]"),
 	}).commit(), specs.Options{})
 	spec := commit.Functions[0].Spec
 	same(t, "1s 3s 3s", fmt.Sprint(spec.Timeout, " ", spec.IdleTimeout, " ", spec.Entrypoint))
@@ -178,7 +184,8 @@ func TestVariables(t *testing.T) {
 	commit := loadValid(t, base.with(files{
 		"prod.env": "export MIN = 2 # two\nOFF=true\nEMPTY=\nODD='a: [b] # ${c}'\nCOLOR=#fff\n",
 		"a.yaml": join(
-			function("a", "minInstances: ${MIN}", `maxInstances: "${MAX:-7}"`, "entrypoint: ${ODD}|${EMPTY}|${EMPTY:-x}|$${MIN}|$MIN|${COLOR}"),
+			function("a", "minInstances: ${MIN}", `maxInstances: "${MAX:-7}"`,
+				"entrypoint: ${ODD}|${EMPTY}|${EMPTY:-x}|$${MIN}|$MIN|${COLOR}"),
 			doc("TimeTrigger", "t", "functionRef: {name: a}", "cron: '@daily'", "suspend: ${OFF}")),
 	}).commit(), specs.Options{Vars: "prod.env"})
 	spec := commit.Functions[0].Spec
@@ -191,13 +198,18 @@ func TestOnlyNamedConfigMapsJoinTheCommit(t *testing.T) {
 		return "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: " + name + "}\n" + rest + "\n"
 	}
 	commit := loadValid(t, base.with(files{
-		"env.yaml": doc("Environment", "node", "runtime: {language: node}", "defaults: {configMaps: [shared]}", "builder: {envFrom: [{configMapRef: {name: build}}]}"),
-		"a.yaml":   function("a", "envFrom: [{configMapRef: {name: own}}]", "configMaps: [outside]", "secrets: [db]"),
-		"maps.yaml": join(configMap("shared", "data: {a: b}"), configMap("own", "immutable: true"), configMap("build", ""),
+		"env.yaml": doc("Environment", "node", "runtime: {language: node}",
+			"defaults: {configMaps: [shared]}",
+			"builder: {envFrom: [{configMapRef: {name: build}}]}"),
+		"a.yaml": function("a", "envFrom: [{configMapRef: {name: own}}]", "configMaps: [outside]",
+			"secrets: [db]"),
+		"maps.yaml": join(configMap("shared", "data: {a: b}"), configMap("own", "immutable: true"),
+			configMap("build", ""),
 			configMap("other", "dta: 1"), configMap("other", "")),
 	}).commit(), specs.Options{})
 	expect(t, commit.Warnings, `env.yaml:7: builds read the ConfigMap "build" from the installation`)
-	if maps := commit.ConfigMaps; len(maps) != 2 || maps[0].Name != "own" || maps[0].Immutable != nil || maps[1].Name != "shared" {
+	maps := commit.ConfigMaps
+	if len(maps) != 2 || maps[0].Name != "own" || maps[0].Immutable != nil || maps[1].Name != "shared" {
 		t.Errorf("got %v, want own and shared", maps)
 	}
 }
@@ -239,7 +251,8 @@ func TestWarnings(t *testing.T) {
 }
 
 func TestDecodeRepository(t *testing.T) {
-	repository, problems := specs.DecodeRepository("r.yaml", []byte(doc("Repository", "shop", "tag: 1.10", "interval: 30s")))
+	repository, problems := specs.DecodeRepository("r.yaml", []byte(
+		doc("Repository", "shop", "tag: 1.10", "interval: 30s")))
 	expect(t, problems)
 	same(t, v1.RepositorySpec{Tag: "1.10", Interval: "30s"}, repository.Spec)
 

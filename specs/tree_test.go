@@ -85,7 +85,9 @@ func (f files) commit() *gitTree {
 			fmt.Fprintln(hash, entry.Name(), info.Mode(), entry.(gitEntry).id)
 		}
 		info, _ := fstest.MapFS{path.Base(name): file}.Lstat(path.Base(name))
-		g.folders[path.Dir(name)] = append(g.folders[path.Dir(name)], gitEntry{fs.FileInfoToDirEntry(info), string(hash.Sum(nil))})
+		g.folders[path.Dir(name)] = append(g.folders[path.Dir(name)], gitEntry{
+			fs.FileInfoToDirEntry(info), string(hash.Sum(nil)),
+		})
 	}
 	return g
 }
@@ -192,7 +194,8 @@ func unzip(t testing.TB, commit *specs.Commit, archive *v1.Archive) files {
 
 // doc returns a document whose spec starts on its fifth line.
 func doc(kind, name string, spec ...string) string {
-	return fmt.Sprintf("apiVersion: gitfn.dev/v1\nkind: %s\nmetadata: {name: %s}\nspec:\n  %s\n", kind, name, strings.Join(spec, "\n  "))
+	return fmt.Sprintf("apiVersion: gitfn.dev/v1\nkind: %s\nmetadata: {name: %s}\nspec:\n  %s\n",
+		kind, name, strings.Join(spec, "\n  "))
 }
 
 // function returns a Function whose further fields start on its seventh line.

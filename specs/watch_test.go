@@ -11,7 +11,10 @@ import (
 
 func watching(spec ...string) files {
 	trigger := doc("KubernetesWatchTrigger", "w", append([]string{"functionRef: {name: a}"}, spec...)...)
-	return files{"specs/a.yaml": join(trigger, function("a"), doc("Environment", "node", "runtime: {language: node}")), "specs/hello.js": ""}
+	return files{
+		"specs/a.yaml":   join(trigger, function("a"), doc("Environment", "node", "runtime: {language: node}")),
+		"specs/hello.js": "",
+	}
 }
 
 func TestSelectorsInEachForm(t *testing.T) {
@@ -23,7 +26,8 @@ func TestSelectorsInEachForm(t *testing.T) {
 		"{on: true, size: 1.10}": "on=true,size=1.10",
 		"{matchLabels: {app: web}, matchExpressions: [{key: tier, operator: In, values: [a, 2]}]}": "app=web,tier in (2,a)",
 	} {
-		trigger := loadValid(t, watching("kind: Pod", "labelSelector: "+written).folder(), specs.Options{}).WatchTriggers[0]
+		trigger := loadValid(t, watching("kind: Pod", "labelSelector: "+written).folder(),
+			specs.Options{}).WatchTriggers[0]
 		if got, err := trigger.Spec.LabelSelector.Parse(); err != nil || got.String() != want {
 			t.Errorf("%s reads as %v, %v; want %s", written, got, err, want)
 		}
@@ -32,10 +36,15 @@ func TestSelectorsInEachForm(t *testing.T) {
 
 // Only git's selectors pass through the YAML decoder.
 func TestCheckReadsALooseSelectorStrictly(t *testing.T) {
-	for _, selector := range []string{`5`, `["a"]`, `{"a": 1}`, `{"matchLabels": "a"}`, `{"matchLabels": {"a": "b"}, "c": "d"}`} {
+	for _, selector := range []string{
+		`5`, `["a"]`, `{"a": 1}`, `{"matchLabels": "a"}`, `{"matchLabels": {"a": "b"}, "c": "d"}`,
+	} {
 		var trigger v1.KubernetesWatchTrigger
-		err := json.Unmarshal([]byte(`{"metadata": {"name": "w"}, "spec": {"functionRef": {"name": "a"}, "kind": "Pod", "labelSelector": `+selector+`}}`), &trigger)
-		if faults := specs.Check(&trigger); err != nil || len(faults) != 1 || faults[0].Field != "spec.labelSelector" {
+		err := json.Unmarshal(
+			[]byte(`{"metadata": {"name": "w"}, "spec": {"functionRef": {"name": "a"}, "kind": "Pod", "labelSelector": `+selector+`}}`),
+			&trigger)
+		faults := specs.Check(&trigger)
+		if err != nil || len(faults) != 1 || faults[0].Field != "spec.labelSelector" {
 			t.Errorf("%s: %v, %v", selector, err, faults)
 		}
 	}
@@ -57,6 +66,7 @@ func TestWatchProblems(t *testing.T) {
 		"kind: Pod; labelSelector: {matchLabels: {a: b}, matchExpresions: []}": `7: …use "matchExpressions"`,
 		"kind: Pod; labelSelector: " + strings.Repeat("a,", 3000) + "a":        "7: …limit of 4096 bytes",
 	} {
-		expect(t, load(t, watching(strings.Split(spec, "; ")...).folder(), specs.Options{}).Problems, "specs/a.yaml:"+want)
+		expect(t, load(t, watching(strings.Split(spec, "; ")...).folder(), specs.Options{}).Problems,
+			"specs/a.yaml:"+want)
 	}
 }

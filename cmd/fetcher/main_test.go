@@ -12,7 +12,10 @@ func TestImportsNoLargeLibrary(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, large := range []string{"k8s.io/client-go", "sigs.k8s.io/controller-runtime", "github.com/prometheus", "go.opentelemetry.io", "gitfn/specs/internal"} {
+	for _, large := range []string{
+		"k8s.io/client-go", "sigs.k8s.io/controller-runtime", "github.com/prometheus",
+		"go.opentelemetry.io", "gitfn/specs/internal",
+	} {
 		if strings.Contains(string(packages), large) {
 			t.Errorf("the fetcher imports %s; keep what needs it in another package", large)
 		}

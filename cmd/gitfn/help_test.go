@@ -40,8 +40,15 @@ func gitfnCalls(t *testing.T, script string) (calls [][]string) {
 		if !ok {
 			return true
 		}
-		if at := slices.IndexFunc(call.Args, func(word *syntax.Word) bool { return word.Lit() != "sudo" }); at >= 0 && call.Args[at].Lit() == "gitfn" {
-			args, err := expand.Fields(&expand.Config{Env: expand.FuncEnviron(func(name string) string { return map[bool]string{true: "value"}[name != "IFS"] })}, call.Args[at+1:]...)
+		at := slices.IndexFunc(call.Args, func(word *syntax.Word) bool { return word.Lit() != "sudo" })
+		if at >= 0 && call.Args[at].Lit() == "gitfn" {
+			args, err := expand.Fields(
+				&expand.Config{
+					Env: expand.FuncEnviron(func(name string) string {
+						return map[bool]string{true: "value"}[name != "IFS"]
+					}),
+				},
+				call.Args[at+1:]...)
 			if err != nil {
 				t.Fatalf("%q: %v", script, err)
 			}

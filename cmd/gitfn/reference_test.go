@@ -28,7 +28,10 @@ var update = flag.Bool("update", false, "write the references, as `make generate
 // The references are written by a test, which can see the commands and adds nothing to the binary.
 func TestReferencesAreCurrent(t *testing.T) {
 	t.Setenv("GITFN_DATA", "") // It is a flag's default.
-	for path, want := range map[string]string{"../../docs/cli.md": commandReference(), "../../docs/fields.md": fieldReference(t)} {
+	for path, want := range map[string]string{
+		"../../docs/cli.md":    commandReference(),
+		"../../docs/fields.md": fieldReference(t),
+	} {
 		if *update {
 			if err := os.WriteFile(path, []byte(want), 0o666); err != nil {
 				t.Fatal(err)
@@ -96,7 +99,8 @@ func commandReference() string {
 	}
 	client, described := &cobra.Command{Use: "client"}, map[string]string{}
 	addTargetFlags(client)
-	page += "\n## Client flags\n\nThese [find the server](deploying.md#finding-the-server).\n" + flagTable("[client flags](#client-flags)", []*cobra.Command{client}, described)
+	page += "\n## Client flags\n\nThese [find the server](deploying.md#finding-the-server).\n" + flagTable(
+		"[client flags](#client-flags)", []*cobra.Command{client}, described)
 	for _, top := range root.Commands() {
 		commands := top.Commands()
 		page += "\n## " + top.Name() + "\n\n"
@@ -170,7 +174,8 @@ func flagTable(link string, commands []*cobra.Command, described map[string]stri
 			repeated[earlier] = append(repeated[earlier], e.name)
 			continue
 		}
-		if described[e.written+e.meaning] = link; len(users[e]) < len(commands) && !slices.Equal(users[e], []string{"create", "update"}) {
+		described[e.written+e.meaning] = link
+		if len(users[e]) < len(commands) && !slices.Equal(users[e], []string{"create", "update"}) {
 			e.meaning = ticked(users[e]) + ": " + e.meaning
 		}
 		table += row("`"+e.written+"`", e.meaning)
@@ -179,7 +184,8 @@ func flagTable(link string, commands []*cobra.Command, described map[string]stri
 		if strings.HasPrefix(earlier, "[client") && len(repeated[earlier]) > 2 {
 			rest += " Takes the " + earlier + "."
 		} else {
-			rest += " Takes " + ticked(slices.Compact(slices.Sorted(slices.Values(repeated[earlier])))) + " as " + earlier + " does."
+			rest += " Takes " + ticked(slices.Compact(
+				slices.Sorted(slices.Values(repeated[earlier])))) + " as " + earlier + " does."
 		}
 	}
 	if table != "" {
@@ -211,7 +217,8 @@ var guides = map[string]string{
 	"Repository":             "[deploying](deploying.md#the-repository), [sources](sources.md), [git hosts](forges.md), [previews](previews.md) and [canaries](rollouts.md#canaries)",
 }
 
-// declared returns a struct's fields in the order of the code, which a CRD loses, with their names in YAML.
+// declared returns a struct's fields in the order of the code, which a CRD loses,
+// with their names in YAML.
 func declared(t reflect.Type) (fields []reflect.StructField) {
 	for t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice {
 		t = t.Elem()
@@ -240,10 +247,12 @@ func fieldReference(t *testing.T) string {
 	var sections string
 	described := map[string]string{}
 	isFunction := func(kind string) bool { return kind == "Function" } // Most readers come for it.
-	for _, kind := range append([]string{"Function"}, slices.DeleteFunc(slices.Clone(crds.Written), isFunction)...) {
+	for _, kind := range append([]string{"Function"},
+		slices.DeleteFunc(slices.Clone(crds.Written), isFunction)...) {
 		link := fmt.Sprintf("[%s](#%s)", kind, strings.ToLower(kind))
 		links = append(links, link)
-		sections += fmt.Sprintf("\n## %s\n\n%s See %s.\n\n", kind, markdown(crds.Meaning(kind, kinds[kind])), guides[kind])
+		sections += fmt.Sprintf("\n## %s\n\n%s See %s.\n\n", kind,
+			markdown(crds.Meaning(kind, kinds[kind])), guides[kind])
 		sections += "| Field | Type | Default | Meaning |\n| --- | --- | --- | --- |\n"
 		spec, _ := scheme.KnownTypes(v1.GroupVersion)[kind].FieldByName("Spec")
 		for _, field := range declared(spec.Type) {
@@ -255,9 +264,12 @@ func fieldReference(t *testing.T) string {
 
 var defaultSentence = regexp.MustCompile(`(?:^| )Default:? (.*?)\.(?: |$)`)
 
-// fieldRows returns the row of one of parent's fields, and those of what is in it. Inner fields that
-// are on the page already, which described has the place of, or that need no words, are only named.
-func fieldRows(link, prefix string, declaration reflect.StructField, parent crds.Field, described map[string]string) string {
+// fieldRows returns the row of one of parent's fields, and those of what is in it.
+// Inner fields that are on the page already, which described has the place of, or
+// that need no words, are only named.
+func fieldRows(
+	link, prefix string, declaration reflect.StructField, parent crds.Field, described map[string]string,
+) string {
 	key := func(name string, field crds.Field) string {
 		encoded, _ := json.Marshal(field) // It was decoded from JSON.
 		return name + string(encoded)
@@ -265,7 +277,8 @@ func fieldRows(link, prefix string, declaration reflect.StructField, parent crds
 	name := declaration.Name
 	field := parent.Properties[name]
 	item, path, meaning, byDefault := crds.Item(field), prefix+name, crds.Meaning(name, field), ""
-	described[key(name, field)] = cmp.Or(described[key(name, field)], strings.TrimSuffix(link+" `"+strings.TrimSuffix(prefix, ".")+"`", " ``"))
+	described[key(name, field)] = cmp.Or(described[key(name, field)],
+		strings.TrimSuffix(link+" `"+strings.TrimSuffix(prefix, ".")+"`", " ``"))
 	if found := defaultSentence.FindStringSubmatch(meaning); found != nil {
 		byDefault, meaning = found[1], strings.TrimSpace(strings.Replace(meaning, found[0], " ", 1))
 	} else if slices.Contains(parent.Required, name) {
@@ -280,7 +293,8 @@ func fieldRows(link, prefix string, declaration reflect.StructField, parent crds
 	named := map[string][]string{}
 	for _, declaration := range declared(declaration.Type) {
 		name := declaration.Name
-		if child := item.Properties[name]; name == "optional" || child.Description == "" && len(child.Properties)+len(child.Enum) == 0 {
+		child := item.Properties[name]
+		if name == "optional" || child.Description == "" && len(child.Properties)+len(child.Enum) == 0 {
 			named[""] = append(named[""], name)
 		} else if place := described[key(name, child)]; place != "" {
 			named[", as in "+place] = append(named[", as in "+place], name)

@@ -33,7 +33,10 @@ func TestATenantsAddressDoesNotLeadToAPartsOwnPod(t *testing.T) {
 		}
 	}()
 	data := t.TempDir()
-	plane, err := controlplane.Start(t.Context(), controlplane.Config{Dir: data, Log: slog.New(slog.DiscardHandler)})
+	plane, err := controlplane.Start(t.Context(), controlplane.Config{
+		Dir: data,
+		Log: slog.New(slog.DiscardHandler),
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -61,7 +64,10 @@ func TestATenantsAddressDoesNotLeadToAPartsOwnPod(t *testing.T) {
 	hello := metav1.ObjectMeta{Namespace: "default", Name: "hello"}
 	for _, object := range []client.Object{
 		&v1.Environment{ObjectMeta: hello, Spec: v1.EnvironmentSpec{Runtime: v1.Runtime{Language: v1.Binary}}},
-		&v1.Package{ObjectMeta: hello, Spec: v1.PackageSpec{Environment: "hello", Deployment: &v1.Archive{Literal: []byte("true")}}},
+		&v1.Package{
+			ObjectMeta: hello,
+			Spec:       v1.PackageSpec{Environment: "hello", Deployment: &v1.Archive{Literal: []byte("true")}},
+		},
 		&v1.Function{ObjectMeta: hello, Spec: v1.FunctionSpec{Package: "hello"}},
 	} {
 		if err := cluster.Create(t.Context(), object); err != nil {
@@ -69,7 +75,12 @@ func TestATenantsAddressDoesNotLeadToAPartsOwnPod(t *testing.T) {
 		}
 	}
 	queue := startPart(t, local.Kubeconfig(data), "queue", "queue")
-	for kind, scheme := range map[v1.BrokerType]string{v1.NATS: "", v1.Kafka: "", v1.RabbitMQ: "amqp://", v1.Redis: "redis://"} {
+	for kind, scheme := range map[v1.BrokerType]string{
+		v1.NATS:     "",
+		v1.Kafka:    "",
+		v1.RabbitMQ: "amqp://",
+		v1.Redis:    "redis://",
+	} {
 		trigger := &v1.MessageQueueTrigger{
 			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: strings.ToLower(string(kind))},
 			Spec: v1.MessageQueueTriggerSpec{
@@ -82,7 +93,8 @@ func TestATenantsAddressDoesNotLeadToAPartsOwnPod(t *testing.T) {
 		}
 		poll.Until(t, "the log names the grant for "+trigger.Name, func() bool {
 			return slices.ContainsFunc(strings.Split(queue.log(), "\n"), func(line string) bool {
-				return strings.Contains(line, "default/"+trigger.Name) && strings.Contains(line, "a grant of innerHosts")
+				return strings.Contains(line, "default/"+trigger.Name) &&
+					strings.Contains(line, "a grant of innerHosts")
 			})
 		})
 	}

@@ -24,18 +24,24 @@ import (
 
 func TestEachPartsCredentialIsGoodForItsOwnCallsAlone(t *testing.T) {
 	data := t.TempDir()
-	plane, err := controlplane.Start(t.Context(), controlplane.Config{Dir: data, Log: slog.New(slog.DiscardHandler)})
+	plane, err := controlplane.Start(t.Context(), controlplane.Config{
+		Dir: data,
+		Log: slog.New(slog.DiscardHandler),
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = plane.Close() })
 	client := core.NewForConfigOrDie(plane.Config())
-	_, _ = client.Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: kube.SystemNamespace}}, metav1.CreateOptions{})
+	_, _ = client.Namespaces().Create(t.Context(),
+		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: kube.SystemNamespace}},
+		metav1.CreateOptions{})
 	secrets := client.Secrets(kube.SystemNamespace)
 	// This installation had one key for all parts, and was upgraded long ago.
-	if _, err := secrets.Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "gitfn-key"}, Data: map[string][]byte{
-		"token": []byte("old"), "seed": []byte("new"), "shared-until": []byte("2020-01-01T00:00:00Z"),
-	}}, metav1.CreateOptions{}); err != nil {
+	if _, err := secrets.Create(t.Context(),
+		&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "gitfn-key"}, Data: map[string][]byte{
+			"token": []byte("old"), "seed": []byte("new"), "shared-until": []byte("2020-01-01T00:00:00Z"),
+		}}, metav1.CreateOptions{}); err != nil {
 		t.Fatal(err)
 	}
 	running := map[string]served{}
@@ -107,23 +113,32 @@ func TestEachPartsCredentialIsGoodForItsOwnCallsAlone(t *testing.T) {
 }
 
 func TestUpgradeKeepsTheAdminTokenAndLetsOldAndNewPartsMeet(t *testing.T) {
-	plane, err := controlplane.Start(t.Context(), controlplane.Config{Dir: t.TempDir(), Log: slog.New(slog.DiscardHandler)})
+	plane, err := controlplane.Start(t.Context(), controlplane.Config{
+		Dir: t.TempDir(),
+		Log: slog.New(slog.DiscardHandler),
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = plane.Close() })
 	secrets := core.NewForConfigOrDie(plane.Config()).Secrets("default")
 	for name, token := range map[string]string{"gitfn-key": "shared", "gitfn-admin": "admin"} {
-		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: map[string][]byte{"token": []byte(token)}}
+		secret := &corev1.Secret{
+			ObjectMeta: metav1.ObjectMeta{Name: name},
+			Data:       map[string][]byte{"token": []byte(token)},
+		}
 		if _, err := secrets.Create(t.Context(), secret, metav1.CreateOptions{}); err != nil {
 			t.Fatal(err)
 		}
 	}
 	first, adminToken, err := credentials.Issue(t.Context(), secrets)
-	if left := time.Until(first.Shared.Until); err != nil || adminToken != "admin" || first.Shared.Key != "shared" || left < 50*time.Minute || left > time.Hour {
+	left := time.Until(first.Shared.Until)
+	if err != nil || adminToken != "admin" || first.Shared.Key != "shared" || left < 50*time.Minute ||
+		left > time.Hour {
 		t.Fatalf("got %+v, %q, %v", first.Shared, adminToken, err)
 	}
-	if again, _, err := credentials.Issue(t.Context(), secrets); err != nil || again.Key != first.Key || again.Shared != first.Shared {
+	if again, _, err := credentials.Issue(t.Context(), secrets); err != nil ||
+		again.Key != first.Key || again.Shared != first.Shared {
 		t.Errorf("a restart of the reconciler changes its credentials (%v)", err)
 	}
 }

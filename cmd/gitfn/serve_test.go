@@ -86,7 +86,10 @@ func (s served) passes(probe string) bool {
 
 func TestPartsWaitForTheReconcilerAndOutliveTheAPIServer(t *testing.T) {
 	data := t.TempDir()
-	plane, err := controlplane.Start(t.Context(), controlplane.Config{Dir: data, Log: slog.New(slog.DiscardHandler)})
+	plane, err := controlplane.Start(t.Context(), controlplane.Config{
+		Dir: data,
+		Log: slog.New(slog.DiscardHandler),
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -103,16 +106,22 @@ func TestPartsWaitForTheReconcilerAndOutliveTheAPIServer(t *testing.T) {
 	}
 
 	timer := startPart(t, local.Kubeconfig(data), "timer", "timer")
-	poll.Until(t, "the timer says what it waits for", func() bool { return strings.Contains(timer.log(), "waiting for the Secret gitfn-key") })
+	poll.Until(t, "the timer says what it waits for", func() bool {
+		return strings.Contains(timer.log(), "waiting for the Secret gitfn-key")
+	})
 	if !timer.passes("/healthz") || timer.passes("/readyz") {
 		t.Error("a part that waits must be healthy, and not ready")
 	}
-	all := []served{timer, startPart(t, local.Kubeconfig(data), "a", "reconciler"), startPart(t, local.Kubeconfig(data), "b", "reconciler")}
+	all := []served{
+		timer, startPart(t, local.Kubeconfig(data), "a", "reconciler"),
+		startPart(t, local.Kubeconfig(data), "b", "reconciler"),
+	}
 	for _, part := range all {
 		poll.Until(t, "a part is ready", func() bool { return part.passes("/readyz") })
 	}
 	updated, err := definitions.Get(t.Context(), outdated.Name, metav1.GetOptions{})
-	if err != nil || updated.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["spec"].Properties["entrypoint"].Type == "" {
+	if err != nil ||
+		updated.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["spec"].Properties["entrypoint"].Type == "" {
 		t.Errorf("the CRD was not updated: %v", err)
 	}
 	secret, err := connect.FindAdminSecret(t.Context(), plane.Config(), "")
@@ -131,7 +140,9 @@ func TestPartsWaitForTheReconcilerAndOutliveTheAPIServer(t *testing.T) {
 	if err := stopAPI(); err != nil {
 		t.Fatal(err)
 	}
-	poll.Until(t, "the leader gives up", func() bool { return strings.Contains(all[1].log()+all[2].log(), "stopped leading") })
+	poll.Until(t, "the leader gives up", func() bool {
+		return strings.Contains(all[1].log()+all[2].log(), "stopped leading")
+	})
 	for _, part := range all {
 		if !part.passes("/healthz") || !part.passes("/readyz") || !part.passes("/metrics") {
 			t.Error("a probe fails without the API server")
@@ -150,8 +161,12 @@ func TestClientFindsTheOneNamespaceThatHasGitfn(t *testing.T) {
 		}
 	}
 	install := func(namespace string) {
-		_, _ = client.Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}, metav1.CreateOptions{})
-		if _, err := client.Secrets(namespace).Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: api.Secret}}, metav1.CreateOptions{}); err != nil {
+		_, _ = client.Namespaces().Create(t.Context(),
+			&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}},
+			metav1.CreateOptions{})
+		_, err := client.Secrets(namespace).Create(t.Context(),
+			&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: api.Secret}}, metav1.CreateOptions{})
+		if err != nil {
 			t.Fatal(err)
 		}
 	}

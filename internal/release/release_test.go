@@ -22,9 +22,13 @@ func hello() Definition {
 			Package: "code", FunctionSettings: v1.FunctionSettings{Inputs: v1.Inputs{ConfigMaps: []string{"look"}}},
 		}},
 		Package: &v1.Package{ObjectMeta: named("code"), Spec: v1.PackageSpec{
-			Environment: "node", Source: &v1.Archive{Path: "hello.js", Checksum: new(v1.ChecksumOf([]byte("code")))},
+			Environment: "node",
+			Source:      &v1.Archive{Path: "hello.js", Checksum: new(v1.ChecksumOf([]byte("code")))},
 		}},
-		Environment: &v1.Environment{ObjectMeta: named("node"), Spec: v1.EnvironmentSpec{Runtime: v1.Runtime{Language: v1.Node}}},
+		Environment: &v1.Environment{
+			ObjectMeta: named("node"),
+			Spec:       v1.EnvironmentSpec{Runtime: v1.Runtime{Language: v1.Node}},
+		},
 	}
 }
 
@@ -39,26 +43,50 @@ func TestVersionNameFollowsItsInputsAlone(t *testing.T) {
 		"nothing": {func(Definition, map[string]v1.Checksum) {}, unchanged},
 		"limits, pool sizes, labels and the package's name": {func(d Definition, _ map[string]v1.Checksum) {
 			s := &d.Function.Spec
-			s.Timeout, s.IdleTimeout, s.MinInstances, s.MaxInstances, s.RequestsPerInstance = "1s", "1s", new(int32(1)), new(int32(2)), new(int32(3))
+			s.Timeout = "1s"
+			s.IdleTimeout = "1s"
+			s.MinInstances = new(int32(1))
+			s.MaxInstances = new(int32(2))
+			s.RequestsPerInstance = new(int32(3))
 			s.Package, d.Package.Name, d.Function.Labels = "other", "other", map[string]string{"a": "b"}
 			d.Environment.Spec.PoolSize, d.Environment.Spec.MaxPoolSize = new(int32(9)), new(int32(9))
 		}, unchanged},
-		"another function's ConfigMap": {func(_ Definition, c map[string]v1.Checksum) { c["other"] = v1.ChecksumOf(nil) }, unchanged},
+		"another function's ConfigMap": {func(_ Definition, c map[string]v1.Checksum) {
+			c["other"] = v1.ChecksumOf(nil)
+		},
+			unchanged},
 
-		"its ConfigMap":   {func(_ Definition, c map[string]v1.Checksum) { c["look"] = v1.ChecksumOf(nil) }, "hello-3d5195019f93a325f7054b4f"},
-		"namespace":       {func(d Definition, _ map[string]v1.Checksum) { d.Function.Namespace = "other" }, "hello-bc59403a51d6628a0cde0500"},
-		"code":            {func(d Definition, _ map[string]v1.Checksum) { *d.Package.Spec.Source.Checksum = v1.ChecksumOf(nil) }, "hello-19ba3a294e77abba9296f00d"},
-		"build command":   {func(d Definition, _ map[string]v1.Checksum) { d.Package.Spec.BuildCommand = "make" }, "hello-81deacde0b6d6e75292bd4be"},
-		"no build":        {func(d Definition, _ map[string]v1.Checksum) { d.Package.Spec.Deployment = d.Package.Spec.Source }, "hello-f1b0ac7da4468eda0f6588c8"},
-		"entry point":     {func(d Definition, _ map[string]v1.Checksum) { d.Function.Spec.Entrypoint = "other" }, "hello-264454a311ce0a6a12eb5ea7"},
-		"a Secret's name": {func(d Definition, _ map[string]v1.Checksum) { d.Function.Spec.Secrets = []string{"db"} }, "hello-cc8de7205e69395474ad7460"},
-		"resources":       {func(d Definition, _ map[string]v1.Checksum) { d.Environment.Spec.Resources = memory }, "hello-a70c39f33e344518d860ae8a"},
-		"runtime":         {func(d Definition, _ map[string]v1.Checksum) { d.Environment.Spec.Runtime.Version = "22" }, "hello-83405529af8332c667f2ddcb"},
+		"its ConfigMap": {func(_ Definition, c map[string]v1.Checksum) { c["look"] = v1.ChecksumOf(nil) },
+			"hello-3d5195019f93a325f7054b4f"},
+		"namespace": {func(d Definition, _ map[string]v1.Checksum) { d.Function.Namespace = "other" },
+			"hello-bc59403a51d6628a0cde0500"},
+		"code": {func(d Definition, _ map[string]v1.Checksum) {
+			*d.Package.Spec.Source.Checksum = v1.ChecksumOf(nil)
+		},
+			"hello-19ba3a294e77abba9296f00d"},
+		"build command": {func(d Definition, _ map[string]v1.Checksum) { d.Package.Spec.BuildCommand = "make" },
+			"hello-81deacde0b6d6e75292bd4be"},
+		"no build": {func(d Definition, _ map[string]v1.Checksum) {
+			d.Package.Spec.Deployment = d.Package.Spec.Source
+		},
+			"hello-f1b0ac7da4468eda0f6588c8"},
+		"entry point": {func(d Definition, _ map[string]v1.Checksum) { d.Function.Spec.Entrypoint = "other" },
+			"hello-264454a311ce0a6a12eb5ea7"},
+		"a Secret's name": {func(d Definition, _ map[string]v1.Checksum) {
+			d.Function.Spec.Secrets = []string{"db"}
+		},
+			"hello-cc8de7205e69395474ad7460"},
+		"resources": {func(d Definition, _ map[string]v1.Checksum) { d.Environment.Spec.Resources = memory },
+			"hello-a70c39f33e344518d860ae8a"},
+		"runtime": {func(d Definition, _ map[string]v1.Checksum) { d.Environment.Spec.Runtime.Version = "22" },
+			"hello-83405529af8332c667f2ddcb"},
 		"builder": {func(d Definition, _ map[string]v1.Checksum) {
 			d.Environment.Spec.Builder = &v1.Builder{Env: []v1.EnvVar{{Name: "A", Value: "b"}}}
 		}, "hello-ad1f28676bdb5e72f5e5c833"},
 		"an inherited variable": {func(d Definition, _ map[string]v1.Checksum) {
-			d.Environment.Spec.Defaults = &v1.FunctionSettings{Inputs: v1.Inputs{Env: []v1.EnvVar{{Name: "A", Value: "b"}}}}
+			d.Environment.Spec.Defaults = &v1.FunctionSettings{
+				Inputs: v1.Inputs{Env: []v1.EnvVar{{Name: "A", Value: "b"}}},
+			}
 		}, "hello-649ca7e4cbf5e47899991a9b"},
 	} {
 		d, committed := hello(), map[string]v1.Checksum{}
@@ -108,7 +136,9 @@ func TestDecodeRefusesWhatItCannotReadWhole(t *testing.T) {
 	for want, damage := range map[string]func(*v1.Release){
 		"has format 2": func(r *v1.Release) { r.Spec.Format = 2 },
 		"is damaged":   func(r *v1.Release) { r.Spec.Content = r.Spec.Content[:len(r.Spec.Content)/2] },
-		"differ":       func(r *v1.Release) { r.Spec.Content = encoder.EncodeAll([]byte(`{"functions": [{}]}`), nil) },
+		"differ": func(r *v1.Release) {
+			r.Spec.Content = encoder.EncodeAll([]byte(`{"functions": [{}]}`), nil)
+		},
 	} {
 		release, _ := Encode("main", "abc", content())
 		damage(release)
@@ -119,7 +149,8 @@ func TestDecodeRefusesWhatItCannotReadWhole(t *testing.T) {
 }
 
 func TestNameFitsInALabel(t *testing.T) {
-	if got := Name(strings.Repeat("a", 37)+"-"+strings.Repeat("b", 200), nil); got != strings.Repeat("a", 37)+"-e3b0c44298fc1c149afbf4c8" {
+	got := Name(strings.Repeat("a", 37)+"-"+strings.Repeat("b", 200), nil)
+	if got != strings.Repeat("a", 37)+"-e3b0c44298fc1c149afbf4c8" {
 		t.Errorf("got %s", got)
 	}
 }

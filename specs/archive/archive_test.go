@@ -22,13 +22,18 @@ import (
 var limits = archive.Limits{Bytes: 1000, Files: 5}
 
 func file(path, content string) archive.File {
-	return archive.File{Path: path, Open: func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(content)), nil }}
+	return archive.File{
+		Path: path,
+		Open: func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(content)), nil },
+	}
 }
 
 func sample() []archive.File {
 	program := file("pkg/cli.js", "#!/bin/sh")
 	program.Executable = true
-	return []archive.File{file("é.txt", "text"), program, {Path: ".bin/cli", Link: "../pkg/cli.js"}, file("empty", "")}
+	return []archive.File{
+		file("é.txt", "text"), program, {Path: ".bin/cli", Link: "../pkg/cli.js"}, file("empty", ""),
+	}
 }
 
 func write(t testing.TB, files []archive.File) []byte {
@@ -82,18 +87,19 @@ func unpack(t *testing.T, content []byte, dir string) error {
 func tree(t *testing.T, content []byte) map[string]string {
 	t.Helper()
 	dir, files := t.TempDir(), map[string]string{}
-	err := errors.Join(unpack(t, content, dir), fs.WalkDir(os.DirFS(dir), ".", func(name string, e fs.DirEntry, err error) error {
-		if err != nil || e.IsDir() {
+	err := errors.Join(unpack(t, content, dir), fs.WalkDir(os.DirFS(dir), ".",
+		func(name string, e fs.DirEntry, err error) error {
+			if err != nil || e.IsDir() {
+				return err
+			}
+			info, err := os.Stat(filepath.Join(dir, name))
+			if err != nil {
+				return err
+			}
+			text, err := os.ReadFile(filepath.Join(dir, name))
+			files[name] = fmt.Sprintf("%s %s", info.Mode()&^0o077, text)
 			return err
-		}
-		info, err := os.Stat(filepath.Join(dir, name))
-		if err != nil {
-			return err
-		}
-		text, err := os.ReadFile(filepath.Join(dir, name))
-		files[name] = fmt.Sprintf("%s %s", info.Mode()&^0o077, text)
-		return err
-	}))
+		}))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -113,21 +119,29 @@ func TestSameFilesAlwaysGiveTheSameBytes(t *testing.T) {
 }
 
 func TestUnpackKeepsContentLinksAndTheExecutableBit(t *testing.T) {
-	want := map[string]string{"é.txt": "-rw------- text", "empty": "-rw------- ", "pkg/cli.js": "-rwx------ #!/bin/sh", ".bin/cli": "-rwx------ #!/bin/sh"}
+	want := map[string]string{
+		"é.txt":      "-rw------- text",
+		"empty":      "-rw------- ",
+		"pkg/cli.js": "-rwx------ #!/bin/sh",
+		".bin/cli":   "-rwx------ #!/bin/sh",
+	}
 	if d := cmp.Diff(want, tree(t, write(t, sample()))); d != "" {
 		t.Errorf("(-want +got):\n%s", d)
 	}
 }
 
 func TestUnpackReadsOtherToolsZips(t *testing.T) {
-	content := foreign(t, entry{"./", fs.ModeDir, ""}, entry{"./a", fs.ModeSetuid | 0o755, "1"}, entry{`lib\b`, 0, "2"}, entry{"lib/", fs.ModeDir, ""})
+	content := foreign(t, entry{"./", fs.ModeDir, ""}, entry{"./a", fs.ModeSetuid | 0o755, "1"},
+		entry{`lib\b`, 0, "2"}, entry{"lib/", fs.ModeDir, ""})
 	if d := cmp.Diff(map[string]string{"a": "-rwx------ 1", "lib/b": "-rw------- 2"}, tree(t, content)); d != "" {
 		t.Errorf("(-want +got):\n%s", d)
 	}
 }
 
 func TestWriteRefusesWhatCouldNotBeUnpacked(t *testing.T) {
-	for _, files := range [][]archive.File{{file("../a", "")}, {file("a", ""), file("a", "")}, {{Path: "a", Link: "../b"}}} {
+	for _, files := range [][]archive.File{
+		{file("../a", "")}, {file("a", ""), file("a", "")}, {{Path: "a", Link: "../b"}},
+	} {
 		if _, ok := errors.AsType[*archive.Error](archive.Write(io.Discard, files)); !ok {
 			t.Errorf("%v was not refused", files)
 		}
@@ -143,16 +157,22 @@ func faulty(t testing.TB) map[string]refusal {
 	const link, plain = fs.ModeSymlink, 0o644
 	whole := write(t, sample())
 	return map[string]refusal{
-		"path that climbs out":  {foreign(t, entry{"a/../../b", plain, ""}), "stay inside"},
-		"absolute path":         {foreign(t, entry{"/a", plain, ""}), "stay inside"},
-		"link that climbs out":  {foreign(t, entry{"a/b", link, "../../c"}), `link "a/b" leads out`},
-		"absolute link":         {foreign(t, entry{"a", link, "/b"}), `link "a" leads out`},
-		"file below a link":     {foreign(t, entry{"a", link, "."}, entry{"a/b", plain, ""}), `"a" is in the archive twice`},
-		"link over a folder":    {foreign(t, entry{"a/b", link, ".."}, entry{"a", link, "."}), `"a" is in the archive twice`},
-		"named pipe":            {foreign(t, entry{"a", fs.ModeNamedPipe, ""}), "not a file"},
-		"too many bytes":        {foreign(t, entry{"a", plain, strings.Repeat("x", 600)}, entry{"b", plain, strings.Repeat("x", 401)}), "limit of 1000 bytes"},
-		"too many files":        {write(t, append(sample(), file("1", ""), file("2", ""))), "limit of 5 files"},
-		"far too many files":    {foreign(t, slices.Repeat([]entry{{"a/", fs.ModeDir, ""}}, 25_000)...), "limit of 5 files"},
+		"path that climbs out": {foreign(t, entry{"a/../../b", plain, ""}), "stay inside"},
+		"absolute path":        {foreign(t, entry{"/a", plain, ""}), "stay inside"},
+		"link that climbs out": {foreign(t, entry{"a/b", link, "../../c"}), `link "a/b" leads out`},
+		"absolute link":        {foreign(t, entry{"a", link, "/b"}), `link "a" leads out`},
+		"file below a link": {foreign(t, entry{"a", link, "."}, entry{"a/b", plain, ""}),
+			`"a" is in the archive twice`},
+		"link over a folder": {foreign(t, entry{"a/b", link, ".."}, entry{"a", link, "."}),
+			`"a" is in the archive twice`},
+		"named pipe": {foreign(t, entry{"a", fs.ModeNamedPipe, ""}), "not a file"},
+		"too many bytes": {foreign(t, entry{"a", plain, strings.Repeat("x", 600)}, entry{
+			"b", plain, strings.Repeat("x", 401),
+		}),
+			"limit of 1000 bytes"},
+		"too many files": {write(t, append(sample(), file("1", ""), file("2", ""))), "limit of 5 files"},
+		"far too many files": {foreign(t, slices.Repeat([]entry{{"a/", fs.ModeDir, ""}}, 25_000)...),
+			"limit of 5 files"},
 		"too many folders":      {foreign(t, entry{"a/b/c/d/e/f/g", plain, ""}), "limit of 5 files"},
 		"name that is too long": {foreign(t, entry{strings.Repeat("a", 300), plain, ""}), "too long"},
 		"cut short":             {whole[:len(whole)-30], "cannot be read"},

@@ -39,12 +39,15 @@ func TestAFunctionsLife(t *testing.T) {
 	wantEvent := func(kind watch.EventType, pkg, version string) {
 		t.Helper()
 		event := <-events.ResultChan()
-		if got, ok := event.Object.(*v1.Function); !ok || event.Type != kind || got.Spec.Package != pkg || got.Status.Version != version {
+		got, ok := event.Object.(*v1.Function)
+		if !ok || event.Type != kind || got.Spec.Package != pkg || got.Status.Version != version {
 			t.Fatalf("got %+v, want %s with package %q and version %q", event, kind, pkg, version)
 		}
 	}
 
-	created, err := functions.Create(ctx, &v1.Function{ObjectMeta: metav1.ObjectMeta{Name: "hello"}, Spec: v1.FunctionSpec{Package: "a"}}, metav1.CreateOptions{})
+	created, err := functions.Create(ctx,
+		&v1.Function{ObjectMeta: metav1.ObjectMeta{Name: "hello"}, Spec: v1.FunctionSpec{Package: "a"}},
+		metav1.CreateOptions{})
 	must(t, err)
 	wantEvent(watch.Added, "a", "")
 
@@ -61,7 +64,8 @@ func TestAFunctionsLife(t *testing.T) {
 	must(t, err)
 	wantEvent(watch.Modified, "b", "one")
 
-	_, err = functions.Patch(ctx, "hello", types.MergePatchType, []byte(`{"spec": {"package": "c"}}`), metav1.PatchOptions{})
+	_, err = functions.Patch(ctx, "hello", types.MergePatchType,
+		[]byte(`{"spec": {"package": "c"}}`), metav1.PatchOptions{})
 	must(t, err)
 	wantEvent(watch.Modified, "c", "one")
 
@@ -78,13 +82,31 @@ func TestEveryKind(t *testing.T) {
 	node := v1.Runtime{Language: v1.Node}
 	roundTrip(t, c.Repositories, &v1.Repository{ObjectMeta: name, Spec: v1.RepositorySpec{URL: "/srv/shop.git"}})
 	roundTrip(t, c.Environments, &v1.Environment{ObjectMeta: name, Spec: v1.EnvironmentSpec{Runtime: node}})
-	roundTrip(t, c.Packages, &v1.Package{ObjectMeta: name, Spec: v1.PackageSpec{Environment: "a", Source: &v1.Archive{Literal: []byte("a")}}})
+	roundTrip(t, c.Packages, &v1.Package{
+		ObjectMeta: name,
+		Spec:       v1.PackageSpec{Environment: "a", Source: &v1.Archive{Literal: []byte("a")}},
+	})
 	roundTrip(t, c.Functions, &v1.Function{ObjectMeta: name, Spec: v1.FunctionSpec{Package: "a"}})
-	roundTrip(t, c.HTTPTriggers, &v1.HTTPTrigger{ObjectMeta: name, Spec: v1.HTTPTriggerSpec{FunctionRef: target, Path: "/"}})
-	roundTrip(t, c.TimeTriggers, &v1.TimeTrigger{ObjectMeta: name, Spec: v1.TimeTriggerSpec{FunctionRef: target, Cron: "@daily"}})
-	roundTrip(t, c.KubernetesWatchTriggers, &v1.KubernetesWatchTrigger{ObjectMeta: name, Spec: v1.KubernetesWatchTriggerSpec{FunctionRef: target, Kind: "Pod"}})
-	roundTrip(t, c.MessageQueueTriggers, &v1.MessageQueueTrigger{ObjectMeta: name, Spec: v1.MessageQueueTriggerSpec{FunctionRef: target, Topic: "a"}})
-	roundTrip(t, c.FunctionVersions, &v1.FunctionVersion{ObjectMeta: name, Spec: v1.FunctionVersionSpec{Runtime: node}})
+	roundTrip(t, c.HTTPTriggers, &v1.HTTPTrigger{
+		ObjectMeta: name,
+		Spec:       v1.HTTPTriggerSpec{FunctionRef: target, Path: "/"},
+	})
+	roundTrip(t, c.TimeTriggers, &v1.TimeTrigger{
+		ObjectMeta: name,
+		Spec:       v1.TimeTriggerSpec{FunctionRef: target, Cron: "@daily"},
+	})
+	roundTrip(t, c.KubernetesWatchTriggers, &v1.KubernetesWatchTrigger{
+		ObjectMeta: name,
+		Spec:       v1.KubernetesWatchTriggerSpec{FunctionRef: target, Kind: "Pod"},
+	})
+	roundTrip(t, c.MessageQueueTriggers, &v1.MessageQueueTrigger{
+		ObjectMeta: name,
+		Spec:       v1.MessageQueueTriggerSpec{FunctionRef: target, Topic: "a"},
+	})
+	roundTrip(t, c.FunctionVersions, &v1.FunctionVersion{
+		ObjectMeta: name,
+		Spec:       v1.FunctionVersionSpec{Runtime: node},
+	})
 	roundTrip(t, c.Releases, &v1.Release{ObjectMeta: name, Spec: v1.ReleaseSpec{Content: []byte("a")}})
 	roundTrip(t, c.Channels, &v1.Channel{ObjectMeta: name})
 }

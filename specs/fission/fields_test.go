@@ -30,10 +30,15 @@ func TestTheManualListsEveryField(t *testing.T) {
 	}
 	row := regexp.MustCompile("(?m)^\\| `(.*?)` \\| (\\w+) \\|")
 	// The converter reads these only to warn of some of their values.
-	readToWarn := []string{"allowedFunctionsPerContainer", "TargetCPUPercent", "SpecializationTimeout", "createingress", "ingressconfig"}
+	readToWarn := []string{
+		"allowedFunctionsPerContainer", "TargetCPUPercent", "SpecializationTimeout", "createingress",
+		"ingressconfig",
+	}
 	for kind, spec := range map[string]any{
-		"Environment": environmentSpec{}, "Package": packageSpec{}, "Function": functionSpec{}, "ArchiveUploadSpec": uploadSpec{},
-		"HTTPTrigger": httpTriggerSpec{}, "TimeTrigger": timeTriggerSpec{}, "KubernetesWatchTrigger": watchTriggerSpec{}, "MessageQueueTrigger": queueTriggerSpec{},
+		"Environment": environmentSpec{}, "Package": packageSpec{}, "Function": functionSpec{},
+		"ArchiveUploadSpec": uploadSpec{},
+		"HTTPTrigger":       httpTriggerSpec{}, "TimeTrigger": timeTriggerSpec{},
+		"KubernetesWatchTrigger": watchTriggerSpec{}, "MessageQueueTrigger": queueTriggerSpec{},
 	} {
 		_, section, _ := strings.Cut(string(manual), "\n### "+kind+"\n")
 		section, _, _ = strings.Cut(strings.ReplaceAll(section, "…", strings.TrimPrefix(strategy, "spec.")), "\n#")

@@ -45,9 +45,12 @@ func TestShortForms(t *testing.T) {
 			t.Errorf("%q: %v (-want +got):\n%s", short, err, d)
 		}
 	}
-	for _, short := range []string{"", "GET", "GET hello", "GET/a", "get /a", "GET https://example.com/a", "/a GET", "GET /a/*/b"} {
+	for _, short := range []string{
+		"", "GET", "GET hello", "GET/a", "get /a", "GET https://example.com/a", "/a GET", "GET /a/*/b",
+	} {
 		_, err := ParseShort(short)
-		if bad, ok := errors.AsType[*Error](err); !ok || bad.Field != "route" || !strings.Contains(bad.Message, "; ") {
+		bad, ok := errors.AsType[*Error](err)
+		if !ok || bad.Field != "route" || !strings.Contains(bad.Message, "; ") {
 			t.Errorf("%q: got %v, want a cause and a fix for the field route", short, err)
 		}
 	}
@@ -84,7 +87,8 @@ func TestFaultsNameTheFieldAndTheFix(t *testing.T) {
 		{spec{Path: "/", Visibility: "private"}, "visibility", "Internal"},
 	} {
 		_, err := Parse(tc.spec)
-		if bad, ok := errors.AsType[*Error](err); !ok || bad.Field != tc.field || !strings.Contains(bad.Message, tc.text) {
+		bad, ok := errors.AsType[*Error](err)
+		if !ok || bad.Field != tc.field || !strings.Contains(bad.Message, tc.text) {
 			t.Errorf("%+v: got %#v, want %q in the field %s", tc.spec, err, tc.text, tc.field)
 		}
 	}
@@ -118,7 +122,9 @@ func TestRoutesThatTieShareAClaim(t *testing.T) {
 		{"/{a:.*}/x/{b}", "/{c:.*}/x/{d}"}: true,
 	} {
 		first := mustParse(t, pair[0]).Claims()
-		got := slices.ContainsFunc(mustParse(t, pair[1]).Claims(), func(c string) bool { return slices.Contains(first, c) })
+		got := slices.ContainsFunc(mustParse(t, pair[1]).Claims(), func(c string) bool {
+			return slices.Contains(first, c)
+		})
 		if got != conflict {
 			t.Errorf("%q conflict: %t, want %t", pair, got, conflict)
 		}

@@ -41,7 +41,8 @@ func TestMatching(t *testing.T) {
 		want   map[string]string
 	}{
 		"a prefix takes whole segments": {[]string{"/pay/*"}, map[string]string{
-			"GET /pay": "/pay/* sees /", "GET /pay/": "/pay/* sees /", "GET /pay/a/b": "/pay/* sees /a/b", "GET /payroll": "allow []",
+			"GET /pay": "/pay/* sees /", "GET /pay/": "/pay/* sees /",
+			"GET /pay/a/b": "/pay/* sees /a/b", "GET /payroll": "allow []",
 		}},
 		"a prefix with a slash takes only what is below": {[]string{"/a//*", "/*"}, map[string]string{
 			"GET /a": "/* sees /a", "GET /a/": "/a//* sees /", "GET /a/b": "/a//* sees /b", "GET /": "/* sees /",
@@ -55,24 +56,38 @@ func TestMatching(t *testing.T) {
 			"GET /café/%0d%0aX": "/café/{x} sees /café/%0d%0aX x=%0D%0AX",
 		}},
 		"nothing is cleaned": {[]string{"/a", "/b/", "/c/{x}", "/p/*"}, map[string]string{
-			"GET /a/": "allow []", "GET //a": "allow []", "GET /b": "allow []", "GET /c/": "allow []", "GET /p/../a": "/p/* sees /../a",
+			"GET /a/": "allow []", "GET //a": "allow []", "GET /b": "allow []",
+			"GET /c/": "allow []", "GET /p/../a": "/p/* sees /../a",
 		}},
 		"a host wins, and a port before that": {[]string{"/a", "example.com/*", "example.com:81/*"}, map[string]string{
-			"GET EXAMPLE.com.:80/a": "example.com/* sees /a", "GET example.com:81/a": "example.com:81/* sees /a", "GET example.org/a": "/a sees /a",
+			"GET EXAMPLE.com.:80/a": "example.com/* sees /a",
+			"GET example.com:81/a":  "example.com:81/* sees /a",
+			"GET example.org/a":     "/a sees /a",
 		}},
-		"a path wins over a prefix, and a literal from the left": {[]string{"/a/b/*", "/{x}/b", "/a/{y}", "/{x}/b/c/*"}, map[string]string{
-			"GET /a/b": "/a/{y} sees /a/b y=b", "GET /c/b": "/{x}/b sees /c/b x=c", "GET /a/b/c/d": "/a/b/* sees /c/d",
+		"a path wins over a prefix, and a literal from the left": {[]string{
+			"/a/b/*", "/{x}/b", "/a/{y}", "/{x}/b/c/*",
+		}, map[string]string{
+			"GET /a/b": "/a/{y} sees /a/b y=b", "GET /c/b": "/{x}/b sees /c/b x=c",
+			"GET /a/b/c/d": "/a/b/* sees /c/d",
 		}},
-		"a less specific route with the method wins over 405": {[]string{"POST /a", "PUT /{x}", "GET /a/*"}, map[string]string{
+		"a less specific route with the method wins over 405": {[]string{
+			"POST /a", "PUT /{x}", "GET /a/*",
+		}, map[string]string{
 			"PUT /a": "PUT /{x} sees /a x=a", "GET /a": "GET /a/* sees /", "DELETE /a": "allow [GET HEAD POST PUT]",
 		}},
-		"HEAD goes where GET would, unless it has its own route there": {[]string{"GET /a", "GET /b", "HEAD /b", "HEAD /*"}, map[string]string{
+		"HEAD goes where GET would, unless it has its own route there": {[]string{
+			"GET /a", "GET /b", "HEAD /b", "HEAD /*",
+		}, map[string]string{
 			"HEAD /a": "GET /a sees /a", "HEAD /b": "HEAD /b sees /b", "HEAD /c": "HEAD /* sees /c",
 		}},
-		"expressions": {[]string{"/u/{id:[0-9]{2}}", "/u/{name}", "/u/{rest:.*}", "/u/{rest:.*}/edit", "/v{n:(1|2)}.{ext}/x"}, map[string]string{
+		"expressions": {[]string{
+			"/u/{id:[0-9]{2}}", "/u/{name}", "/u/{rest:.*}", "/u/{rest:.*}/edit", "/v{n:(1|2)}.{ext}/x",
+		}, map[string]string{
 			"GET /u/12": "/u/{id:[0-9]{2}} sees /u/12 id=12", "GET /u/123": "/u/{name} sees /u/123 name=123",
-			"GET /u/a/b": "/u/{rest:.*} sees /u/a/b rest=a/b", "GET /u/": "/u/{rest:.*} sees /u/ rest=", "GET /u": "allow []",
-			"GET /u/a/b/edit": "/u/{rest:.*}/edit sees /u/a/b/edit rest=a/b", "GET /v2.js/x": "/v{n:(1|2)}.{ext}/x sees /v2.js/x n=2 ext=js",
+			"GET /u/a/b": "/u/{rest:.*} sees /u/a/b rest=a/b",
+			"GET /u/":    "/u/{rest:.*} sees /u/ rest=", "GET /u": "allow []",
+			"GET /u/a/b/edit": "/u/{rest:.*}/edit sees /u/a/b/edit rest=a/b",
+			"GET /v2.js/x":    "/v{n:(1|2)}.{ext}/x sees /v2.js/x n=2 ext=js",
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -90,7 +105,10 @@ func TestMatching(t *testing.T) {
 }
 
 func TestKeepPrefixAndStripPath(t *testing.T) {
-	for want, s := range map[string]spec{"/a/b": {Prefix: "/a", KeepPrefix: true}, "/": {Path: "/a/{x}", StripPath: true}} {
+	for want, s := range map[string]spec{
+		"/a/b": {Prefix: "/a", KeepPrefix: true},
+		"/":    {Path: "/a/{x}", StripPath: true},
+	} {
 		r, err := Parse(s)
 		if err != nil {
 			t.Fatal(err)
@@ -115,14 +133,21 @@ type naive struct {
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
 func randomRoute(random *rand.Rand) naive {
-	n := naive{spec: spec{Host: pick(random, "", "", "h", "h:1"), Methods: pick(random, []string{"GET"}, []string{"HEAD"}, []string{"GET", "PUT"}, []string{"POST"})}}
+	n := naive{
+		spec: spec{
+			Host:    pick(random, "", "", "h", "h:1"),
+			Methods: pick(random, []string{"GET"}, []string{"HEAD"}, []string{"GET", "PUT"}, []string{"POST"}),
+		},
+	}
 	isPrefix := random.IntN(2) == 0
 	n.order = fmt.Sprint(9-len(n.spec.Host), isPrefix)
 	var template, source string
 	for i := range 1 + random.IntN(3) {
 		name := fmt.Sprint("p", i)
 		part := pick(random, [3]string{"a", "a", "1"}, [3]string{"b", "b", "1"}, [3]string{"7", "7", "1"},
-			[3]string{"{" + name + ":[0-9]+}", "([0-9]+)", "2"}, [3]string{"{" + name + "}", "([^/]+)", "3"}, [3]string{"{" + name + ":.*}", "(.*)", "4"})
+			[3]string{"{" + name + ":[0-9]+}", "([0-9]+)", "2"},
+			[3]string{"{" + name + "}", "([^/]+)", "3"},
+			[3]string{"{" + name + ":.*}", "(.*)", "4"})
 		if part[2] == "4" && isPrefix {
 			continue
 		}
@@ -191,13 +216,17 @@ func TestTableAgreesWithANaiveMatcher(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if !slices.ContainsFunc(r.Claims(), func(claim string) bool { return slices.Contains(claimed, claim) }) {
+			if !slices.ContainsFunc(r.Claims(), func(claim string) bool {
+				return slices.Contains(claimed, claim)
+			}) {
 				table.Add(r, len(routes))
 				routes, claimed = append(routes, n), append(claimed, r.Claims()...)
 			}
 		}
 		for range 100 {
-			method, host, path := pick(random, "GET", "HEAD", "PUT", "POST"), pick(random, "x", "h", "h:1", "h:2"), ""
+			method := pick(random, "GET", "HEAD", "PUT", "POST")
+			host := pick(random, "x", "h", "h:1", "h:2")
+			path := ""
 			for range 1 + random.IntN(4) {
 				path += "/" + pick(random, "a", "b", "7", "42", "ab", "", "a%2Fb", "..")
 			}
@@ -241,7 +270,8 @@ func FuzzMatch(f *testing.F) {
 		if !match.Found {
 			return
 		}
-		if !strings.HasPrefix(match.Path, "/") || match.Path != "/" && !strings.HasSuffix(path, match.Path) || len(match.Params) != len(r.params) {
+		if !strings.HasPrefix(match.Path, "/") ||
+			match.Path != "/" && !strings.HasSuffix(path, match.Path) || len(match.Params) != len(r.params) {
 			t.Errorf("%q matches %q as %+v", template, path, match)
 		}
 		for _, param := range match.Params {

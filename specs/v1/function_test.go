@@ -10,12 +10,23 @@ import (
 func TestInheritFillsGapsAndIsIdempotent(t *testing.T) {
 	database := EnvFromSource{SecretRef: &DataReference{Name: "database"}}
 	defaults := &FunctionSettings{
-		Inputs:  Inputs{Env: []EnvVar{{Name: "A", Value: "default"}, {Name: "B", Value: "default"}}, EnvFrom: []EnvFromSource{database}, Secrets: []string{"x"}},
+		Inputs: Inputs{
+			Env:     []EnvVar{{Name: "A", Value: "default"}, {Name: "B", Value: "default"}},
+			EnvFrom: []EnvFromSource{database},
+			Secrets: []string{"x"},
+		},
 		Timeout: "5s", MinInstances: new(int32(2)),
 	}
-	own := FunctionSettings{Inputs: Inputs{Env: []EnvVar{{Name: "A", Value: "own"}}, Secrets: []string{"y"}}, MinInstances: new(int32(0))}
+	own := FunctionSettings{
+		Inputs:       Inputs{Env: []EnvVar{{Name: "A", Value: "own"}}, Secrets: []string{"y"}},
+		MinInstances: new(int32(0)),
+	}
 	want := FunctionSettings{
-		Inputs:  Inputs{Env: []EnvVar{{Name: "B", Value: "default"}, {Name: "A", Value: "own"}}, EnvFrom: []EnvFromSource{database}, Secrets: []string{"x", "y"}},
+		Inputs: Inputs{
+			Env:     []EnvVar{{Name: "B", Value: "default"}, {Name: "A", Value: "own"}},
+			EnvFrom: []EnvFromSource{database},
+			Secrets: []string{"x", "y"},
+		},
 		Timeout: "5s", MinInstances: new(int32(0)),
 	}
 	for _, got := range []FunctionSettings{own.Inherit(defaults), own.Inherit(defaults).Inherit(defaults)} {
@@ -27,7 +38,12 @@ func TestInheritFillsGapsAndIsIdempotent(t *testing.T) {
 
 func TestDefaultLimits(t *testing.T) {
 	for language, requests := range map[Language]int{Node: 80, Python: 1} {
-		want := Limits{Timeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxInstances: 100, RequestsPerInstance: requests}
+		want := Limits{
+			Timeout:             time.Minute,
+			IdleTimeout:         2 * time.Minute,
+			MaxInstances:        100,
+			RequestsPerInstance: requests,
+		}
 		if got := (FunctionSettings{}).Limits(language); got != want {
 			t.Errorf("%s: %+v, want %+v", language, got, want)
 		}
@@ -36,8 +52,10 @@ func TestDefaultLimits(t *testing.T) {
 
 func TestOfficialImagesMapToLanguages(t *testing.T) {
 	for image, want := range map[string]Language{
-		"fission/node-env": Node, "registry.example/fission/python-env-3.9:1.2": Python, "fission/go-env@sha256:00": Go, "fission/binary-env:latest": Binary,
-		"fission/python-fastapi-env": "", "fission/jvm-env": "", "someone/node-env": "", "node-env": "", "fission/node-envy": "",
+		"fission/node-env": Node, "registry.example/fission/python-env-3.9:1.2": Python,
+		"fission/go-env@sha256:00": Go, "fission/binary-env:latest": Binary,
+		"fission/python-fastapi-env": "", "fission/jvm-env": "", "someone/node-env": "",
+		"node-env": "", "fission/node-envy": "",
 	} {
 		if got := (Runtime{Image: image}).OwnLanguage(); got != want {
 			t.Errorf("%s: %q, want %q", image, got, want)

@@ -67,12 +67,22 @@ func take(t testing.TB, controller http.Handler) (content []byte, broken []strin
 
 // v01 has the versions a and then b of one function, and a route for each uid.
 func v01(uids ...string) old.State {
-	s := old.State{"environments": {{"metadata": old.Version("node", ""), "runContainerImageUrl": "fission/node-env"}}}
+	s := old.State{
+		"environments": {{"metadata": old.Version("node", ""), "runContainerImageUrl": "fission/node-env"}},
+	}
 	for _, uid := range []string{"a", "b"} {
-		s["functions"] = append(s["functions"], old.Object{"metadata": old.Version("f", uid), "environment": old.Version("node", ""), "code": []byte("code " + uid)})
+		s["functions"] = append(s["functions"], old.Object{
+			"metadata":    old.Version("f", uid),
+			"environment": old.Version("node", ""),
+			"code":        []byte("code " + uid),
+		})
 	}
 	for _, uid := range uids {
-		s["httptriggers"] = append(s["httptriggers"], old.Object{"metadata": old.Version("to"+uid, ""), "urlpattern": "/" + uid, "function": old.Version("f", uid)})
+		s["httptriggers"] = append(s["httptriggers"], old.Object{
+			"metadata":   old.Version("to"+uid, ""),
+			"urlpattern": "/" + uid,
+			"function":   old.Version("f", uid),
+		})
 	}
 	return s
 }
@@ -80,7 +90,8 @@ func v01(uids ...string) old.State {
 func tpr() (old.State, old.Storage) {
 	return old.State{
 		"environments": {old.Environment("node")},
-		"packages":     {old.Package("p", "node", old.Stored("/a b&c")), old.Package("q", "node", old.Literal([]byte("literal")))},
+		"packages": {old.Package("p", "node", old.Stored("/a b&c")),
+			old.Package("q", "node", old.Literal([]byte("literal")))},
 		"functions":    {old.Function("f", "p", "")},
 		"httptriggers": {old.Trigger("r", "f", old.Object{"relativeurl": "/r", "method": "GET"})},
 	}, old.Storage{"/a b&c": []byte("stored")}
@@ -126,13 +137,16 @@ func TestTheLatestVersion(t *testing.T) {
 func TestNamesBecomeLabels(t *testing.T) {
 	long := strings.Repeat("a", 58) + "_b" + strings.Repeat("c", 10)
 	want := map[string]string{
-		"My_Env": "my-env-2", "my.env": "my-env-3", "my-env": "my-env", "../../etc": "etc", "_42": "environment", long: long[:58], "Picked": "by-fission", "Clash": "my-env-1",
+		"My_Env": "my-env-2", "my.env": "my-env-3", "my-env": "my-env", "../../etc": "etc",
+		"_42": "environment", long: long[:58], "Picked": "by-fission", "Clash": "my-env-1",
 	}
 	s := old.State{"functions": nil}
 	for name := range want {
 		s["environments"] = append(s["environments"], old.Object{"metadata": old.Version(name, "")})
 	}
-	text := bytes.Replace(s.JSON(), []byte("{"), []byte(`{"namechanges": {"Picked": "by-fission", "Clash": "my-env", "_42": "", "../../etc": "../x"},`), 1)
+	text := bytes.Replace(s.JSON(), []byte("{"),
+		[]byte(`{"namechanges": {"Picked": "by-fission", "Clash": "my-env", "_42": "", "../../etc": "../x"},`),
+		1)
 	got := map[string]string{}
 	for _, o := range mustRead(t, text, Options{}).Objects {
 		got[cmp.Or(o.OldName, o.Metadata.Name)] = o.Metadata.Name
@@ -153,22 +167,33 @@ func TestInconsistentDumpsAreRefused(t *testing.T) {
 		`HTTPTrigger "r": it needs the Function "f"`: edited(func(s old.State) { s["functions"] = nil }),
 		`Function "f": it needs the Package "p"`:     edited(func(s old.State) { s["packages"] = nil }),
 		`it needs the Environment "node"`:            edited(func(s old.State) { s["environments"] = nil }),
-		`has the Function "f" twice`:                 edited(func(s old.State) { s["functions"] = slices.Repeat(s["functions"], 2) }),
-		"is not base64":                              edited(func(s old.State) { s["packages"][0] = old.Package("p", "node", old.Object{"literal": "a"}) }),
-		"does not match its checksum": edited(func(s old.State) {
-			s["packages"][0] = old.Package("p", "node", old.Object{"literal": []byte("a"), "checksum": old.Object{"sum": "00"}})
+		`has the Function "f" twice`: edited(func(s old.State) {
+			s["functions"] = slices.Repeat(s["functions"], 2)
 		}),
-		"no valid namespace":           edited(func(s old.State) { s["functions"][0]["metadata"] = old.Object{"name": "f", "namespace": "../.."} }),
-		"has no name":                  []byte(`{"environments": [null], "functions": [], "packages": []}`),
-		"functions cannot be a JSON":   []byte(`{"environments": [], "functions": 3}`),
-		`needs the Function "f@gone"`:  v01("a", "gone").JSON(),
-		"twice, with different code":   twice.JSON(),
-		"lacks functions":              []byte("{}"),
-		"the file is no dump; name":    nil,
-		"has no dump.json":             old.Zip("a", "b"),
-		"has format 2":                 old.Zip("dump.json", `{"format": 2, "state": []}`),
-		`the archive "ab" is missing`:  old.Zip("dump.json", `{"format": 1, "source": "crd", "archives": {"u": "ab"}}`),
-		`the archive "ab" does not`:    old.Zip("dump.json", `{"format": 1, "source": "crd", "archives": {"u": "ab"}}`, "archives/ab", ""),
+		"is not base64": edited(func(s old.State) {
+			s["packages"][0] = old.Package("p", "node", old.Object{"literal": "a"})
+		}),
+		"does not match its checksum": edited(func(s old.State) {
+			s["packages"][0] = old.Package("p", "node", old.Object{
+				"literal":  []byte("a"),
+				"checksum": old.Object{"sum": "00"},
+			})
+		}),
+		"no valid namespace": edited(func(s old.State) {
+			s["functions"][0]["metadata"] = old.Object{"name": "f", "namespace": "../.."}
+		}),
+		"has no name":                 []byte(`{"environments": [null], "functions": [], "packages": []}`),
+		"functions cannot be a JSON":  []byte(`{"environments": [], "functions": 3}`),
+		`needs the Function "f@gone"`: v01("a", "gone").JSON(),
+		"twice, with different code":  twice.JSON(),
+		"lacks functions":             []byte("{}"),
+		"the file is no dump; name":   nil,
+		"has no dump.json":            old.Zip("a", "b"),
+		"has format 2":                old.Zip("dump.json", `{"format": 2, "state": []}`),
+		`the archive "ab" is missing`: old.Zip("dump.json",
+			`{"format": 1, "source": "crd", "archives": {"u": "ab"}}`),
+		`the archive "ab" does not`: old.Zip("dump.json",
+			`{"format": 1, "source": "crd", "archives": {"u": "ab"}}`, "archives/ab", ""),
 		"damaged (zip: checksum error": bytes.Replace(own, []byte("stored"), []byte("STORED"), 1),
 	} {
 		_, err := read(content, Options{})
@@ -188,7 +213,9 @@ func TestInconsistentDumpsAreRefused(t *testing.T) {
 func TestWhatIsBrokenInFissionIsOnlyBlocked(t *testing.T) {
 	own, broken := take(t, old.V01(v01("a", "gone")))
 	same(t, []string{`HTTPTrigger "togone": it needs the Function "f@gone", which is not in the dump`}, broken)
-	for _, d := range []*Dump{mustRead(t, own, Options{}), mustRead(t, v01("a", "gone").JSON(), Options{SkipBroken: true})} {
+	for _, d := range []*Dump{
+		mustRead(t, own, Options{}), mustRead(t, v01("a", "gone").JSON(), Options{SkipBroken: true}),
+	} {
 		var blocked []string
 		for _, o := range d.Objects {
 			if o.Blocked != nil {
@@ -207,7 +234,9 @@ func TestWhatIsBrokenInFissionIsOnlyBlocked(t *testing.T) {
 func TestADumpReadsTheSameHoweverItIsSaved(t *testing.T) {
 	clean := v01("", "a").JSON()
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(clean)
-	for _, saved := range [][]byte{append([]byte("\ufeff"), clean...), bytes.ReplaceAll(clean, []byte("\n"), []byte("\r\n")), wide} {
+	for _, saved := range [][]byte{
+		append([]byte("\ufeff"), clean...), bytes.ReplaceAll(clean, []byte("\n"), []byte("\r\n")), wide,
+	} {
 		same(t, mustRead(t, clean, Options{}).Objects, mustRead(t, saved, Options{}).Objects)
 	}
 }
@@ -215,8 +244,12 @@ func TestADumpReadsTheSameHoweverItIsSaved(t *testing.T) {
 func TestAFailedDumpLeavesTheOldFile(t *testing.T) {
 	s, _ := tpr()
 	for want, storage := range map[string]http.HandlerFunc{
-		"status 500":      func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "down", http.StatusInternalServerError) },
-		"status 302":      func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/", http.StatusFound) },
+		"status 500": func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, "down", http.StatusInternalServerError)
+		},
+		"status 302": func(w http.ResponseWriter, r *http.Request) {
+			http.Redirect(w, r, "/", http.StatusFound)
+		},
 		"unexpected EOF":  func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "9") },
 		"none of the 1 a": http.NotFound,
 	} {
@@ -225,7 +258,12 @@ func TestAFailedDumpLeavesTheOldFile(t *testing.T) {
 		if err := os.WriteFile(name, []byte("earlier"), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		_, err := Fission{Source: TPR, API: &Server{URL: old.Serve(t, old.TPR(s, storage)), Timeout: time.Minute}, Progress: io.Discard}.Take(t.Context(), name)
+		_, err := Fission{
+			Source:   TPR,
+			API:      &Server{URL: old.Serve(t, old.TPR(s, storage)), Timeout: time.Minute},
+			Progress: io.Discard,
+		}.Take(
+			t.Context(), name)
 		wantError(t, err, want)
 		left, _ := os.ReadDir(dir)
 		content, _ := os.ReadFile(name)
@@ -235,11 +273,17 @@ func TestAFailedDumpLeavesTheOldFile(t *testing.T) {
 
 func TestProbe(t *testing.T) {
 	probe := func(timeout time.Duration, handler http.HandlerFunc) error {
-		_, err := (&Server{URL: strings.Replace(old.Serve(t, handler), "//", "//me:private@", 1), Timeout: timeout}).Probe(t.Context())
+		_, err := (&Server{
+			URL:     strings.Replace(old.Serve(t, handler), "//", "//me:private@", 1),
+			Timeout: timeout,
+		}).Probe(
+			t.Context())
 		return err
 	}
 	wantError(t, probe(time.Minute, http.NotFound), "has neither")
-	wantError(t, probe(time.Minute, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>") }), "is not Fission's")
+	wantError(t,
+		probe(time.Minute, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>") }),
+		"is not Fission's")
 	wantError(t, probe(time.Minute, func(w http.ResponseWriter, r *http.Request) {
 		if answer, ok := map[string]string{"/": `{"Build": {}}`, "/v2/environments": "[]"}[r.URL.Path]; ok {
 			fmt.Fprint(w, answer)
@@ -252,20 +296,27 @@ func TestProbe(t *testing.T) {
 		w.(http.Flusher).Flush()
 		<-r.Context().Done()
 	})
-	if wantError(t, err, "raise --timeout"); !errors.Is(err, context.DeadlineExceeded) || strings.Contains(err.Error(), "private") {
+	if wantError(t, err, "raise --timeout"); !errors.Is(err, context.DeadlineExceeded) ||
+		strings.Contains(err.Error(), "private") {
 		t.Errorf("an answer that stalls gives %v", err)
 	}
 }
 
 func TestEveryPageOfAListIsRead(t *testing.T) {
-	api := &Server{Timeout: time.Minute, URL: old.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		fmt.Fprint(w, map[string]string{"": `{"metadata": {"continue": "a+b"}, "items": [1]}`, "a+b": `{"items": [2]}`}[r.FormValue("continue")])
-	}))}
+	api := &Server{Timeout: time.Minute, URL: old.Serve(t, http.HandlerFunc(
+		func(w http.ResponseWriter, r *http.Request) {
+			fmt.Fprint(w,
+				map[string]string{
+					"":    `{"metadata": {"continue": "a+b"}, "items": [1]}`,
+					"a+b": `{"items": [2]}`,
+				}[r.FormValue("continue")])
+		}))}
 	items, err := api.list(t.Context(), CRD, kinds[0])
 	same(t, "[1 2] <nil>", fmt.Sprintf("%s %v", items, err))
 }
 
-// FuzzRead holds what a restore relies on: names that are safe as files, and references that lead back.
+// FuzzRead holds what a restore relies on: names that are safe as files, and
+// references that lead back.
 func FuzzRead(f *testing.F) {
 	s, storage := tpr()
 	own, _ := take(f, old.TPR(s, storage))

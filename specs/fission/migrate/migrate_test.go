@@ -138,16 +138,24 @@ func TestWhereTheCodeIs(t *testing.T) {
 		files   files
 		want    string // The package's state, and its archive.
 	}{
-		"one file":                     {"src/a.py", files{"src/a.py": ""}, "working source src/a.py"},
-		"some files of a folder":       {"src/*.py", files{"src/a.py": "", "src/b.py": "", "src/c.md": ""}, "changed source src"},
-		"a folder under its name":      {"code/src", files{"code/src/a.py": ""}, "working source code"},
-		"a deployment is not built":    {"src/*", files{"src/a.py": "", "src/requirements.txt": ""}, "working deployment src"},
-		"files from several folders":   {"a/a.py, b/b.py", files{"a/a.py": "", "b/b.py": ""}, "working deployment "},
-		"a zip named like its folder":  {"shop-src-pkg.zip", files{"shop/a.py": ""}, "changed source shop"},
-		"an ignored zip":               {"shop.zip", files{"shop/a.py": "", "shop.zip": "old", ".gitignore": "*.zip"}, "changed source shop"},
-		"a zip that a script makes":    {"out.zip", files{"out/x": "", "app/a.py": "", "package.sh": "#!/bin/sh\nzip -jr out.zip app/\n"}, "changed source app"},
-		"a committed zip of a folder":  {"shop.zip", files{"shop/a.py": "", "shop.zip": zipWith("a.py")}, "changed source shop"},
-		"a committed zip of elsewhere": {"shop.zip", files{"shop/a.py": "", "shop.zip": zipWith("b.py")}, "working deployment "},
+		"one file": {"src/a.py", files{"src/a.py": ""}, "working source src/a.py"},
+		"some files of a folder": {"src/*.py",
+			files{"src/a.py": "", "src/b.py": "", "src/c.md": ""}, "changed source src"},
+		"a folder under its name": {"code/src", files{"code/src/a.py": ""}, "working source code"},
+		"a deployment is not built": {"src/*", files{"src/a.py": "", "src/requirements.txt": ""},
+			"working deployment src"},
+		"files from several folders": {"a/a.py, b/b.py", files{"a/a.py": "", "b/b.py": ""},
+			"working deployment "},
+		"a zip named like its folder": {"shop-src-pkg.zip", files{"shop/a.py": ""}, "changed source shop"},
+		"an ignored zip": {"shop.zip",
+			files{"shop/a.py": "", "shop.zip": "old", ".gitignore": "*.zip"}, "changed source shop"},
+		"a zip that a script makes": {"out.zip",
+			files{"out/x": "", "app/a.py": "", "package.sh": "#!/bin/sh\nzip -jr out.zip app/\n"},
+			"changed source app"},
+		"a committed zip of a folder": {"shop.zip",
+			files{"shop/a.py": "", "shop.zip": zipWith("a.py")}, "changed source shop"},
+		"a committed zip of elsewhere": {"shop.zip",
+			files{"shop/a.py": "", "shop.zip": zipWith("b.py")}, "working deployment "},
 	} {
 		t.Run(name, func(t *testing.T) {
 			tc.files["specs/app.yaml"] = app(tc.include)
@@ -167,10 +175,13 @@ func TestWhereTheCodeIs(t *testing.T) {
 
 func TestWhatIsBlockedStaysAsItIs(t *testing.T) {
 	for name, tc := range map[string]struct{ spec, want string }{
-		"a zip without a folder":           {app("gone.zip"), "working blocked blocked blocked"},
-		"an unknown archive":               {strings.Replace(app("a.py"), "//code", "//cod", 1), "working blocked blocked blocked"},
-		"an archive that is defined twice": {app("a.py") + "---\nkind: ArchiveUploadSpec\nname: code\ninclude: [b.py]\n", "working blocked blocked blocked"},
-		"a syntax error":                   {app("a.py") + "---\nkind: Function\n\tx: y\n", "working working working working"},
+		"a zip without a folder": {app("gone.zip"), "working blocked blocked blocked"},
+		"an unknown archive": {strings.Replace(app("a.py"), "//code", "//cod", 1),
+			"working blocked blocked blocked"},
+		"an archive that is defined twice": {app("a.py") + "---\nkind: ArchiveUploadSpec\nname: code\ninclude: [b.py]\n",
+			"working blocked blocked blocked"},
+		"a syntax error": {app("a.py") + "---\nkind: Function\n\tx: y\n",
+			"working working working working"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := write(t, map[string]string{"specs/app.yaml": tc.spec, "a.py": ""})
@@ -186,7 +197,8 @@ func TestWhatIsBlockedStaysAsItIs(t *testing.T) {
 
 func TestAnArchiveThatDoesNotRunIsNotLostInSilence(t *testing.T) {
 	both := func(include string) string {
-		return strings.Replace(app(include), "deployment:", `source: {url: "archive://src"}, deployment:`, 1) + "---\nkind: ArchiveUploadSpec\nname: src\ninclude: [b.py]\n"
+		return strings.Replace(app(include), "deployment:",
+			`source: {url: "archive://src"}, deployment:`, 1) + "---\nkind: ArchiveUploadSpec\nname: src\ninclude: [b.py]\n"
 	}
 	dir := write(t, files{"specs/app.yaml": both("gone.zip"), "b.py": ""})
 	if run(t, dir); read(t, dir) != both("gone.zip") {
@@ -200,13 +212,21 @@ func TestAnArchiveThatDoesNotRunIsNotLostInSilence(t *testing.T) {
 
 func TestShortFormsRespectWhatStays(t *testing.T) {
 	for name, tc := range map[string]struct{ blocked, want string }{
-		"a trigger of the function's name": {"kind: HTTPTrigger\nmetadata: {name: shop}\nspec: {functionref: {name: shop}, prefix: /other}", "prefix: /shop"},
-		"a package of the function's name": {"kind: Package\nmetadata: {name: shop}\nspec: {environment: {name: jvm}, source: {type: oci}}", "package: pkg"},
-		"an environment with its images":   {"kind: Package\nmetadata: {name: other}\nspec: {environment: {name: python}, source: {type: oci}}", "deployment: {path: ../a.py}"},
+		"a trigger of the function's name": {"kind: HTTPTrigger\nmetadata: {name: shop}\nspec: {functionref: {name: shop}, prefix: /other}",
+			"prefix: /shop"},
+		"a package of the function's name": {"kind: Package\nmetadata: {name: shop}\nspec: {environment: {name: jvm}, source: {type: oci}}",
+			"package: pkg"},
+		"an environment with its images": {"kind: Package\nmetadata: {name: other}\nspec: {environment: {name: python}, source: {type: oci}}",
+			"deployment: {path: ../a.py}"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			dir := write(t, files{"specs/app.yaml": app("a.py"), "specs/blocked.yaml": "apiVersion: fission.io/v1\n" + tc.blocked, "a.py": ""})
-			if got := run(t, dir); got != "working working working working blocked" || !strings.Contains(read(t, dir), tc.want) {
+			dir := write(t, files{
+				"specs/app.yaml":     app("a.py"),
+				"specs/blocked.yaml": "apiVersion: fission.io/v1\n" + tc.blocked,
+				"a.py":               "",
+			})
+			got := run(t, dir)
+			if got != "working working working working blocked" || !strings.Contains(read(t, dir), tc.want) {
 				t.Errorf("got the states %s, and want %q in:\n%s", got, tc.want, read(t, dir))
 			}
 		})
@@ -214,12 +234,19 @@ func TestShortFormsRespectWhatStays(t *testing.T) {
 }
 
 func TestAnImageStaysWhereNoRuntimeCanStandForIt(t *testing.T) {
-	for image, want := range map[string]string{"jvm-env": "changed working working working", "go-env": "working changed working working"} {
-		dir := write(t, map[string]string{"specs/app.yaml": strings.Replace(app("a.py"), "python-env", image, 1), "a.py": ""})
+	for image, want := range map[string]string{
+		"jvm-env": "changed working working working",
+		"go-env":  "working changed working working",
+	} {
+		dir := write(t, map[string]string{
+			"specs/app.yaml": strings.Replace(app("a.py"), "python-env", image, 1),
+			"a.py":           "",
+		})
 		if got := run(t, dir); got != want {
 			t.Errorf("%s: got the states %s", image, got)
 		}
-		if got := load(t, dir).Environments[0].Spec.Runtime; got.Image != "fission/"+image || got.FissionVersion != 2 || got.Language != "" {
+		if got := load(t, dir).Environments[0].Spec.Runtime; got.Image != "fission/"+image ||
+			got.FissionVersion != 2 || got.Language != "" {
 			t.Errorf("the runtime became %+v", got)
 		}
 	}

@@ -68,11 +68,14 @@ func wantOutcomes(t *testing.T, r *Restored, wanted ...string) {
 	t.Helper()
 	var lines []string
 	for _, o := range r.Outcomes {
-		lines = append(lines, fmt.Sprintf("%s %s %s (%s) %s", o.State, o.Kind, o.Name, o.OldName, strings.Join(o.Notes, " | ")))
+		lines = append(lines, fmt.Sprintf("%s %s %s (%s) %s", o.State, o.Kind, o.Name, o.OldName,
+			strings.Join(o.Notes, " | ")))
 	}
 	for _, want := range wanted {
 		start, rest, _ := strings.Cut(want, "…")
-		if !slices.ContainsFunc(lines, func(line string) bool { return strings.HasPrefix(line, start) && strings.Contains(line, rest) }) {
+		if !slices.ContainsFunc(lines, func(line string) bool {
+			return strings.HasPrefix(line, start) && strings.Contains(line, rest)
+		}) {
 			t.Errorf("no outcome is %q:\n%s", want, strings.Join(lines, "\n"))
 		}
 	}
@@ -86,13 +89,33 @@ func TestARestoredRepositoryIsTidy(t *testing.T) {
 			{"metadata": old.Version("../Hello", "new"), "environment": node, "code": []byte("new code")},
 			{"metadata": old.Version("../Hello", "old"), "environment": node, "code": []byte("old code")},
 		},
-		"httptriggers": {{"metadata": old.Version("pinned", ""), "urlpattern": "/old", "method": "GET", "function": old.Version("../Hello", "old")}},
+		"httptriggers": {{
+			"metadata":   old.Version("pinned", ""),
+			"urlpattern": "/old",
+			"method":     "GET",
+			"function":   old.Version("../Hello", "old"),
+		}},
 		"timetriggers": {{"metadata": old.Version("tick", ""), "cron": "0 30 * * *", "function": latest}},
-		"watches":      {{"metadata": old.Version("pods", ""), "namespace": "default", "objtype": "pod", "labelselector": "a=b", "fieldselector": "x=y", "function": latest}},
-		"mqtriggers":   {{"metadata": old.Version("stan", ""), "messageQueueType": "nats-streaming", "topic": "in", "function": latest}},
+		"watches": {{
+			"metadata":      old.Version("pods", ""),
+			"namespace":     "default",
+			"objtype":       "pod",
+			"labelselector": "a=b",
+			"fieldselector": "x=y",
+			"function":      latest,
+		}},
+		"mqtriggers": {{
+			"metadata":         old.Version("stan", ""),
+			"messageQueueType": "nats-streaming",
+			"topic":            "in",
+			"function":         latest,
+		}},
 	}.JSON(), dump.Options{}, RestoreOptions{})
-	wantOutcomes(t, r, "working Function hello (../Hello)", "changed Function hello-old (../Hello@old) …pinned", "changed TimeTrigger tick …meant seconds",
-		"changed KubernetesWatchTrigger pods …spec.fieldselector is not honoured", `blocked MessageQueueTrigger stan …not read from "nats-streaming"`)
+	wantOutcomes(t, r, "working Function hello (../Hello)",
+		"changed Function hello-old (../Hello@old) …pinned",
+		"changed TimeTrigger tick …meant seconds",
+		"changed KubernetesWatchTrigger pods …spec.fieldselector is not honoured",
+		`blocked MessageQueueTrigger stan …not read from "nats-streaming"`)
 	dir := t.TempDir()
 	exportAll(t, r, dir)
 	load(t, dir)
@@ -146,7 +169,11 @@ spec:
 }
 
 func oneFunction(code old.Object) old.State {
-	return old.State{"environments": {old.Environment("node")}, "packages": {old.Package("f-x1", "node", code)}, "functions": {old.Function("f", "f-x1", "")}}
+	return old.State{
+		"environments": {old.Environment("node")},
+		"packages":     {old.Package("f-x1", "node", code)},
+		"functions":    {old.Function("f", "f-x1", "")},
+	}
 }
 
 func TestWhatBecomesOfAnArchive(t *testing.T) {
@@ -155,18 +182,23 @@ func TestWhatBecomesOfAnArchive(t *testing.T) {
 		code           old.Object
 		files, outcome string
 	}{
-		"a folder":           {zipped("a.js", "", "lib/b.js", "", ".gitignore", "*.log"), "f/.gitignore f/a.js f/lib/b.js", "working Package f (f-x1)"},
-		"one script":         {zipped("a.mjs", ""), "f/a.mjs", "working Package f (f-x1)"},
-		"one folder":         {zipped("lib/a.js", ""), "f/lib/a.js", "working Package f (f-x1)"},
-		"one other file":     {zipped("a.bin", ""), "f.zip", "changed Package f-x1 …stays a zip"},
-		"ignored files":      {zipped("a.js", "", "node_modules/m/a.js", "", ".gitignore", "node_modules/"), "f.zip", "changed Package f-x1 …its .gitignore"},
-		"a repository":       {zipped("a.js", "", ".GIT/config", ""), "f.zip", "changed Package f-x1 …git would act"},
-		"a path that climbs": {zipped("a.js", "", "../../../out.js", ""), "", "blocked Package f-x1 …cannot be a path"},
-		"an absolute path":   {zipped("a.js", "", "/out.js", ""), "", "blocked Function f …which is blocked"},
-		"a damaged zip":      {old.Literal(old.Zip("a.js", "")[:40]), "", "blocked Package f-x1 …cannot be read"},
-		"left in storage":    {old.Stored("x"), "", "blocked Package f-x1 …--storage"},
-		"somebody's URL":     {old.Object{"url": "https://example.invalid/a.zip"}, "", "changed Package f-x1 …no checksum"},
-		"nothing":            {nil, "", "blocked Package f-x1 …no code"},
+		"a folder": {zipped("a.js", "", "lib/b.js", "", ".gitignore", "*.log"),
+			"f/.gitignore f/a.js f/lib/b.js", "working Package f (f-x1)"},
+		"one script":     {zipped("a.mjs", ""), "f/a.mjs", "working Package f (f-x1)"},
+		"one folder":     {zipped("lib/a.js", ""), "f/lib/a.js", "working Package f (f-x1)"},
+		"one other file": {zipped("a.bin", ""), "f.zip", "changed Package f-x1 …stays a zip"},
+		"ignored files": {zipped("a.js", "", "node_modules/m/a.js", "", ".gitignore", "node_modules/"),
+			"f.zip", "changed Package f-x1 …its .gitignore"},
+		"a repository": {zipped("a.js", "", ".GIT/config", ""), "f.zip",
+			"changed Package f-x1 …git would act"},
+		"a path that climbs": {zipped("a.js", "", "../../../out.js", ""), "",
+			"blocked Package f-x1 …cannot be a path"},
+		"an absolute path": {zipped("a.js", "", "/out.js", ""), "", "blocked Function f …which is blocked"},
+		"a damaged zip":    {old.Literal(old.Zip("a.js", "")[:40]), "", "blocked Package f-x1 …cannot be read"},
+		"left in storage":  {old.Stored("x"), "", "blocked Package f-x1 …--storage"},
+		"somebody's URL": {old.Object{"url": "https://example.invalid/a.zip"}, "",
+			"changed Package f-x1 …no checksum"},
+		"nothing": {nil, "", "blocked Package f-x1 …no code"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, above := restore(t, oneFunction(tc.code).JSON(), dump.Options{}, RestoreOptions{}), t.TempDir()
@@ -188,7 +220,9 @@ func TestWhatBecomesOfAnArchive(t *testing.T) {
 }
 
 func TestAZipIsNotReplacedByItsSource(t *testing.T) {
-	source := []string{"index.js", "", "package.json", `{"dependencies": {"ms": "2"}}`, ".gitignore", "node_modules/"}
+	source := []string{
+		"index.js", "", "package.json", `{"dependencies": {"ms": "2"}}`, ".gitignore", "node_modules/",
+	}
 	s := oneFunction(old.Literal(old.Zip(slices.Concat(source, []string{"node_modules/ms/index.js", ""})...)))
 	s["packages"][0]["spec"].(old.Object)["source"] = old.Literal(old.Zip(source...))
 	r := restore(t, s.JSON(), dump.Options{}, RestoreOptions{})
@@ -211,34 +245,61 @@ func TestAPythonFileHidesNoModule(t *testing.T) {
 func TestTodaysFissionIsRestored(t *testing.T) {
 	s := oneFunction(old.Literal([]byte("built")))
 	s["packages"][0]["spec"].(old.Object)["source"] = old.Literal(old.Zip("a.js", "source", "package.json", "{}"))
-	secretive, queue := old.Function("g.v2", "shared", ""), old.Trigger("orders", "f", old.Object{"messageQueueType": "kafka", "mqtkind": "fission", "topic": "in"})
-	secretive["spec"].(old.Object)["secrets"], queue["metadata"].(old.Object)["uid"] = []any{old.Object{"name": "db"}}, "the-uid"
+	secretive := old.Function("g.v2", "shared", "")
+	queue := old.Trigger("orders", "f", old.Object{
+		"messageQueueType": "kafka",
+		"mqtkind":          "fission",
+		"topic":            "in",
+	})
+	secretive["spec"].(old.Object)["secrets"] = []any{old.Object{"name": "db"}}
+	queue["metadata"].(old.Object)["uid"] = "the-uid"
 	elsewhere := old.Environment("python")
 	elsewhere["metadata"].(old.Object)["namespace"] = "team"
 	weighted := func(name string, weights old.Object) old.Object {
-		return old.New(name, old.Object{"prefix": "/" + name, "method": "GET", "functionref": old.Object{"type": "function-weights", "functionweights": weights}})
+		return old.New(name, old.Object{
+			"prefix":      "/" + name,
+			"method":      "GET",
+			"functionref": old.Object{"type": "function-weights", "functionweights": weights},
+		})
 	}
 	s["environments"] = append(s["environments"], elsewhere)
 	s["packages"] = append(s["packages"], old.Package("shared", "node", old.Literal([]byte("shared"))))
-	s["functions"] = append(s["functions"], secretive, old.Function("h", "shared", ""), old.New("box", old.Object{"InvokeStrategy": old.Object{"ExecutionStrategy": old.Object{"ExecutorType": "container"}}}))
-	s["httptriggers"] = []old.Object{weighted("split", old.Object{"f": 70, "g.v2": 30}), weighted("half", old.Object{"f": 1, "box": 1}), weighted("short", old.Object{"h": 1})}
+	s["functions"] = append(s["functions"], secretive, old.Function("h", "shared", ""),
+		old.New("box", old.Object{
+			"InvokeStrategy": old.Object{"ExecutionStrategy": old.Object{"ExecutorType": "container"}},
+		}))
+	s["httptriggers"] = []old.Object{
+		weighted("split", old.Object{"f": 70, "g.v2": 30}),
+		weighted("half", old.Object{"f": 1, "box": 1}), weighted("short", old.Object{"h": 1}),
+	}
 	s["timetriggers"] = []old.Object{old.Trigger("tick", "f", old.Object{"cron": "0 30 * * *"})}
-	s["mqtriggers"], s["canaryconfigs"] = []old.Object{queue}, []old.Object{old.New("canary", old.Object{"trigger": "split"})}
+	s["mqtriggers"] = []old.Object{queue}
+	s["canaryconfigs"] = []old.Object{old.New("canary", old.Object{"trigger": "split"})}
 
 	r := restore(t, ofCRDs(s), dump.Options{KafkaBrokers: "k:9092"}, RestoreOptions{})
-	wantOutcomes(t, r, "changed Package f (f-x1) …sources/default/f", `working Function g-v2 (g.v2) …the Secret "db"`, "working HTTPTrigger h (short)", "working Environment node …--keep-images",
-		"blocked Function box …container", `blocked HTTPTrigger half …"box"`, "blocked CanaryConfig canary", `blocked TimeTrigger tick …"0 30 * * *" is not a schedule`)
+	wantOutcomes(t, r, "changed Package f (f-x1) …sources/default/f",
+		`working Function g-v2 (g.v2) …the Secret "db"`, "working HTTPTrigger h (short)",
+		"working Environment node …--keep-images",
+		"blocked Function box …container", `blocked HTTPTrigger half …"box"`,
+		"blocked CanaryConfig canary",
+		`blocked TimeTrigger tick …"0 30 * * *" is not a schedule`)
 	dir := t.TempDir()
 	exportAll(t, r, dir)
 	written, commit := filesIn(t, dir), load(t, dir)
 	broker := commit.QueueTriggers[0].Spec.Broker
-	got := fmt.Sprintln(written["functions/default/f.js"], written["sources/default/f/a.js"], commit.HTTPTriggers[1].Spec.FunctionRef.Weights, broker.Group, broker.Servers, commit.Environments[1].Namespace)
+	got := fmt.Sprintln(written["functions/default/f.js"], written["sources/default/f/a.js"],
+		commit.HTTPTriggers[1].Spec.FunctionRef.Weights, broker.Group, broker.Servers,
+		commit.Environments[1].Namespace)
 	if want := "built source map[f:70 g-v2:30] the-uid [k:9092] team\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 
-	commit = restore(t, ofCRDs(s), dump.Options{SecondsFirst: true}, RestoreOptions{KeepImages: true, Namespace: "mine"}).Commit
-	got = fmt.Sprintln(commit.TimeTriggers[0].Spec.Cron, commit.Environments[0].Spec.Runtime.Image, commit.Functions[0].Namespace)
+	commit = restore(t, ofCRDs(s), dump.Options{SecondsFirst: true}, RestoreOptions{
+		KeepImages: true,
+		Namespace:  "mine",
+	}).Commit
+	got = fmt.Sprintln(commit.TimeTriggers[0].Spec.Cron, commit.Environments[0].Spec.Runtime.Image,
+		commit.Functions[0].Namespace)
 	if want := "0 30 * * * * fission/node-env mine\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -247,25 +308,33 @@ func TestTodaysFissionIsRestored(t *testing.T) {
 func TestARestoreKeepsWhatCallersSeeOrBlocks(t *testing.T) {
 	s := oneFunction(old.Literal([]byte("code")))
 	spec := s["functions"][0]["spec"].(old.Object)
-	spec["invocation"], spec["streaming"] = old.Object{"retry": old.Object{"maxAttempts": 2}}, old.Object{"protocol": "auto"}
+	spec["invocation"] = old.Object{"retry": old.Object{"maxAttempts": 2}}
+	spec["streaming"] = old.Object{"protocol": "auto"}
 	spec["env"] = []any{old.Object{"name": "A", "value": "b"}}
 	stateful := old.Function("stateful", s["packages"][0]["metadata"].(old.Object)["name"].(string), "")
 	stateful["spec"].(old.Object)["state"] = old.Object{}
 	s["functions"] = append(s["functions"], stateful)
 	s["httptriggers"] = []old.Object{
 		old.Trigger("hook", "f", old.Object{"prefix": "/hook", "method": "POST", "invocationMode": "async"}),
-		old.New("pinned", old.Object{"prefix": "/old", "method": "GET", "functionref": old.Object{"type": "name", "name": "f", "alias": "prod"}}),
+		old.New("pinned", old.Object{
+			"prefix":      "/old",
+			"method":      "GET",
+			"functionref": old.Object{"type": "name", "name": "f", "alias": "prod"},
+		}),
 	}
-	s["functionaliases"], s["workflows"] = []old.Object{old.New("prod", old.Object{"functionName": "f"})}, []old.Object{old.New("flow", old.Object{})}
+	s["functionaliases"] = []old.Object{old.New("prod", old.Object{"functionName": "f"})}
+	s["workflows"] = []old.Object{old.New("flow", old.Object{})}
 
 	r := restore(t, ofCRDs(s), dump.Options{}, RestoreOptions{})
-	wantOutcomes(t, r, "working Function f ", "working HTTPTrigger hook", "blocked HTTPTrigger pinned …functionref.alias",
+	wantOutcomes(t, r, "working Function f ", "working HTTPTrigger hook",
+		"blocked HTTPTrigger pinned …functionref.alias",
 		"blocked Function stateful …spec.state", "blocked FunctionAlias prod", "blocked Workflow flow")
 	dir := t.TempDir()
 	exportAll(t, r, dir)
 	commit := load(t, dir)
 	route := commit.HTTPTriggers[0].Spec
-	if got := fmt.Sprint(len(commit.HTTPTriggers), route.Async, *route.Retries, commit.Functions[0].Spec.Env); got != "1 true 1 [{A b <nil>}]" {
+	got := fmt.Sprint(len(commit.HTTPTriggers), route.Async, *route.Retries, commit.Functions[0].Spec.Env)
+	if got != "1 true 1 [{A b <nil>}]" {
 		t.Errorf("got %s", got)
 	}
 }
@@ -281,7 +350,8 @@ func TestAllOfTheNamespaceDefaultMoves(t *testing.T) {
 	}.JSON(), dump.Options{}, RestoreOptions{Namespace: "mine"})
 	wantOutcomes(t, r, "changed Package p …stays in Fission's form", "changed Package q …change that to mine/go")
 	pkg := r.Commit.Packages[0]
-	got := fmt.Sprintln(r.Commit.Environments[0].Namespace, pkg.Namespace, pkg.Spec.Environment, r.Commit.Functions[0].Namespace)
+	got := fmt.Sprintln(r.Commit.Environments[0].Namespace, pkg.Namespace, pkg.Spec.Environment,
+		r.Commit.Functions[0].Namespace)
 	if want := "mine mine go mine\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -294,16 +364,20 @@ func TestFunctionsPastTheLimitAreBlockedAtOnce(t *testing.T) {
 	}
 	r := restore(t, s.JSON(), dump.Options{}, RestoreOptions{})
 	r.Outcomes = r.Outcomes[len(r.Outcomes)-3:]
-	wantOutcomes(t, r, "working Function g4998", "blocked Function g4999 …5000 functions in one restore", "blocked Function g5000 …5000 functions in one restore")
+	wantOutcomes(t, r, "working Function g4998",
+		"blocked Function g4999 …5000 functions in one restore",
+		"blocked Function g5000 …5000 functions in one restore")
 }
 
 func TestExportRespectsWhatIsThere(t *testing.T) {
-	r := restore(t, oneFunction(old.Literal(old.Zip("a.js", "a", "lib/b.js", "b"))).JSON(), dump.Options{}, RestoreOptions{})
+	r := restore(t, oneFunction(old.Literal(old.Zip("a.js", "a", "lib/b.js", "b"))).JSON(),
+		dump.Options{}, RestoreOptions{})
 
 	// One file is done, one was cut off, and one has been edited.
 	dir := write(t, files{"functions/f/a.js": "a", partialName: "b", "specs/f.yaml": "mine"})
 	missing, different, err := r.Changes(dir)
-	if got := fmt.Sprint(missing, different, err); got != "[functions/f/lib/b.js specs/environments.yaml] [specs/f.yaml] <nil>" {
+	got := fmt.Sprint(missing, different, err)
+	if got != "[functions/f/lib/b.js specs/environments.yaml] [specs/f.yaml] <nil>" {
 		t.Errorf("got the changes %s", got)
 	}
 	if err := r.Export(dir, slices.Concat(missing, different)); err != nil {
@@ -318,7 +392,8 @@ func TestExportRespectsWhatIsThere(t *testing.T) {
 
 	dir = write(t, files{".gitignore": "lib/"})
 	exportAll(t, r, dir)
-	if problems, _ := r.Verify(dir); !strings.Contains(fmt.Sprint(problems), "would not hold the restored code of f") {
+	if problems, _ := r.Verify(dir); !strings.Contains(fmt.Sprint(problems),
+		"would not hold the restored code of f") {
 		t.Errorf("with code that git ignores, got %v", problems)
 	}
 

@@ -57,13 +57,15 @@ func (g gated) RoundTrip(r *http.Request) (*http.Response, error) {
 	return g.RoundTripper.RoundTrip(r)
 }
 
-// join starts a replica. As the leader it answers with its name and the request, and at /stream it then hangs.
+// join starts a replica. As the leader it answers with its name and the request, and
+// at /stream it then hangs.
 func (e *election) join(name string) *candidate {
 	c := &candidate{server: httptest.NewUnstartedServer(nil)}
 	api := rest.CopyConfig(e.api)
 	api.Wrap(func(next http.RoundTripper) http.RoundTripper { return gated{next, &c.cutOff} })
 	seat := New(Config{
-		REST: api, Namespace: kube.SystemNamespace, Lease: "part", Pod: name, Address: c.server.Listener.Addr().String(),
+		REST: api, Namespace: kube.SystemNamespace, Lease: "part", Pod: name,
+		Address: c.server.Listener.Addr().String(),
 		Standby: func() { c.standsBy.Store(true) }, Log: slog.New(slog.DiscardHandler),
 		Lead: func(ctx context.Context, listener net.Listener) error {
 			if e.leading.Add(1) > 1 {
@@ -135,7 +137,8 @@ func TestStandbyPassesRequestsOnAndTakesOver(t *testing.T) {
 func TestCleanStopGivesUpTheLease(t *testing.T) {
 	e := newElection(t)
 	e.join("a").stop()
-	lease, err := coordinationv1.NewForConfigOrDie(e.api).Leases(kube.SystemNamespace).Get(t.Context(), "part", metav1.GetOptions{})
+	lease, err := coordinationv1.NewForConfigOrDie(e.api).Leases(kube.SystemNamespace).Get(
+		t.Context(), "part", metav1.GetOptions{})
 	if err != nil || *lease.Spec.HolderIdentity != "" {
 		t.Errorf("got %v, %v; want a Lease with no holder", lease, err)
 	}

@@ -11,7 +11,9 @@ import (
 
 func TestParseSource(t *testing.T) {
 	root, err := filepath.EvalSymlinks(t.TempDir())
-	for _, dir := range []string{"work/.git/objects", "work/.git/HEAD", "work/apps/shop", "bare.git/objects", "bare.git/HEAD"} {
+	for _, dir := range []string{
+		"work/.git/objects", "work/.git/HEAD", "work/apps/shop", "bare.git/objects", "bare.git/HEAD",
+	} {
 		if err == nil {
 			err = os.MkdirAll(filepath.Join(root, dir), 0o700)
 		}
@@ -39,7 +41,8 @@ func TestParseSource(t *testing.T) {
 			t.Errorf("%s: %v (-want +got):\n%s", text, err, d)
 		}
 	}
-	if _, err := ParseSource("https://me:tok%zz@example.com/app", "."); err == nil || strings.Contains(err.Error(), "tok%") {
+	if _, err := ParseSource("https://me:tok%zz@example.com/app", "."); err == nil ||
+		strings.Contains(err.Error(), "tok%") {
 		t.Errorf("a malformed URL gives %v", err)
 	}
 }

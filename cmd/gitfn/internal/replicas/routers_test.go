@@ -79,7 +79,8 @@ func TestWhichRoutersHoldUpACommit(t *testing.T) {
 				if err := s.await(time.Minute); err != nil {
 					t.Error(err)
 				}
-			} else if err := s.await(3 * askTimeout); !errors.Is(err, context.DeadlineExceeded) || !strings.Contains(err.Error(), "other: ") {
+			} else if err := s.await(3 * askTimeout); !errors.Is(err, context.DeadlineExceeded) ||
+				!strings.Contains(err.Error(), "other: ") {
 				t.Errorf("got %v, want a timeout that names the router", err)
 			}
 		})
@@ -113,14 +114,21 @@ func TestRoutersThatComeAndGoMeanwhile(t *testing.T) {
 
 func TestReplicasComeFromTheNamedPort(t *testing.T) {
 	var slice discoveryv1.EndpointSlice
-	if err := json.Unmarshal([]byte(`{"ports": [{"name": "admin", "port": 1}, {"name": "internal", "port": 2}]}`), &slice); err != nil {
+	err := json.Unmarshal(
+		[]byte(`{"ports": [{"name": "admin", "port": 1}, {"name": "internal", "port": 2}]}`), &slice)
+	if err != nil {
 		t.Fatal(err)
 	}
 	slice.Endpoints = []discoveryv1.Endpoint{
 		{Addresses: []string{"::1"}, TargetRef: &corev1.ObjectReference{Name: "a"}},
-		{Addresses: []string{"::2"}, TargetRef: &corev1.ObjectReference{Name: "b"}, Conditions: discoveryv1.EndpointConditions{Ready: new(false)}},
+		{
+			Addresses:  []string{"::2"},
+			TargetRef:  &corev1.ObjectReference{Name: "b"},
+			Conditions: discoveryv1.EndpointConditions{Ready: new(false)},
+		},
 	}
-	if got := replicasOf(&slice, "internal"); len(got) != 2 || got[0].address() != "[::1]:2" || !got[0].ready || got[1].ready {
+	got := replicasOf(&slice, "internal")
+	if len(got) != 2 || got[0].address() != "[::1]:2" || !got[0].ready || got[1].ready {
 		t.Errorf("got %v", got)
 	}
 }

@@ -37,7 +37,8 @@ func TestVariables(t *testing.T) {
 			if err != nil {
 				got = fmt.Sprint(err)
 			}
-			if got != want && (len(want) <= len("off") || !strings.Contains(got, want)) || strings.Contains(got, "hunter2") {
+			if got != want && (len(want) <= len("off") || !strings.Contains(got, want)) ||
+				strings.Contains(got, "hunter2") {
 				t.Errorf("got %q, want %q", got, want)
 			}
 		})

@@ -65,7 +65,9 @@ func (o *Options) sandbox(
 	for _, path := range slices.Concat(o.isolation.allowRead, o.isolation.allowWrite) {
 		if opened, err := os.Stat(path); err == nil {
 			if data, err := os.Stat(o.data); err == nil && os.SameFile(opened, data) {
-				return nil, fmt.Errorf("%s is the data directory, which holds every Secret; open only the paths that functions need", path)
+				return nil, fmt.Errorf(
+					"%s is the data directory, which holds every Secret; open only the paths that functions need",
+					path)
 			}
 		}
 	}
