@@ -19,10 +19,11 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 )
 
-// MaxPayload leaves room to retry failed work from brokers that take larger messages than gitfn does.
+// MaxPayload is above gitfn's own limit on a message, so that failed work from a broker with
+// larger messages can be retried.
 const MaxPayload = 8 << 20
 
 // Config is what Run needs.
@@ -31,11 +32,13 @@ type Config struct {
 	Name string
 	// Dir holds its files.
 	Dir string
-	// MaxBytes bounds its messages. Default: three quarters of Dir's volume, since deleting one takes room too.
+	// MaxBytes bounds its messages. Default: three quarters of Dir's volume, since deleting one
+	// needs disk space too.
 	MaxBytes int64
 	// Listen is the address for clients, who must send Token.
 	Listen, Token string
-	// Peers lists the PeerListen address of every server, this one included. Without any, it stands alone.
+	// Peers lists the PeerListen address of every server, this one included. Without any, it
+	// stands alone.
 	Peers []string
 	// PeerListen is the address for the other servers, who must send PeerPassword.
 	PeerListen, PeerPassword string
@@ -65,7 +68,7 @@ func Run(ctx context.Context, cfg Config) error {
 	defer s.WaitForShutdown()
 	defer s.Shutdown()
 
-	for s.Healthz(nil).Error != "" && kube.Sleep(running, 100*time.Millisecond) {
+	for s.Healthz(nil).Error != "" && loop.Sleep(running, 100*time.Millisecond) {
 	}
 	if running.Err() == nil {
 		if err := cfg.limit(s.GlobalAccount()); err != nil {
@@ -73,7 +76,7 @@ func Run(ctx context.Context, cfg Config) error {
 		}
 		cfg.Ready()
 	}
-	for kube.Sleep(running, time.Second) {
+	for loop.Sleep(running, time.Second) {
 		if !s.JetStreamEnabled() {
 			fail(errors.New("JetStream has turned itself off; check that the volume has room"))
 		}
@@ -87,7 +90,8 @@ func Run(ctx context.Context, cfg Config) error {
 	return nil
 }
 
-// limit bounds the account and not the server, because a client can ask how near that limit it is.
+// limit sets MaxBytes on the account and not on the server, because a client can ask only how
+// full its account is.
 func (cfg Config) limit(account *server.Account) error {
 	var volume syscall.Statfs_t
 	if err := syscall.Statfs(cfg.Dir, &volume); err != nil {
@@ -104,17 +108,23 @@ func (cfg Config) limit(account *server.Account) error {
 func (cfg Config) options() (options *server.Options, err error) {
 	options = &server.Options{
 		ServerName: cfg.Name, NoSigs: true, Authorization: cfg.Token, MaxPayload: MaxPayload,
-		JetStream: true, StoreDir: cfg.Dir, SyncAlways: true, JetStreamMaxStore: 1 << 60, JetStreamMaxMemory: 1 << 20,
+		JetStream: true, StoreDir: cfg.Dir, SyncAlways: true, JetStreamMaxStore: 1 << 60,
+		JetStreamMaxMemory:  1 << 20,
 		LameDuckGracePeriod: 500 * time.Millisecond, LameDuckDuration: time.Second,
 	}
 	if options.Host, options.Port, err = splitAddress(cfg.Listen); err != nil || len(cfg.Peers) == 0 {
 		return options, err
 	}
 	const peerUser = "peer"
-	// A pod's address changes with each start, so servers and clients keep to the names that they were given.
-	options.Cluster = server.ClusterOpts{Name: "gitfn", Username: peerUser, Password: cfg.PeerPassword, NoAdvertise: true}
+	// A pod's address changes with each start, so servers and clients keep to the names that
+	// they were given.
+	options.Cluster = server.ClusterOpts{
+		Name: "gitfn", Username: peerUser, Password: cfg.PeerPassword, NoAdvertise: true,
+	}
 	for _, peer := range cfg.Peers {
-		options.Routes = append(options.Routes, &url.URL{Scheme: "nats", User: url.UserPassword(peerUser, cfg.PeerPassword), Host: peer})
+		options.Routes = append(options.Routes, &url.URL{
+			Scheme: "nats", User: url.UserPassword(peerUser, cfg.PeerPassword), Host: peer,
+		})
 	}
 	options.Cluster.Host, options.Cluster.Port, err = splitAddress(cfg.PeerListen)
 	return options, err

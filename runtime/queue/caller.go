@@ -3,14 +3,13 @@ package queue
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/runtime/internal/trigger"
 	"gitfn.dev/gitfn/runtime/queue/internal/backlog"
@@ -27,8 +26,9 @@ const (
 	callCost  = 16 << 10
 	// saveDelay lets changes to a Batch's progress gather. A quick Batch is saved only once.
 	saveDelay = 50 * time.Millisecond
-	// whole is the size of a semaphore of which each call takes a share, so that a commit can change how many fit.
-	whole = 1 << 30
+	// totalWeight is the size of a semaphore whose limit a commit can change. To allow n calls
+	// at once, each takes totalWeight/n of it.
+	totalWeight = 1 << 30
 )
 
 // caller delivers one function's asynchronous calls, and its failed work that is retried.
@@ -36,9 +36,9 @@ type caller struct {
 	*queue
 	resolver resolver
 	owner    protocol.Owner
-	// room has a place for each call that has begun, unless it waits for a retry.
-	// calls bounds those in flight, and oneByOne those of triggers that allow no overlap.
-	room, calls, oneByOne, memory *semaphore.Weighted
+	// active bounds the calls that have begun and do not wait for a retry. calls bounds those in
+	// flight, oneByOne those of triggers that allow no overlap, and memory the heldBytes.
+	active, calls, oneByOne, memory *semaphore.Weighted
 	// holding counts the Batches that are not acknowledged yet.
 	holding atomic.Int64
 	tasks   sync.WaitGroup
@@ -48,8 +48,8 @@ type caller struct {
 func (q *queue) newCaller(owner protocol.Owner) *caller {
 	return &caller{
 		queue: q, owner: owner, resolver: resolver{owner: owner},
-		room: semaphore.NewWeighted(whole), calls: semaphore.NewWeighted(whole),
-		oneByOne: semaphore.NewWeighted(whole), memory: semaphore.NewWeighted(heldBytes),
+		active: semaphore.NewWeighted(totalWeight), calls: semaphore.NewWeighted(totalWeight),
+		oneByOne: semaphore.NewWeighted(totalWeight), memory: semaphore.NewWeighted(heldBytes),
 	}
 }
 
@@ -63,14 +63,13 @@ func (c *caller) run(ctx context.Context) {
 			c.begin(ctx, batch)
 		}
 	})
-	for backoff := (kube.Backoff{}); ; {
+	_ = loop.Retry(ctx, maxPause, func() error {
 		err := c.read(ctx, batches)
-		if err == nil || ctx.Err() != nil {
-			return
+		if err != nil && ctx.Err() == nil {
+			c.report(err)
 		}
-		c.report(err)
-		kube.Sleep(ctx, backoff.Next(maxPause))
-	}
+		return err
+	})
 }
 
 // read passes Batches on. It returns nil once the caller is idle.
@@ -98,128 +97,42 @@ func (c *caller) read(ctx context.Context, batches chan<- *heldBatch) error {
 
 var errStarting = errors.New("it is not known yet what is live")
 
-// report logs the start of each time in which calls are held up. A nil error ends one.
+// report logs when calls begin to be held up, and not again until a nil error has ended that.
 func (c *caller) report(err error) {
 	if errors.Is(err, errStarting) {
 		return
 	}
 	if wasBlocked := c.blocked.Swap(err != nil); err != nil && !wasBlocked {
-		c.log.Warn("asynchronous calls are held up, and gitfn will keep trying", "function", c.owner.Key(), "error", err)
+		c.log.Warn("asynchronous calls are held up, and gitfn will keep trying",
+			"function", c.owner.Key(), "error", err)
 	}
 }
 
-// heldBatch is a Batch whose calls are under way here.
-type heldBatch struct {
-	*backlog.Batch
-	// mu guards the Batch's Progress.
-	mu      sync.Mutex
-	changed kube.Signal
-	// left counts the calls that have yet to end or stop. stopped is closed at 0, and saved after that.
-	left           atomic.Int64
-	stopped, saved chan struct{}
-	// bytes is what it has taken of the caller's memory, without callCost.
-	bytes int64
-}
-
-// hold keeps a Batch from other replicas and saves its progress, until all of its calls have ended or stopped.
-func (c *caller) hold(ctx context.Context, batch *backlog.Batch) *heldBatch {
-	h := &heldBatch{Batch: batch, changed: kube.NewSignal(), stopped: make(chan struct{}), saved: make(chan struct{})}
-	h.left.Store(int64(len(batch.Calls)) + 1) // The one more is for begin.
-	c.holding.Add(1)
-	c.tasks.Go(func() {
-		defer c.holding.Add(-1)
-		beat := time.NewTicker(backlog.AckWait / 4)
-		defer beat.Stop()
-		var due <-chan time.Time
-		for {
-			select {
-			case <-beat.C:
-				_ = h.InProgress() // If the server does not hear it, the calls are repeated at worst.
-			case <-h.changed:
-				if due == nil {
-					due = time.After(saveDelay)
-				}
-			case <-due:
-				if _, err := h.save(ctx); err == nil {
-					due = nil
-				} else {
-					due = time.After(time.Second)
-				}
-			case <-h.stopped:
-				c.settle(ctx, h)
-				return
-			}
-		}
-	})
-	return h
-}
-
-// save also reports whether all calls have ended.
-func (h *heldBatch) save(ctx context.Context) (ended bool, err error) {
-	h.mu.Lock()
-	progress := slices.Clone(h.Progress)
-	h.mu.Unlock()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), maxPause)
-	defer cancel()
-	return !slices.ContainsFunc(progress, func(p trigger.Progress) bool { return !p.Ended() }), h.Save(ctx, progress)
-}
-
-// settle acknowledges a Batch whose calls have all ended, and gives any other back.
-func (c *caller) settle(ctx context.Context, h *heldBatch) {
-	defer c.memory.Release(h.bytes)
-	ended, err := h.save(ctx)
-	// What has succeeded would otherwise be repeated because of a short outage of the broker.
-	for deadline := time.Now().Add(backlog.AckWait); err != nil && time.Now().Before(deadline) && kube.Sleep(ctx, time.Second); {
-		ended, err = h.save(ctx)
-	}
-	close(h.saved)
-	if err != nil || !ended {
-		_ = h.Nak() // Otherwise it comes again after AckWait.
-		return
-	}
-	acking, cancel := context.WithTimeout(context.WithoutCancel(ctx), maxPause)
-	defer cancel()
-	_ = h.DoubleAck(acking) // If it comes again, its progress says that nothing is left to do.
-}
-
-// leave counts a call as ended or stopped, and reports whether it was the last.
-func (h *heldBatch) leave() (last bool) {
-	if last = h.left.Add(-1) == 0; last {
-		close(h.stopped)
-	}
-	return last
-}
-
-func (h *heldBatch) record(i int, p trigger.Progress) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.Progress[i] = p
-	h.changed.Raise()
-}
-
-// begin starts a Batch's calls in order, each as soon as there is room.
+// begin starts a Batch's calls in order, each as soon as a slot is free.
 func (c *caller) begin(ctx context.Context, h *heldBatch) {
 	defer h.leave()
-	// It leaves room for the calls' own cost, or they would wait for their own Batch.
+	// Take at most half of the memory for the Batch. Its calls need some too, and would
+	// otherwise wait for their own Batch for ever.
 	if bytes := min(int64(len(h.Data())), heldBytes/2); c.memory.Acquire(ctx, bytes) == nil {
 		h.bytes = bytes
 	}
 	for i, work := range h.Calls {
 		from, share := h.Progress[i], c.resolver.resolve(c.own.state.Load(), work).share()
-		if from.Ended() || c.memory.Acquire(ctx, callCost) != nil || c.room.Acquire(ctx, share) != nil {
+		if from.Ended() || c.memory.Acquire(ctx, callCost) != nil || c.active.Acquire(ctx, share) != nil {
 			h.leave()
 			continue
 		}
 		c.tasks.Go(func() {
 			defer c.memory.Release(callCost)
-			stepAside := sync.OnceFunc(func() { c.room.Release(share) })
-			defer stepAside()
+			releaseSlot := sync.OnceFunc(func() { c.active.Release(share) })
+			defer releaseSlot()
 			h.record(i, c.deliver(ctx, work, from, func(p trigger.Progress) {
 				if h.record(i, p); p.Phase == trigger.Waiting {
-					stepAside()
+					releaseSlot()
 				}
 			}))
-			// Keeping the place until then bounds how many calls have ended unrecorded, and would be repeated after a kill.
+			// The Batch's last call keeps its slot until the progress is saved. That bounds the
+			// calls that have ended but are not recorded, which a crash would repeat.
 			if h.leave() {
 				<-h.saved
 			}
@@ -227,7 +140,9 @@ func (c *caller) begin(ctx context.Context, h *heldBatch) {
 	}
 }
 
-func (c *caller) deliver(ctx context.Context, work protocol.Work, from trigger.Progress, changed func(trigger.Progress)) trigger.Progress {
+func (c *caller) deliver(
+	ctx context.Context, work protocol.Work, from trigger.Progress, changed func(trigger.Progress),
+) trigger.Progress {
 	resolve := func() destination { return c.resolver.resolve(c.own.state.Load(), work) }
 	to := resolve()
 	delivery := trigger.Delivery{
@@ -239,10 +154,11 @@ func (c *caller) deliver(ctx context.Context, work protocol.Work, from trigger.P
 		},
 	}
 	if to.oneByOne {
-		delivery.Slots, delivery.Weight = c.oneByOne, whole
+		delivery.Slots, delivery.Weight = c.oneByOne, totalWeight
 	}
 	if to.responds {
-		delivery.Keep, delivery.Answered = protocol.MaxMessage+1, func(ctx, inFlight context.Context, answer trigger.Answer) error {
+		delivery.Keep = protocol.MaxMessage + 1
+		delivery.Answered = func(ctx, inFlight context.Context, answer trigger.Answer) error {
 			if w, ok := c.frame.Worker(to.trigger); ok {
 				if d := w.current.Load(); d != nil {
 					return d.respond(ctx, inFlight, retriedMessage(work), answer)

@@ -4,17 +4,19 @@ import (
 	"context"
 	"sync"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 )
 
 // callers keeps a caller running for each function that may have asynchronous calls.
 type callers struct {
 	queue  *queue
-	raised kube.Signal
+	raised loop.Signal
+
+	running loop.Workers[protocol.Owner, struct{}]
 
 	mu sync.Mutex
-	// woken has the functions that need a caller. The value says whether theirs has started.
+	// woken has the functions for which run has yet to start a caller.
 	woken map[protocol.Owner]bool
 }
 
@@ -22,36 +24,26 @@ type callers struct {
 func (c *callers) wake(owner protocol.Owner) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if _, ok := c.woken[owner]; !ok {
-		c.woken[owner] = false
+	if _, running := c.running.Get(owner); !running {
+		c.woken[owner] = true
 		c.raised.Raise()
 	}
 }
 
 // run starts callers until ctx ends, and then waits for them.
 func (c *callers) run(ctx context.Context) {
-	var running sync.WaitGroup
-	defer running.Wait()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-c.raised:
-		}
+	defer c.running.Wait()
+	loop.Reconcile(ctx, c.raised, maxPause, func() error {
 		c.mu.Lock()
-		for owner, started := range c.woken {
-			if started {
-				continue
-			}
-			c.woken[owner] = true
-			running.Go(func() {
+		defer c.mu.Unlock()
+		for owner := range c.woken {
+			c.running.Start(ctx, owner, struct{}{}, func(ctx context.Context) {
 				c.queue.newCaller(owner).run(ctx)
 				// A call that came just as the caller left is found by the next sweep.
-				c.mu.Lock()
-				defer c.mu.Unlock()
-				delete(c.woken, owner)
+				c.running.Stop(owner)
 			})
 		}
-		c.mu.Unlock()
-	}
+		clear(c.woken)
+		return nil
+	})
 }

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/runtime/internal/trigger"
 	v1 "gitfn.dev/gitfn/specs/v1"
@@ -18,10 +18,11 @@ import (
 const (
 	defaultConcurrency = 10
 
-	// Messages that wait for a retry step aside, up to asideBytes in all. Each
-	// counts as at least asideLeast, which makes 1,024 at most.
-	asideBytes = 64 << 20
-	asideLeast = 64 << 10
+	// A message that waits for a retry gives up its slot, so that others can pass it, as long as
+	// all such messages stay within maxRetryingBytes. Each counts as at least minRetryingSize,
+	// which allows 1,024 of them.
+	maxRetryingBytes = 64 << 20
+	minRetryingSize  = 64 << 10
 )
 
 // delivery takes a session's messages to the function, and what comes of them to
@@ -32,9 +33,11 @@ type delivery struct {
 	spec        v1.MessageQueueTriggerSpec
 	broker      broker
 	concurrency int
-	// room has a place for each message that is held and has not stepped aside.
-	// A broker takes one before it hands a message over.
-	room, calls, aside *semaphore.Weighted
+	// slots bounds the messages that are held, but for those in retrying. An adapter must take
+	// a slot for each message before it calls deliver.
+	slots *semaphore.Weighted
+	// calls bounds the calls in flight, and retrying the bytes that wait for a retry.
+	calls, retrying *semaphore.Weighted
 }
 
 func (w *worker) newDelivery(spec v1.MessageQueueTriggerSpec, b broker) *delivery {
@@ -45,23 +48,25 @@ func (w *worker) newDelivery(spec v1.MessageQueueTriggerSpec, b broker) *deliver
 	}
 	return &delivery{
 		worker: w, spec: spec, broker: b, concurrency: int(n),
-		room: semaphore.NewWeighted(n), calls: semaphore.NewWeighted(n), aside: semaphore.NewWeighted(asideBytes),
+		slots: semaphore.NewWeighted(n), calls: semaphore.NewWeighted(n),
+		retrying: semaphore.NewWeighted(maxRetryingBytes),
 	}
 }
 
-// deliver reports whether m is done with, and gives up its place in the room.
-// It returns false only once ctx has ended.
+// deliver returns true once m has succeeded or is stored as failed, and so may be acknowledged.
+// It returns false only if ctx ends first. Either way it releases m's slot.
 func (d *delivery) deliver(ctx context.Context, m message) bool {
 	held := d.held.With(d.labels())
 	held.Inc()
 	defer held.Dec()
-	place, weight := d.room, int64(1)
-	defer func() { place.Release(weight) }()
-	stepAside := func() {
-		// With a concurrency of 1, order is what was asked for.
-		if size := max(int64(len(m.body)), asideLeast); place == d.room && d.concurrency > 1 && d.aside.TryAcquire(size) {
-			place.Release(weight)
-			place, weight = d.aside, size
+	holder, weight := d.slots, int64(1)
+	defer func() { holder.Release(weight) }()
+	releaseSlot := func() {
+		// A concurrency of 1 promises order, so no message may pass this one.
+		size := max(int64(len(m.body)), minRetryingSize)
+		if holder == d.slots && d.concurrency > 1 && d.retrying.TryAcquire(size) {
+			holder.Release(weight)
+			holder, weight = d.retrying, size
 		}
 	}
 
@@ -70,12 +75,17 @@ func (d *delivery) deliver(ctx context.Context, m message) bool {
 		Plan: func() trigger.Plan {
 			t, _ := d.handle.Trigger()
 			return trigger.Plan{Target: d.handle.Target(), Work: protocol.Work{
-				ID: d.id(m), Kind: protocol.QueueKind, Trigger: t.Name, Retries: int(t.Spec.Retries), Request: d.call(m, t.Spec.ContentType),
+				ID: d.id(m), Kind: protocol.QueueKind, Trigger: t.Name,
+				Retries: int(t.Spec.Retries), Request: d.call(m, t.Spec.ContentType),
 			}}
 		},
-		Slots:    d.calls,
-		Answered: func(ctx, inFlight context.Context, a trigger.Answer) error { return d.respond(ctx, inFlight, m, a) },
-		GiveUp:   func(ctx context.Context, failure protocol.Failure) error { return d.giveUp(ctx, m, failure) },
+		Slots: d.calls,
+		Answered: func(ctx, inFlight context.Context, a trigger.Answer) error {
+			return d.respond(ctx, inFlight, m, a)
+		},
+		GiveUp: func(ctx context.Context, failure protocol.Failure) error {
+			return d.giveUp(ctx, m, failure)
+		},
 		Blocked: func(err error) {
 			if givingUp {
 				d.note(keeping, err)
@@ -87,10 +97,10 @@ func (d *delivery) deliver(ctx context.Context, m message) bool {
 			switch p.Phase {
 			case trigger.Waiting:
 				d.retries.With(d.labels()).Inc()
-				stepAside()
+				releaseSlot()
 			case trigger.GivingUp:
 				givingUp = true
-				stepAside()
+				releaseSlot()
 			case trigger.Succeeded:
 				d.count("Succeeded")
 			case trigger.Failed:
@@ -110,7 +120,8 @@ func (d *delivery) respond(ctx, inFlight context.Context, m message, answer trig
 		return nil
 	}
 	if len(answer.Body) > protocol.MaxMessage {
-		return fmt.Errorf("the answer is larger than the response topic's limit of %d MiB", protocol.MaxMessage>>20)
+		return fmt.Errorf("the answer is larger than the response topic's limit of %d MiB",
+			protocol.MaxMessage>>20)
 	}
 	err := d.publish(ctx, inFlight, d.spec.ResponseTopic, d.response(m, answer))
 	if errors.Is(err, errTooLarge) {
@@ -119,7 +130,8 @@ func (d *delivery) respond(ctx, inFlight context.Context, m message, answer trig
 	return err
 }
 
-// giveUp puts m into the error topic. If there is none, or that has no room for the body, m is listed as failed work.
+// giveUp puts m into the error topic. If there is none, or the body is too large for it, m is
+// listed as failed work.
 func (d *delivery) giveUp(ctx context.Context, m message, failure protocol.Failure) error {
 	if topic := d.spec.ErrorTopic; topic != "" {
 		for _, letter := range d.deadLetters(m, failure) {
@@ -131,7 +143,8 @@ func (d *delivery) giveUp(ctx context.Context, m message, failure protocol.Failu
 			}
 			if len(letter.body) == len(m.body) {
 				d.log.Warn("a message failed, and is in the error topic",
-					"trigger", d.handle.Key, "message", m.position, "attempts", failure.Attempts, "error", failure.Error)
+					"trigger", d.handle.Key, "message", m.position,
+					"attempts", failure.Attempts, "error", failure.Error)
 				return nil
 			}
 		}
@@ -141,19 +154,21 @@ func (d *delivery) giveUp(ctx context.Context, m message, failure protocol.Failu
 
 // publish tries until the topic has m. Its error is errTooLarge or trigger.ErrStopped.
 func (d *delivery) publish(ctx, inFlight context.Context, topic string, m message) error {
-	for backoff := (kube.Backoff{}); ; {
+	var err error
+	stopped := loop.Retry(ctx, maxPause, func() error {
 		sending, cancel := context.WithTimeout(inFlight, brokerTimeout)
-		err := d.broker.publish(sending, topic, m)
-		cancel()
-		if err == nil || errors.Is(err, errTooLarge) {
+		defer cancel()
+		if err = d.broker.publish(sending, topic, m); err == nil || errors.Is(err, errTooLarge) {
 			d.note("topic "+topic, nil)
-			return err
+			return nil
 		}
 		d.note("topic "+topic, fmt.Errorf("messages wait for the topic %s: %w", topic, err))
-		if !kube.Sleep(ctx, backoff.Next(maxPause)) {
-			return trigger.ErrStopped
-		}
+		return err
+	})
+	if stopped != nil {
+		return trigger.ErrStopped
 	}
+	return err
 }
 
 func (d *delivery) count(result string) {

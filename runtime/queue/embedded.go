@@ -21,7 +21,8 @@ import (
 // startEmbedded starts a NATS server in this process, with no port. broken is called if one of its
 // writes fails. A server that is returned with an error still has to be shut down.
 func startEmbedded(dir string, log *slog.Logger, broken func(*server.Server)) (*server.Server, error) {
-	// A start writes too, and takes a stream that it cannot recover for a missing one.
+	// Do not start on a full disk. Recovering a stream needs to write, and the server treats a
+	// stream that it cannot recover as missing.
 	if err := disk.Check(dir); err != nil {
 		return nil, err
 	}
@@ -30,8 +31,10 @@ func startEmbedded(dir string, log *slog.Logger, broken func(*server.Server)) (*
 	}
 	s, err := server.NewServer(&server.Options{
 		ServerName: "gitfn", DontListen: true, NoSigs: true, MaxPayload: natsserver.MaxPayload,
-		// gitfn bounds each stream itself. One limit for all would let a few full functions stop the others.
-		JetStream: true, StoreDir: dir, SyncAlways: true, JetStreamMaxStore: 1 << 60, JetStreamMaxMemory: 1 << 20,
+		// gitfn bounds each stream itself. One limit for all would let a few full functions stop
+		// the others.
+		JetStream: true, StoreDir: dir, SyncAlways: true, JetStreamMaxStore: 1 << 60,
+		JetStreamMaxMemory: 1 << 20,
 	})
 	if err != nil {
 		return nil, err
@@ -47,10 +50,12 @@ func startEmbedded(dir string, log *slog.Logger, broken func(*server.Server)) (*
 	return s, nil
 }
 
-// liftAgeLimit migrates a stream of topics that has JetStream's own limit of 7 days, which drops unread
-// messages too. It edits the files, since the server enforces the limit as it starts, before it can be asked.
+// liftAgeLimit migrates a stream of topics that has JetStream's own limit of 7 days, which drops
+// unread messages too. It edits the files, since the server enforces the limit as it starts,
+// before it can be asked.
 func liftAgeLimit(dir string) error {
-	folder := filepath.Join(dir, server.JetStreamStoreDir, server.DEFAULT_GLOBAL_ACCOUNT, "streams", sharedTopics.stream)
+	folder := filepath.Join(dir, server.JetStreamStoreDir, server.DEFAULT_GLOBAL_ACCOUNT, "streams",
+		sharedTopics.stream)
 	limited, err := os.ReadFile(filepath.Join(folder, server.JetStreamMetaFile))
 	if errors.Is(err, os.ErrNotExist) {
 		return nil
@@ -64,8 +69,10 @@ func liftAgeLimit(dir string) error {
 	key := sha256.Sum256([]byte(sharedTopics.stream))
 	sum, _ := highwayhash.New64(key[:]) // It fails only for a key of another length.
 	sum.Write(lifted)
-	// The checksum goes first, so that the next start repeats both steps after a crash between them.
-	if err := disk.WriteFile(filepath.Join(folder, server.JetStreamMetaFileSum), fmt.Appendf(nil, "%x", sum.Sum(nil))); err != nil {
+	// The checksum goes first, so that the next start repeats both steps after a crash between
+	// them.
+	sumFile := filepath.Join(folder, server.JetStreamMetaFileSum)
+	if err := disk.WriteFile(sumFile, fmt.Appendf(nil, "%x", sum.Sum(nil))); err != nil {
 		return err
 	}
 	return disk.WriteFile(filepath.Join(folder, server.JetStreamMetaFile), lifted)

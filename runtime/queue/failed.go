@@ -5,10 +5,6 @@ import (
 	"context"
 	"net/http"
 	"slices"
-	"time"
-
-	"github.com/prometheus/client_golang/prometheus"
-	"k8s.io/apimachinery/pkg/types"
 
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
@@ -29,11 +25,13 @@ func (q *queue) fail(ctx context.Context, failure protocol.Failure, isNew bool) 
 		return err
 	}
 	q.log.Warn("work has failed, and is kept; see `gitfn failed list`", "function", failure.Owner.Key(),
-		"trigger", failure.Work.Trigger, "id", failure.Work.ID, "attempts", failure.Attempts, "error", failure.Error)
+		"trigger", failure.Work.Trigger, "id", failure.Work.ID,
+		"attempts", failure.Attempts, "error", failure.Error)
 	return nil
 }
 
-// listBacklogs starts no embedded broker that has never held anything.
+// listBacklogs returns the backlogs that are not empty. It does not start an embedded broker
+// that has never been used.
 func (q *queue) listBacklogs(ctx context.Context) ([]backlog.Listed, error) {
 	if !q.own.inUse() {
 		return nil, nil
@@ -46,7 +44,7 @@ func (q *queue) listBacklogs(ctx context.Context) ([]backlog.Listed, error) {
 	return slices.DeleteFunc(all, func(b backlog.Listed) bool { return b.State.Msgs == 0 }), err
 }
 
-// backlogs returns those that have failed work or no room.
+// backlogs returns those that have failed work or have used up their quota.
 func (q *queue) backlogs(ctx context.Context) (found []protocol.Backlog, err error) {
 	all, err := q.listBacklogs(ctx)
 	if err != nil {
@@ -61,13 +59,17 @@ func (q *queue) backlogs(ctx context.Context) (found []protocol.Backlog, err err
 			found = append(found, protocol.Backlog{Owner: b.Owner, Failed: failed, Full: full[b.Backlog]})
 		}
 	}
-	slices.SortFunc(found, func(a, b protocol.Backlog) int { return cmp.Compare(a.Key().String(), b.Key().String()) })
+	slices.SortFunc(found, func(a, b protocol.Backlog) int {
+		return cmp.Compare(a.Key().String(), b.Key().String())
+	})
 	return found, nil
 }
 
-// eachFailed visits the entries that a filter picks, and counts them. An ID that none has is an error.
-// An entry that visit fails does not keep the others from their turn.
-func (q *queue) eachFailed(ctx context.Context, filter protocol.FailedFilter, visit func(*backlog.Entry) error) (n int, _ error) {
+// eachFailed visits the entries that a filter picks, and counts them. It is an error if the
+// filter has an ID that no entry has. If visit fails, the other entries are still visited.
+func (q *queue) eachFailed(
+	ctx context.Context, filter protocol.FailedFilter, visit func(*backlog.Entry) error,
+) (n int, _ error) {
 	all, err := q.listBacklogs(ctx)
 	if err != nil {
 		return 0, err
@@ -89,7 +91,9 @@ func (q *queue) eachFailed(ctx context.Context, filter protocol.FailedFilter, vi
 		}
 	}
 	if n == 0 && filter.ID != "" {
-		return 0, wire.Errorf(http.StatusNotFound, "no failed work has the ID %.80q; see `gitfn failed list`", filter.ID)
+		return 0, wire.Errorf(http.StatusNotFound,
+			"no failed work has the ID %.80q; see `gitfn failed list`",
+			filter.ID)
 	}
 	return n, first
 }
@@ -104,7 +108,9 @@ func (q *queue) serveList(r *http.Request, filter protocol.FailedFilter) ([]prot
 	return list, err
 }
 
-func (q *queue) serveShow(r *http.Request, filter protocol.FailedFilter) (detail protocol.FailedDetail, err error) {
+func (q *queue) serveShow(
+	r *http.Request, filter protocol.FailedFilter,
+) (detail protocol.FailedDetail, err error) {
 	if filter.ID == "" {
 		return detail, wire.Errorf(http.StatusBadRequest, "the ID is empty")
 	}
@@ -124,37 +130,7 @@ func (q *queue) serveRetry(r *http.Request, filter protocol.FailedFilter) (int, 
 }
 
 func (q *queue) serveDrop(r *http.Request, filter protocol.FailedFilter) (int, error) {
-	return q.eachFailed(r.Context(), filter, func(entry *backlog.Entry) error { return entry.Drop(r.Context()) })
-}
-
-// failedMetrics asks the broker at each scrape, so that every replica gives the same numbers.
-type failedMetrics struct{ *queue }
-
-var (
-	failedWorkMetric = prometheus.NewDesc("gitfn_failed_work",
-		"Entries in the list of failed work. Every replica gives the same number.", []string{"namespace", "function"}, nil)
-	fullMetric = prometheus.NewDesc("gitfn_work_room_full",
-		"1 for a function that has no room for more asynchronous calls or failed work.", []string{"namespace", "function"}, nil)
-)
-
-func (failedMetrics) Describe(to chan<- *prometheus.Desc) {
-	to <- failedWorkMetric
-	to <- fullMetric
-}
-
-func (m failedMetrics) Collect(to chan<- prometheus.Metric) {
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
-	defer cancel()
-	backlogs, _ := m.backlogs(ctx) // The other metrics do not need the broker.
-	// A function that was handed to another Repository has a backlog in each.
-	failed, full := map[types.NamespacedName]float64{}, map[types.NamespacedName]float64{}
-	for _, b := range backlogs {
-		if failed[b.Key()] += float64(b.Failed); b.Full {
-			full[b.Key()] = 1
-		}
-	}
-	for key := range failed {
-		to <- prometheus.MustNewConstMetric(failedWorkMetric, prometheus.GaugeValue, failed[key], key.Namespace, key.Name)
-		to <- prometheus.MustNewConstMetric(fullMetric, prometheus.GaugeValue, full[key], key.Namespace, key.Name)
-	}
+	return q.eachFailed(r.Context(), filter, func(entry *backlog.Entry) error {
+		return entry.Drop(r.Context())
+	})
 }

@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	// maxKafkaRequest bounds a request with many records. Azure Event Hubs hangs up on a larger one.
+	// maxKafkaRequest bounds a request with many records. Azure Event Hubs hangs up on a larger
+	// one.
 	maxKafkaRequest = 1_046_528
 	// maxKafkaRecord bounds a record that is sent alone. Below it, the topic's own limit decides.
 	maxKafkaRecord = 64 << 20
@@ -25,9 +26,9 @@ const (
 type kafkaWriter struct {
 	// client sends records in batches. It does not compress them, which Azure Event Hubs refuses.
 	client *kgo.Client
-	// alone and compressed send one record at a time, for whoever holds turn.
+	// alone and compressed send one record at a time, for whoever holds exclusive.
 	alone, compressed *kgo.Client
-	turn              *semaphore.Weighted
+	exclusive         *semaphore.Weighted
 }
 
 func newKafkaWriter(options []kgo.Opt) (w *kafkaWriter, err error) {
@@ -45,7 +46,7 @@ func newKafkaWriter(options []kgo.Opt) (w *kafkaWriter, err error) {
 		client:     newClient(kgo.NoCompression(), kgo.BrokerMaxWriteBytes(maxKafkaRequest)),
 		alone:      newClient(kgo.NoCompression(), kgo.ProducerBatchMaxBytes(maxKafkaRecord)),
 		compressed: newClient(kgo.GzipCompression(), kgo.ProducerBatchMaxBytes(maxKafkaRecord)),
-		turn:       semaphore.NewWeighted(1),
+		exclusive:  semaphore.NewWeighted(1),
 	}
 	return w, err
 }
@@ -57,23 +58,26 @@ func (w *kafkaWriter) publish(ctx context.Context, topic string, m message) erro
 	if err := send(w.client); !isOverKafkaLimit(err) && !errors.Is(err, kerr.InvalidRecord) {
 		return err
 	}
-	if err := w.turn.Acquire(ctx, 1); err != nil {
+	if err := w.exclusive.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer w.turn.Release(1)
+	defer w.exclusive.Release(1)
 	tooLarge := send(w.alone)
 	if !isOverKafkaLimit(tooLarge) {
 		return tooLarge
 	}
-	// A topic's limit counts compressed bytes, so the message may have arrived within the same limit.
+	// Try it compressed. A topic's limit counts compressed bytes, so a message that came in
+	// under the same limit may fit that way.
 	err := send(w.compressed)
-	if isOverKafkaLimit(err) || errors.Is(err, kerr.UnsupportedForMessageFormat) || errors.Is(err, kerr.UnsupportedCompressionType) {
+	if isOverKafkaLimit(err) || errors.Is(err, kerr.UnsupportedForMessageFormat) ||
+		errors.Is(err, kerr.UnsupportedCompressionType) {
 		return fmt.Errorf("%w: %w", errTooLarge, tooLarge)
 	}
 	return err
 }
 
-// isOverKafkaLimit says whether a batch was larger than the topic's max.message.bytes or segment.bytes.
+// isOverKafkaLimit says whether a batch was larger than the topic's max.message.bytes or
+// segment.bytes.
 func isOverKafkaLimit(err error) bool {
 	return errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge)
 }

@@ -40,12 +40,12 @@ func fold(name string) string {
 	return strings.NewReplacer("-", "", "_", "", ".", "").Replace(strings.ToLower(name))
 }
 
-// readLogin takes the keys of gitfn, KEDA and Fission. Its errors continue "the
-// Secret NAME", and hold no value.
+// readLogin reads a Secret with the keys that gitfn, KEDA or Fission use. Its errors are worded
+// to follow "the Secret NAME", and quote no value.
 func readLogin(broker *v1.Broker, secret map[string][]byte) (l login, err error) {
 	values, known := map[string]string{}, false
 	for _, key := range slices.Sorted(maps.Keys(secret)) {
-		// Editors add these.
+		// Editors add a byte order mark, or a final newline.
 		values[fold(key)] = strings.TrimRight(strings.TrimPrefix(string(secret[key]), "\ufeff"), "\r\n")
 	}
 	get := func(keys ...string) (value string) {
@@ -55,11 +55,16 @@ func readLogin(broker *v1.Broker, secret map[string][]byte) (l login, err error)
 		known = known || value != ""
 		return value
 	}
-	l = login{username: get("username", "user"), password: get("password", "passwordFromEnv"), token: get("token"), creds: get("creds", "nats.creds")}
-	ca, cert, key := get("ca.crt", "ca", "caCert"), get("tls.crt", "cert", "userCert"), get("tls.key", "key", "userKey")
+	l = login{
+		username: get("username", "user"), password: get("password", "passwordFromEnv"),
+		token: get("token"), creds: get("creds", "nats.creds"),
+	}
+	ca := get("ca.crt", "ca", "caCert")
+	cert, key := get("tls.crt", "cert", "userCert"), get("tls.key", "key", "userKey")
 	mode, enabled := fold(get("sasl", "authMode")), fold(get("tls"))
 	if broker.Type.HasURL() {
-		if err := l.readServers(broker, get("url", "uri", "connection_string", "address", "host"), get("port")); err != nil {
+		address := get("url", "uri", "connection_string", "address", "host")
+		if err := l.readServers(broker, address, get("port")); err != nil {
 			return l, err
 		} else if l.servers[0].TLS {
 			enabled = "true"
@@ -79,12 +84,15 @@ func readLogin(broker *v1.Broker, secret map[string][]byte) (l login, err error)
 	case scram256, scram512:
 		l.mechanism = mechanism
 	default:
-		return l, errors.New("has a sasl that gitfn does not know; set it to PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or none")
+		return l, errors.New("has a sasl that gitfn does not know; " +
+			"set it to PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or none")
 	}
 	switch {
 	case broker.SecretRef != nil && !known:
-		return l, errors.New("has no key that a broker can use; set username and password, token, creds, ca.crt, or tls.crt and tls.key")
-	case l.username != "" && l.password == "", l.username == "" && (l.mechanism != "" || l.password != "" && broker.Type != v1.Redis):
+		return l, errors.New("has no key that a broker can use; " +
+			"set username and password, token, creds, ca.crt, or tls.crt and tls.key")
+	case l.username != "" && l.password == "",
+		l.username == "" && (l.mechanism != "" || l.password != "" && broker.Type != v1.Redis):
 		return l, errors.New("needs both username and password; set what is missing")
 	case broker.Type != v1.NATS && l.password == "" && l.token+l.creds != "":
 		return l, errors.New("has a token or creds, which are for NATS; set username and password")
@@ -108,7 +116,8 @@ func (l *login) readServers(broker *v1.Broker, url, port string) error {
 	}
 	for _, server := range broker.Servers {
 		address, _ := specs.ParseBrokerAddress(broker.Type, server) // It was checked with the trigger.
-		address.TLS = address.TLS || inSecret.TLS                   // Its password was not meant to go in the clear.
+		// If the Secret's URL asks for TLS, never send its password without.
+		address.TLS = address.TLS || inSecret.TLS
 		l.servers = append(l.servers, address)
 	}
 	switch {
@@ -133,7 +142,8 @@ func tlsConfig(ca, cert, key string) (*tls.Config, error) {
 	if cert+key != "" {
 		pair, err := tls.X509KeyPair([]byte(cert), []byte(key))
 		if err != nil {
-			return nil, errors.New("has a tls.crt and a tls.key that are no pair; set both to PEM files, the key without a passphrase")
+			return nil, errors.New("has a tls.crt and a tls.key that are no pair; " +
+				"set both to PEM files, the key without a passphrase")
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}

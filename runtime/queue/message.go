@@ -19,8 +19,8 @@ import (
 	"gitfn.dev/gitfn/runtime/internal/trigger"
 )
 
-// What one message or answer can pass on. It leaves room for gitfn's own headers
-// within what the router and every runtime take.
+// These bound what one message or answer can pass on. With gitfn's own headers added, that is
+// still within what the router and every runtime accept.
 const (
 	maxHeaders     = 64
 	maxHeaderBytes = 32 << 10
@@ -29,7 +29,7 @@ const (
 
 const keyHeader = "X-Gitfn-Key"
 
-// message is one of a topic, on either broker.
+// message is one of a topic, on any broker.
 type message struct {
 	topic string
 	// position and stored tell the message from all others, even in a topic that was made anew.
@@ -102,7 +102,8 @@ func (d *delivery) response(m message, answer trigger.Answer) message {
 	return message{once: d.id(m) + "-response", header: header, key: m.key, body: answer.Body}
 }
 
-// deadLetters returns what the error topic can get for m, each for when the one before is too large.
+// deadLetters returns the forms in which m can go to the error topic. Try them in order, until
+// one is not too large.
 func (d *delivery) deadLetters(m message, failure protocol.Failure) []message {
 	// Not X-Gitfn-, since a function that reads the error topic should get these.
 	why := map[string][]string{
@@ -116,7 +117,11 @@ func (d *delivery) deadLetters(m message, failure protocol.Failure) []message {
 	maps.Copy(both, m.header)
 	maps.Copy(both, why)
 	once := d.id(m) + "-error"
-	return []message{{once: once, header: both, key: m.key, body: m.body}, {header: m.header, key: m.key, body: m.body}, {once: once, header: why}}
+	return []message{
+		{once: once, header: both, key: m.key, body: m.body},
+		{header: m.header, key: m.key, body: m.body},
+		{once: once, header: why},
+	}
 }
 
 func printable(r rune) rune {
@@ -133,8 +138,9 @@ func passable(from map[string][]string) (header http.Header, dropped int) {
 	for _, name := range slices.Sorted(maps.Keys(from)) {
 		for _, value := range from[name] {
 			length := len(name) + len(value)
-			if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) || proxy.Reserved(name) || steersHTTP(name) ||
-				count == maxHeaders || size+length > maxHeaderBytes {
+			valid := httpguts.ValidHeaderFieldName(name) && httpguts.ValidHeaderFieldValue(value)
+			fits := count < maxHeaders && size+length <= maxHeaderBytes
+			if !valid || !fits || proxy.Reserved(name) || steersHTTP(name) {
 				dropped++
 				continue
 			}
@@ -147,7 +153,8 @@ func passable(from map[string][]string) (header http.Header, dropped int) {
 
 func steersHTTP(name string) bool {
 	switch strings.ReplaceAll(strings.ToLower(name), "_", "-") {
-	case "connection", "content-length", "expect", "host", "keep-alive", "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade",
+	case "connection", "content-length", "expect", "host", "keep-alive", "proxy-connection", "te",
+		"trailer", "transfer-encoding", "upgrade",
 		"accept-encoding": // It would have the response topic get compressed answers.
 		return true
 	}

@@ -15,12 +15,13 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/net/http/httpguts"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
 const (
-	// ackWait is how soon the messages of a killed replica come again. One that lives keeps extending it.
+	// ackWait is how soon the messages of a killed replica come again. One that lives keeps
+	// extending it.
 	ackWait = 10 * time.Second
 	// pullTime is how long a request for messages lasts, and so how late a lost one is replaced.
 	pullTime = 5 * time.Second
@@ -52,7 +53,8 @@ func (d dialer) Dial(network, address string) (net.Conn, error) { return d(netwo
 // natsOptions are those of a connection to an external server, which is sought until ctx ends.
 func natsOptions(ctx context.Context, l login) []nats.Option {
 	options := []nats.Option{
-		nats.MaxReconnects(-1), nats.ReconnectWait(500 * time.Millisecond), nats.PingInterval(10 * time.Second), nats.Timeout(maxPause),
+		nats.MaxReconnects(-1), nats.ReconnectWait(500 * time.Millisecond),
+		nats.PingInterval(10 * time.Second), nats.Timeout(maxPause),
 		nats.SetCustomDialer(dialer(func(network, address string) (net.Conn, error) {
 			ctx, cancel := context.WithTimeout(ctx, maxPause)
 			defer cancel()
@@ -93,8 +95,11 @@ func connectNATS(servers string, options ...nats.Option) (jetstream.JetStream, e
 	return jetstream.New(conn)
 }
 
-// subscribeNATS finds or makes b's consumer, which if new lasts for life after its last use, or for ever.
-func subscribeNATS(ctx context.Context, b *natsBroker, stream string, sub subscription, life time.Duration) (broker, error) {
+// subscribeNATS finds or makes b's consumer. The server deletes a new one once it has been
+// unused for life, or never if that is 0.
+func subscribeNATS(
+	ctx context.Context, b *natsBroker, stream string, sub subscription, life time.Duration,
+) (broker, error) {
 	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
 	defer cancel()
 	if err := b.subscribe(ctx, stream, sub, life); err != nil {
@@ -104,10 +109,13 @@ func subscribeNATS(ctx context.Context, b *natsBroker, stream string, sub subscr
 	return b, nil
 }
 
-func (b *natsBroker) subscribe(ctx context.Context, stream string, sub subscription, life time.Duration) (err error) {
+func (b *natsBroker) subscribe(
+	ctx context.Context, stream string, sub subscription, life time.Duration,
+) (err error) {
 	subject := b.prefix + sub.topic
 	if stream == "" {
-		if stream, err = b.js.StreamNameBySubject(ctx, subject); errors.Is(err, jetstream.ErrStreamNotFound) {
+		stream, err = b.js.StreamNameBySubject(ctx, subject)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
 			return fmt.Errorf("no JetStream stream has the topic %s; create one", sub.topic)
 		} else if err != nil {
 			return fmt.Errorf("find the stream of %s: %w", sub.topic, err)
@@ -119,7 +127,9 @@ func (b *natsBroker) subscribe(ctx context.Context, stream string, sub subscript
 		if err != nil {
 			return fmt.Errorf("the stream %s: %w", stream, err)
 		} else if found.CachedInfo().Config.Retention == jetstream.WorkQueuePolicy {
-			return fmt.Errorf("the stream %s is a work queue, so a preview would take production's messages; give previews another topic", stream)
+			return fmt.Errorf("the stream %s is a work queue, "+
+				"so a preview would take production's messages; give previews another topic",
+				stream)
 		}
 	}
 	// One that exists is left as it is: an operator may have tuned it.
@@ -135,7 +145,9 @@ func (b *natsBroker) subscribe(ctx context.Context, stream string, sub subscript
 		b.consumer, err = b.createConsumer(ctx, stream, config)
 	}
 	if errors.Is(err, jetstream.ErrNotPullConsumer) {
-		return fmt.Errorf("the consumer %s is a push consumer, which gitfn cannot use; delete it, or name another group", sub.group)
+		return fmt.Errorf("the consumer %s is a push consumer, which gitfn cannot use; "+
+			"delete it, or name another group",
+			sub.group)
 	} else if err != nil {
 		return fmt.Errorf("the consumer %s of the stream %s: %w", sub.group, stream, err)
 	}
@@ -150,16 +162,21 @@ func (b *natsBroker) subscribe(ctx context.Context, stream string, sub subscript
 		}
 	}
 	if filter != subject {
-		return fmt.Errorf("the consumer %s reads %s, not %s; delete it, or name another group", sub.group, filter, sub.topic)
+		return fmt.Errorf("the consumer %s reads %s, not %s; delete it, or name another group",
+			sub.group, filter, sub.topic)
 	} else if b.config.AckPolicy != jetstream.AckExplicitPolicy {
-		return fmt.Errorf("the consumer %s does not take an acknowledgement for each message, so some could be lost; delete it, or name another group", sub.group)
+		return fmt.Errorf("the consumer %s does not take an acknowledgement for each message, "+
+			"so some could be lost; delete it, or name another group",
+			sub.group)
 	}
 	return nil
 }
 
 // createConsumer leaves out each setting that is over an operator's limit.
 // The server then fills in a value that is within it.
-func (b *natsBroker) createConsumer(ctx context.Context, stream string, config jetstream.ConsumerConfig) (jetstream.Consumer, error) {
+func (b *natsBroker) createConsumer(
+	ctx context.Context, stream string, config jetstream.ConsumerConfig,
+) (jetstream.Consumer, error) {
 	for {
 		consumer, err := b.js.CreateConsumer(ctx, stream, config)
 		switch refusal, refused := errors.AsType[*jetstream.APIError](err); {
@@ -188,7 +205,8 @@ func (b *natsBroker) explain(err error) error {
 
 func (b *natsBroker) check(ctx context.Context) (int64, error) {
 	if conn := b.js.Conn(); conn.IsClosed() {
-		return 0, fmt.Errorf("NATS closed the connection (%w); %w", cmp.Or(conn.LastError(), nats.ErrConnectionClosed), errLost)
+		return 0, fmt.Errorf("NATS closed the connection (%w); %w",
+			cmp.Or(conn.LastError(), nats.ErrConnectionClosed), errLost)
 	} else if !conn.IsConnected() {
 		return 0, errors.New("the connection to NATS is down")
 	}
@@ -205,31 +223,34 @@ func (b *natsBroker) consume(ctx context.Context, d *delivery) {
 	var held sync.WaitGroup
 	defer held.Wait()
 	most := cmp.Or(b.config.MaxRequestBatch, d.concurrency)
-	// It asks for no more than it has room for, so that other replicas get the rest.
-	for backoff := (kube.Backoff{}); d.room.Acquire(ctx, 1) == nil; {
-		places := 1 + takeFreePlaces(d, most-1)
-		pulling, cancel := context.WithTimeout(ctx, min(pullTime, cmp.Or(b.config.MaxRequestExpires, pullTime)))
-		batch, err := b.consumer.Fetch(places, jetstream.FetchContext(pulling))
+	// Ask for no more messages than there are slots, so that other replicas get the rest.
+	loop.Repeat(ctx, maxPause, func() error {
+		slots := d.takeSlots(ctx, most)
+		if slots == 0 {
+			return ctx.Err()
+		}
+		wait := min(pullTime, cmp.Or(b.config.MaxRequestExpires, pullTime))
+		pulling, cancel := context.WithTimeout(ctx, wait)
+		defer cancel()
+		batch, err := b.consumer.Fetch(slots, jetstream.FetchContext(pulling))
 		if err == nil {
 			for msg := range batch.Messages() {
-				places--
+				slots--
 				held.Go(func() { b.hold(ctx, d, msg) })
 			}
 			err = batch.Error()
 		}
-		cancel()
-		d.room.Release(int64(places))
-		if err == nil || ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) {
-			backoff = kube.Backoff{}
-			d.note(reading, nil)
-			continue
+		d.slots.Release(int64(slots))
+		if ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) {
+			err = nil
 		}
-		d.note(reading, fmt.Errorf("read from NATS: %w", err))
-		kube.Sleep(ctx, backoff.Next(maxPause))
-	}
+		d.note(reading, wrap("read from NATS", err))
+		return err
+	})
 }
 
-// hold keeps a message from others while it is delivered. Whatever the server does not hear leads to a repeat at worst.
+// hold delivers a message, and meanwhile keeps the server from giving it to another replica. If
+// the server misses one of these replies, the message is repeated at worst.
 func (b *natsBroker) hold(ctx context.Context, d *delivery, msg jetstream.Msg) {
 	m := message{topic: strings.TrimPrefix(msg.Subject(), b.prefix), header: msg.Headers(), body: msg.Data()}
 	if meta, err := msg.Metadata(); err == nil {
@@ -256,20 +277,15 @@ func (b *natsBroker) hold(ctx context.Context, d *delivery, msg jetstream.Msg) {
 
 func natsPosition(stream string, sequence uint64) string { return fmt.Sprint(stream, ":", sequence) }
 
-// wrap keeps nil.
-func wrap(doing string, err error) error {
-	if err != nil {
-		return fmt.Errorf("%s: %w", doing, err)
-	}
-	return nil
-}
-
 func (b *natsBroker) encode(topic string, m message) *nats.Msg {
 	msg := &nats.Msg{Subject: b.prefix + topic, Header: nats.Header{}, Data: m.body}
 	for name, values := range m.header {
-		// Nats- headers are orders to the server, such as to drop this message or purge others.
-		// And to a client, Status without a body is word from the server.
-		if lower := strings.ToLower(name); httpguts.ValidHeaderFieldName(name) && !strings.HasPrefix(lower, "nats-") && (lower != "status" || len(m.body) > 0) {
+		// Leave out what NATS would act on. The server takes Nats- headers as commands, such as
+		// to purge other messages. And a client takes a message with Status and no body for one
+		// of the server's.
+		lower := strings.ToLower(name)
+		isControl := strings.HasPrefix(lower, "nats-") || lower == "status" && len(m.body) == 0
+		if httpguts.ValidHeaderFieldName(name) && !isControl {
 			msg.Header[name] = slices.Clone(values)
 		}
 	}
@@ -283,7 +299,8 @@ func (b *natsBroker) publish(ctx context.Context, topic string, m message) error
 	_, err := b.js.PublishMsg(ctx, b.encode(topic, m))
 	refusal, refused := errors.AsType[*jetstream.APIError](err)
 	switch {
-	case errors.Is(err, nats.ErrMaxPayload), refused && (refusal.ErrorCode == codeTooLarge || refusal.ErrorCode == codeHeadersTooLarge):
+	case errors.Is(err, nats.ErrMaxPayload),
+		refused && (refusal.ErrorCode == codeTooLarge || refusal.ErrorCode == codeHeadersTooLarge):
 		return fmt.Errorf("%w: %w", errTooLarge, err)
 	case errors.Is(err, jetstream.ErrNoStreamResponse):
 		return fmt.Errorf("no JetStream stream has it; create one (%w)", err)

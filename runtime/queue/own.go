@@ -18,31 +18,35 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"gitfn.dev/gitfn/internal/disk"
-	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/live"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/queue/internal/backlog"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// NATS says how to reach the server that is gitfn's own broker on a cluster. It must be of version 2.12 or later.
+// NATS says how to reach the server that is gitfn's own broker on a cluster. It must be of
+// version 2.12 or later.
 type NATS struct {
 	// Servers lists addresses, as HOST:PORT or as URLs.
 	Servers []string `json:"servers"`
 	// TLS encrypts the connection. A login with a certificate implies it.
 	TLS bool `json:"tls"`
-	// LoginDir, if set, has a file for each key of a login, as a mounted Secret does. The keys are those of a trigger's broker.
+	// LoginDir, if set, has a file for each key of a login, as a mounted Secret does. The keys
+	// are those of a trigger's broker.
 	LoginDir string `json:"loginDir"`
 	// Replicas is how many copies of each stream the servers keep. Default 1.
 	Replicas int `json:"replicas"`
-	// Own says that the servers are those of `gitfn serve nats`, whose login is Token. No other server is sent that.
+	// Own says that the servers are those of `gitfn serve nats`, whose login is Token. No other
+	// server is sent that.
 	Own   bool   `json:"own"`
 	Token string `json:"-"`
 }
 
 // ownBroker is the JetStream that holds gitfn's topics, asynchronous calls and failed work: a
-// server within this process if dir is set, else an external one. It connects when it is first used.
+// server within this process if dir is set, else an external one. It connects when it is first
+// used.
 type ownBroker struct {
 	dir      string
 	external NATS
@@ -50,9 +54,10 @@ type ownBroker struct {
 	maxBytes int64
 	maxAge   time.Duration
 	log      *slog.Logger
-	// state is nil until the view has spoken.
+	// state is nil until the live view has sent its first State.
 	state atomic.Pointer[live.State]
-	// storing has a *sync.Mutex for each stream of topics. It is held from the look at the size until the write.
+	// storing has a *sync.Mutex for each stream of topics. It is held from checking the stream's
+	// size until the write is done.
 	storing sync.Map
 	storage storageLimit
 
@@ -74,7 +79,8 @@ func (o *ownBroker) embedded() bool { return o.dir != "" }
 
 func (o *ownBroker) replicas() int { return max(o.external.Replicas, 1) }
 
-// inUse reports whether the broker may hold anything. An embedded one that never did need not start.
+// inUse reports whether the broker may hold anything. An embedded one that never did need not
+// start.
 func (o *ownBroker) inUse() bool {
 	if !o.embedded() {
 		return len(o.external.Servers) > 0
@@ -90,8 +96,9 @@ func (o *ownBroker) connect(ctx context.Context) (*link, error) {
 		ctx, cancel := context.WithTimeout(ctx, restartWait)
 		defer cancel()
 		for link.js.Conn().IsReconnecting() {
-			if !kube.Sleep(ctx, 20*time.Millisecond) {
-				return nil, wire.Errorf(http.StatusServiceUnavailable, "gitfn's own broker is not available: the connection to NATS is down")
+			if !loop.Sleep(ctx, 20*time.Millisecond) {
+				return nil, wire.Errorf(http.StatusServiceUnavailable,
+					"gitfn's own broker is not available: the connection to NATS is down")
 			}
 		}
 	}
@@ -144,7 +151,8 @@ func (o *ownBroker) open(ctx context.Context) (err error) {
 // dial makes a new connection, to embedded unless that is nil.
 func (o *ownBroker) dial(embedded *server.Server) (jetstream.JetStream, error) {
 	if embedded != nil {
-		return connectNATS("", nats.InProcessServer(embedded), nats.NoReconnect(), nats.Timeout(brokerTimeout))
+		return connectNATS(
+			"", nats.InProcessServer(embedded), nats.NoReconnect(), nats.Timeout(brokerTimeout))
 	}
 	spec := &v1.Broker{Type: v1.NATS, Servers: o.external.Servers, TLS: o.external.TLS}
 	keys, err := readKeys(o.external.LoginDir)
@@ -158,8 +166,10 @@ func (o *ownBroker) dial(embedded *server.Server) (jetstream.JetStream, error) {
 	if o.external.Own {
 		login.token = o.external.Token
 	}
-	// Without a buffer, a write fails while the server is away. With one, a call that was refused would be stored later.
-	return connectNATS(strings.Join(spec.Servers, ","), append(natsOptions(context.Background(), login), nats.ReconnectBufSize(-1))...)
+	// Without a buffer, a write fails while the server is away. With one, a call that was
+	// refused would be stored later.
+	options := append(natsOptions(context.Background(), login), nats.ReconnectBufSize(-1))
+	return connectNATS(strings.Join(spec.Servers, ","), options...)
 }
 
 // readKeys reads a mounted Secret. It gives nil for no folder.

@@ -16,7 +16,8 @@ import (
 	"gitfn.dev/gitfn/specs"
 )
 
-var errRabbitPreview = errors.New("RabbitMQ gives each message to one reader, so a preview would take production's messages; it reads none")
+var errRabbitPreview = errors.New("RabbitMQ gives each message to one reader, " +
+	"so a preview would take production's messages; it reads none")
 
 // rabbitBroker reads one queue. RabbitMQ takes back what is not acknowledged when a connection
 // ends, so the adapter never reconnects: it reports errLost, and the worker starts a new session.
@@ -128,14 +129,17 @@ type rabbitReader struct {
 func (b *rabbitBroker) consume(ctx context.Context, d *delivery) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	closed, cancelled := b.channel.NotifyClose(make(chan *amqp.Error, 1)), b.channel.NotifyCancel(make(chan string, 1))
+	closed := b.channel.NotifyClose(make(chan *amqp.Error, 1))
+	cancelled := b.channel.NotifyCancel(make(chan string, 1))
 	lose := func(err error) {
 		b.lost.CompareAndSwap(nil, &err)
 		stop()
 	}
 	go func() {
 		for range cancelled {
-			lose(fmt.Errorf("RabbitMQ has stopped sending from the queue %s, which may have been deleted", b.queue))
+			lose(fmt.Errorf(
+				"RabbitMQ has stopped sending from the queue %s, which may have been deleted",
+				b.queue))
 		}
 	}()
 	go func() {
@@ -146,9 +150,12 @@ func (b *rabbitBroker) consume(ctx context.Context, d *delivery) {
 
 	var held sync.WaitGroup
 	defer held.Wait()
-	r := &rabbitReader{rabbitBroker: b, prefetch: d.concurrency, arrived: make(chan amqp.Delivery, 2*d.concurrency)}
+	r := &rabbitReader{
+		rabbitBroker: b, prefetch: d.concurrency,
+		arrived: make(chan amqp.Delivery, 2*d.concurrency),
+	}
 	err := b.channel.Qos(r.prefetch, 0, false)
-	for err == nil && d.room.Acquire(ctx, 1) == nil {
+	for err == nil && d.slots.Acquire(ctx, 1) == nil {
 		var next amqp.Delivery
 		if next, err = r.next(ctx); err != nil {
 			break
@@ -167,7 +174,7 @@ func (b *rabbitBroker) consume(ctx context.Context, d *delivery) {
 	}
 }
 
-// next waits for a message. Its caller has room for one.
+// next waits for a message. Its caller holds a slot for it.
 func (r *rabbitReader) next(ctx context.Context) (amqp.Delivery, error) {
 	if err := r.fit(ctx); err != nil {
 		return amqp.Delivery{}, err
@@ -181,11 +188,11 @@ func (r *rabbitReader) next(ctx context.Context) (amqp.Delivery, error) {
 	}
 }
 
-// fit gives the reader as many consumers as leave room for one more message.
+// fit adds or cancels consumers, so that their prefetch allows one more message than is held.
 func (r *rabbitReader) fit(ctx context.Context) error {
 	needed := int(r.taken.Load())/r.prefetch + 1
 	if r.prefetch == 1 {
-		needed = 1 // Order is what was asked for.
+		needed = 1 // A concurrency of 1 promises order.
 	}
 	// One spare stays, so that consumers do not come and go with every message.
 	for ; len(r.cancels) > needed+1; r.cancels = r.cancels[:len(r.cancels)-1] {
@@ -200,7 +207,8 @@ func (r *rabbitReader) fit(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.cancels = append(r.cancels, func() { _ = r.channel.Cancel(tag, false) }) // It fails only on a closed channel.
+	// It fails only on a closed channel.
+	r.cancels = append(r.cancels, func() { _ = r.channel.Cancel(tag, false) })
 	go func() {
 		for delivery := range deliveries {
 			r.unacknowledged.Add(1)

@@ -35,7 +35,8 @@ var rabbitOwnHeaders = []string{"CC", "BCC", "x-death", "x-delivery-count"}
 func readRabbitMessage(queue string, d amqp.Delivery) message {
 	m := message{
 		topic: queue, position: queue + ":" + rabbitIdentity(d),
-		header: map[string][]string{"Amqp-Routing-Key": {d.RoutingKey}}, key: []byte(d.CorrelationId), body: d.Body,
+		header: map[string][]string{"Amqp-Routing-Key": {d.RoutingKey}},
+		key:    []byte(d.CorrelationId), body: d.Body,
 	}
 	for name, value := range d.Headers {
 		values, isList := value.([]any)
@@ -47,9 +48,11 @@ func readRabbitMessage(queue string, d amqp.Delivery) message {
 			m.header[name] = append(m.header[name], rabbitText(value))
 		}
 	}
-	for name, value := range rabbitProperties(&amqp.Publishing{
-		ContentType: d.ContentType, ContentEncoding: d.ContentEncoding, MessageId: d.MessageId, ReplyTo: d.ReplyTo, Type: d.Type, AppId: d.AppId,
-	}) {
+	properties := amqp.Publishing{
+		ContentType: d.ContentType, ContentEncoding: d.ContentEncoding, MessageId: d.MessageId,
+		ReplyTo: d.ReplyTo, Type: d.Type, AppId: d.AppId,
+	}
+	for name, value := range rabbitProperties(&properties) {
 		if *value != "" {
 			m.header[name] = []string{*value}
 		}
@@ -85,7 +88,10 @@ func rabbitText(value any) string {
 
 // writeRabbitMessage also returns how many bytes its properties and headers take at most.
 func writeRabbitMessage(m message) (p amqp.Publishing, headerBytes int) {
-	p = amqp.Publishing{DeliveryMode: amqp.Persistent, MessageId: m.once, CorrelationId: string(m.key), Headers: amqp.Table{}, Body: m.body}
+	p = amqp.Publishing{
+		DeliveryMode: amqp.Persistent, MessageId: m.once, CorrelationId: string(m.key),
+		Headers: amqp.Table{}, Body: m.body,
+	}
 	// AMQP puts a length and a type before each name and value.
 	const framing = 8
 	properties := rabbitProperties(&p)

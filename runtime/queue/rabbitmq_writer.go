@@ -15,7 +15,8 @@ import (
 const rabbitChannels = 32
 
 // rabbitWriter writes to response and error queues. It has its own connection: RabbitMQ stops
-// reading from a publisher when memory or disk is short, and acknowledgements must still get through.
+// reading from a publisher when memory or disk is short, and acknowledgements must still get
+// through.
 type rabbitWriter struct {
 	dial func(context.Context) (*amqp.Connection, error)
 	// idle holds the channels that are not in use. Each carries one message at a time,
@@ -51,7 +52,8 @@ func (w *rabbitWriter) connection(ctx context.Context) (*amqp.Connection, error)
 		if err != nil {
 			return nil, err
 		}
-		blocked, changes := new(atomic.Pointer[amqp.Blocking]), conn.NotifyBlocked(make(chan amqp.Blocking, 1))
+		blocked, changes := new(atomic.Pointer[amqp.Blocking]), conn.NotifyBlocked(
+			make(chan amqp.Blocking, 1))
 		w.conn, w.blocked = conn, blocked
 		go func() {
 			for change := range changes {
@@ -59,7 +61,8 @@ func (w *rabbitWriter) connection(ctx context.Context) (*amqp.Connection, error)
 			}
 		}()
 	}
-	// Another copy would only wait behind the first, and both would arrive.
+	// Fail while RabbitMQ blocks the connection. A retry would only queue behind the first copy,
+	// and both would arrive.
 	if state := w.blocked.Load(); state != nil && state.Active {
 		return nil, fmt.Errorf("RabbitMQ takes no messages just now: %s", state.Reason)
 	}
@@ -75,7 +78,8 @@ func (w *rabbitWriter) publish(ctx context.Context, queue string, m message) err
 	if limit := conn.Config.FrameSize; limit > 0 && headerBytes > limit {
 		return fmt.Errorf("%w: its headers exceed RabbitMQ's frame of %d bytes", errTooLarge, limit)
 	}
-	// The client takes no context, so a write can outlast this call. It keeps its channel until then.
+	// The client takes no context, so a write can outlast this call. It keeps its channel until
+	// then.
 	done := make(chan error, 1)
 	select {
 	case channel := <-w.idle:
@@ -104,7 +108,8 @@ func (c *rabbitChannel) send(conn *amqp.Connection, queue string, publishing amq
 			return err
 		}
 		c.Channel = opened
-		c.returned, c.closed = opened.NotifyReturn(make(chan amqp.Return, 1)), opened.NotifyClose(make(chan *amqp.Error, 1))
+		c.returned = opened.NotifyReturn(make(chan amqp.Return, 1))
+		c.closed = opened.NotifyClose(make(chan *amqp.Error, 1))
 	}
 	// Unless it is mandatory, a message for a missing queue is confirmed and dropped.
 	const defaultExchange, mandatory = "", true

@@ -16,7 +16,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/redis/go-redis/v9/maintnotifications"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 )
 
 const (
@@ -57,18 +57,20 @@ type redisSource interface {
 
 func dialRedis(ctx context.Context, l login, sub subscription, isList bool) (broker, error) {
 	if isList && sub.preview {
-		return nil, errors.New("a Redis list gives each message to one reader, so a preview would take production's messages; it reads none")
+		return nil, errors.New("a Redis list gives each message to one reader, " +
+			"so a preview would take production's messages; it reads none")
 	}
 	quietRedis()
 	server := l.servers[0]
 	database, _ := strconv.Atoi(server.Path) // It is a number, or empty for 0.
-	b := &redisBroker{subscription: sub, stream: sub.topic, held: map[string]bool{}, client: redis.NewClient(&redis.Options{
+	client := redis.NewClient(&redis.Options{
 		Addr: server.HostPort, DB: database, Username: l.username, Password: l.password, Dialer: l.connect,
 		// gitfn does its own retries, and has no use for what newer servers push.
 		MaxRetries: -1, DialerRetries: 1, Protocol: 2, DisableIdentity: true,
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 		ContextTimeoutEnabled:    true, ReadTimeout: brokerTimeout, PoolSize: 16,
-	})}
+	})
+	b := &redisBroker{subscription: sub, client: client, stream: sub.topic, held: map[string]bool{}}
 	b.source = redisStream{b}
 	if isList {
 		b.useList()
@@ -90,7 +92,8 @@ func dialRedis(ctx context.Context, l login, sub subscription, isList bool) (bro
 	return b, nil
 }
 
-// join makes the group unless it exists. It looks first, because a Redis that is full refuses to try.
+// join makes the group unless it exists. It looks first, because a Redis that is full refuses to
+// try.
 func (b *redisBroker) join(ctx context.Context) error {
 	groups, err := b.client.XInfoGroups(ctx, b.stream).Result()
 	switch missing := redis.HasErrorPrefix(err, "no such key"); {
@@ -108,7 +111,8 @@ func (b *redisBroker) join(ctx context.Context) error {
 	if b.latest {
 		start = "$"
 	}
-	if err := b.client.XGroupCreateMkStream(ctx, b.stream, b.group, start).Err(); !redis.HasErrorPrefix(err, "BUSYGROUP") {
+	err = b.client.XGroupCreateMkStream(ctx, b.stream, b.group, start).Err()
+	if !redis.HasErrorPrefix(err, "BUSYGROUP") {
 		return b.explain(err)
 	}
 	return nil // Another replica was first.
@@ -116,13 +120,15 @@ func (b *redisBroker) join(ctx context.Context) error {
 
 func (b *redisBroker) isOwn(group redis.XInfoGroup) bool { return group.Name == b.group }
 
-// deleteEndedPreviews does what Redis has no expiry for. If it fails, the next connection tries again.
+// deleteEndedPreviews deletes the groups of previews that have long been idle, since Redis
+// cannot expire a group. If it fails, the next connection tries again.
 func (b *redisBroker) deleteEndedPreviews(ctx context.Context, groups []redis.XInfoGroup) {
 	for _, group := range groups {
 		if !strings.HasPrefix(group.Name, redisPreviewPrefix) || b.isOwn(group) {
 			continue
 		}
-		if consumers := b.client.XInfoConsumers(ctx, b.stream, group.Name).Val(); len(consumers) == 1 && consumers[0].Idle > redisPreviewLife {
+		consumers := b.client.XInfoConsumers(ctx, b.stream, group.Name).Val()
+		if len(consumers) == 1 && consumers[0].Idle > redisPreviewLife {
 			b.client.XGroupDestroy(ctx, b.stream, group.Name)
 		}
 	}
@@ -133,7 +139,9 @@ var redisPreviewLife = previewLife
 
 func (b *redisBroker) explain(err error) error {
 	if redis.HasErrorPrefix(err, "WRONGTYPE") {
-		return fmt.Errorf("the Redis key %s is of another type; it must be a stream, or with broker.list a list", b.topic)
+		return fmt.Errorf(
+			"the Redis key %s is of another type; it must be a stream, or with broker.list a list",
+			b.topic)
 	}
 	return wrap("read "+b.topic+" from Redis", err)
 }
@@ -145,12 +153,15 @@ func (b *redisBroker) check(ctx context.Context) (int64, error) {
 	}
 	at := slices.IndexFunc(groups, b.isOwn)
 	if at < 0 {
-		return 0, fmt.Errorf("%w; %w", cmp.Or(b.explain(err), errors.New("the consumer group is gone")), errLost)
+		return 0, fmt.Errorf(
+			"%w; %w", cmp.Or(b.explain(err), errors.New("the consumer group is gone")), errLost)
 	}
 	if b.preview {
-		// Before Redis 7.2, a read that finds nothing leaves its consumer idle. One of past entries does not.
+		// Keep the consumer from looking idle to deleteEndedPreviews. Before Redis 7.2, a read
+		// that finds nothing new does not reset the idle time, but a read of past entries does.
 		b.client.XReadGroup(ctx, &redis.XReadGroupArgs{
-			Group: b.group, Consumer: redisConsumer, Streams: []string{b.stream, "18446744073709551615-0"}, Block: -1,
+			Group: b.group, Consumer: redisConsumer,
+			Streams: []string{b.stream, "18446744073709551615-0"}, Block: -1,
 		})
 	}
 	backlog, err := b.source.backlog(ctx, groups[at])
@@ -159,32 +170,33 @@ func (b *redisBroker) check(ctx context.Context) (int64, error) {
 
 func (b *redisBroker) consume(ctx context.Context, d *delivery) {
 	// Entries must stay this replica's while their calls end.
-	defer kube.Background(context.WithoutCancel(ctx), b.keepHeld)()
+	defer loop.Background(context.WithoutCancel(ctx), b.keepHeld)()
 	var held sync.WaitGroup
 	defer held.Wait()
 	abandoned := redisScan{redisBroker: b}
-	// It asks for no more than it has room for, so that other replicas get the rest.
-	for backoff := (kube.Backoff{}); d.room.Acquire(ctx, 1) == nil; {
-		places := 1 + takeFreePlaces(d, d.concurrency-1)
-		entries, err := abandoned.claim(ctx, places)
+	// Ask for no more entries than there are slots, so that other replicas get the rest.
+	loop.Repeat(ctx, maxPause, func() error {
+		slots := d.takeSlots(ctx, d.concurrency)
+		if slots == 0 {
+			return ctx.Err()
+		}
+		entries, err := abandoned.claim(ctx, slots)
 		if err == nil && len(entries) == 0 {
-			entries, err = b.source.read(ctx, places)
+			entries, err = b.source.read(ctx, slots)
 		}
 		for _, entry := range entries {
 			if b.take(entry.ID) {
-				places--
+				slots--
 				held.Go(func() { b.hold(ctx, d, entry) })
 			}
 		}
-		d.room.Release(int64(places))
-		if err == nil || ctx.Err() != nil {
-			backoff = kube.Backoff{}
-			d.note(reading, nil)
-			continue
+		d.slots.Release(int64(slots))
+		if ctx.Err() != nil {
+			err = nil
 		}
 		d.note(reading, b.explain(err))
-		kube.Sleep(ctx, backoff.Next(maxPause))
-	}
+		return err
+	})
 }
 
 // redisScan goes through the entries that were read and not acknowledged, at most once a second.
@@ -198,7 +210,8 @@ type redisScan struct {
 func (s *redisScan) claim(ctx context.Context, count int) ([]redis.XMessage, error) {
 	for time.Now().After(s.due) {
 		entries, next, err := s.client.XAutoClaim(ctx, &redis.XAutoClaimArgs{
-			Stream: s.stream, Group: s.group, Consumer: redisConsumer, MinIdle: ackWait, Start: cmp.Or(s.cursor, "0-0"), Count: int64(count),
+			Stream: s.stream, Group: s.group, Consumer: redisConsumer, MinIdle: ackWait,
+			Start: cmp.Or(s.cursor, "0-0"), Count: int64(count),
 		}).Result()
 		if s.cursor = next; next == "0-0" {
 			s.due = time.Now().Add(time.Second)
@@ -219,7 +232,8 @@ func (b *redisBroker) take(id string) bool {
 	return isNew
 }
 
-// hold delivers an entry. Whatever the server does not hear leads to a repeat at worst.
+// hold delivers an entry, and then acknowledges it or gives it back. If the server misses that,
+// the entry is repeated at worst.
 func (b *redisBroker) hold(ctx context.Context, d *delivery, entry redis.XMessage) {
 	finished := d.deliver(ctx, readRedisEntry(b.topic, entry))
 	b.mu.Lock()
@@ -236,7 +250,7 @@ func (b *redisBroker) hold(ctx context.Context, d *delivery, entry redis.XMessag
 
 // keepHeld renews the entries that are being delivered, so that no other replica claims them.
 func (b *redisBroker) keepHeld(ctx context.Context) {
-	for kube.Sleep(ctx, ackWait/4) {
+	for loop.Sleep(ctx, ackWait/4) {
 		b.mu.Lock()
 		ids := slices.Collect(maps.Keys(b.held))
 		b.mu.Unlock()
@@ -256,9 +270,12 @@ func (b *redisBroker) setIdle(ctx context.Context, idle time.Duration, ids ...st
 }
 
 // readGroup waits for block, or not at all if that is negative.
-func (b *redisBroker) readGroup(ctx context.Context, count int, block time.Duration) ([]redis.XMessage, error) {
+func (b *redisBroker) readGroup(
+	ctx context.Context, count int, block time.Duration,
+) ([]redis.XMessage, error) {
 	streams, err := b.client.XReadGroup(ctx, &redis.XReadGroupArgs{
-		Group: b.group, Consumer: redisConsumer, Streams: []string{b.stream, ">"}, Count: int64(count), Block: block,
+		Group: b.group, Consumer: redisConsumer, Streams: []string{b.stream, ">"},
+		Count: int64(count), Block: block,
 	}).Result()
 	if errors.Is(err, redis.Nil) {
 		return nil, nil

@@ -30,15 +30,17 @@ end
 return 0`
 
 func (l redisList) read(ctx context.Context, count int) ([]redis.XMessage, error) {
-	// This comes first so that the stream never holds more than replicas have room for.
+	// This comes first so that the stream never holds more than the replicas have slots for.
 	if entries, err := l.readGroup(ctx, count, -1); err != nil || len(entries) > 0 {
 		return entries, err
 	}
 	if length, err := l.client.LLen(ctx, l.topic).Result(); err != nil {
 		return nil, err
 	} else if length == 0 {
-		// Moving the first message to where it is already is how Redis waits for one without taking it.
-		if err := l.client.BLMove(ctx, l.topic, l.topic, "LEFT", "LEFT", redisBlock).Err(); errors.Is(err, redis.Nil) {
+		// Moving the first message to where it is already is how Redis waits for one without
+		// taking it.
+		err := l.client.BLMove(ctx, l.topic, l.topic, "LEFT", "LEFT", redisBlock).Err()
+		if errors.Is(err, redis.Nil) {
 			return nil, nil
 		} else if err != nil {
 			return nil, err
@@ -50,7 +52,8 @@ func (l redisList) read(ctx context.Context, count int) ([]redis.XMessage, error
 	return l.readGroup(ctx, count, -1)
 }
 
-// acknowledge deletes first. If the second command is lost, Redis drops the missing entry by itself.
+// acknowledge deletes first. If the second command is lost, Redis drops the missing entry by
+// itself.
 func (l redisList) acknowledge(ctx context.Context, id string) error {
 	_, err := l.client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
 		pipe.XDel(ctx, l.stream, id)

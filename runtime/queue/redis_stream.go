@@ -49,7 +49,10 @@ func (s redisStream) publish(ctx context.Context, topic string, m message) error
 // with no such field becomes a JSON object.
 func readRedisEntry(topic string, entry redis.XMessage) message {
 	// An ID starts with the time of its entry, so it needs no other.
-	m := message{topic: topic, position: topic + ":" + entry.ID, stored: time.Unix(0, 0), header: map[string][]string{}}
+	m := message{
+		topic: topic, position: topic + ":" + entry.ID, stored: time.Unix(0, 0),
+		header: map[string][]string{},
+	}
 	fields := map[string]string{}
 	for name, value := range entry.Values {
 		fields[name], _ = value.(string)

@@ -34,17 +34,18 @@ type destination struct {
 	retries *int32
 	// concurrency is how many calls can be in flight. It is 0 if the function is missing.
 	concurrency int
-	// oneByOne and responds are for failed work whose trigger forbids overlap, or has a responseTopic.
+	// oneByOne and responds are for failed work whose trigger forbids overlap, or has a
+	// responseTopic.
 	oneByOne, responds bool
 	gone               error
 }
 
-// share is what one call takes of a semaphore of the size whole.
+// share is what one call takes of a semaphore of the size totalWeight.
 func (d destination) share() int64 {
 	if d.concurrency == 0 {
-		return whole / maxCalls
+		return totalWeight / maxCalls
 	}
-	return whole / int64(d.concurrency)
+	return totalWeight / int64(d.concurrency)
 }
 
 func (d destination) plan(work protocol.Work) trigger.Plan {
@@ -114,7 +115,11 @@ func isPresent(state *live.State, owner protocol.Owner) bool {
 // may have pointed it elsewhere. Otherwise the work goes to its function by name.
 func findDestination(state *live.State, owner protocol.Owner, name triggerName) destination {
 	// A preview's work names its Channel even once that has gone, or it would reach production.
-	d := destination{Target: trigger.Target{Owner: owner, Ref: v1.FunctionReference{Name: owner.Function}, Channel: owner.Channel}}
+	d := destination{
+		Target: trigger.Target{
+			Owner: owner, Ref: v1.FunctionReference{Name: owner.Function}, Channel: owner.Channel,
+		},
+	}
 	d.trigger = types.NamespacedName{Namespace: owner.Namespace, Name: name.name}
 
 	_, group := state.Function(owner.Key())

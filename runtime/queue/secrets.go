@@ -10,7 +10,8 @@ import (
 	"gitfn.dev/gitfn/runtime/internal/inputs"
 )
 
-// secretSource reads triggers' Secrets. For one that is missing, the error satisfies apierrors.IsNotFound.
+// secretSource reads triggers' Secrets. For one that is missing, the error satisfies
+// apierrors.IsNotFound.
 type secretSource interface {
 	Secret(ctx context.Context, namespace, name string) (map[string][]byte, error)
 }

@@ -13,7 +13,8 @@ import (
 // maxWork bounds one request with a call or with failed work.
 const maxWork = 64 << 20
 
-// diskMargin stops strangers' calls before they fill the disk so far that commits, and the calls' own ends, cannot be stored.
+// diskMargin is extra free space that a new asynchronous call needs. Anybody can send those, and
+// they must not fill the disk so far that commits and the results of calls cannot be stored.
 const diskMargin = 48 << 20
 
 func (q *queue) handler() http.Handler {
@@ -22,9 +23,10 @@ func (q *queue) handler() http.Handler {
 	mux.HandleFunc("GET /messages", q.own.serveRead)
 	mux.Handle("POST /calls", handleWork(q.accept))
 	mux.Handle("GET /calls/{id}", wire.Handle(q.serveCallStatus))
-	mux.Handle("POST /failures", handleWork(func(ctx context.Context, failure protocol.Failure) (wire.None, error) {
+	fail := func(ctx context.Context, failure protocol.Failure) (wire.None, error) {
 		return wire.None{}, q.fail(ctx, failure, true)
-	}))
+	}
+	mux.Handle("POST /failures", handleWork(fail))
 	mux.Handle("GET /backlogs", wire.Handle(func(r *http.Request, _ wire.None) ([]protocol.Backlog, error) {
 		return q.backlogs(r.Context())
 	}))

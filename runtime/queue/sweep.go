@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 )
 
 // unusedFor is how long the empty stream of a removed function stays after its last write.
@@ -14,7 +14,7 @@ const unusedFor = 24 * time.Hour
 // sweep looks over gitfn's own broker until ctx ends.
 func (q *queue) sweep(ctx context.Context) {
 	var failing bool
-	for more := true; more; more = kube.Sleep(ctx, checkInterval) {
+	for more := true; more; more = loop.Sleep(ctx, checkInterval) {
 		if !q.own.inUse() {
 			continue
 		}
@@ -31,7 +31,8 @@ func (q *queue) sweep(ctx context.Context) {
 	}
 }
 
-// sweepBacklogs finds the calls that another process has accepted, and deletes empty streams that are of no more use.
+// sweepBacklogs finds the calls that another process has accepted, and deletes empty streams
+// that are of no more use.
 func (q *queue) sweepBacklogs(ctx context.Context, link *link) error {
 	state := q.own.state.Load()
 	all, err := link.work.List(ctx)

@@ -17,7 +17,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/runtime/internal/trigger"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
@@ -27,30 +27,10 @@ const (
 	brokerTimeout = 10 * time.Second
 	// maxPause bounds the wait before another try of what is not the function's fault.
 	maxPause = 5 * time.Second
-	// unknown is the backlog that a broker does not tell.
-	unknown = -1
 )
 
 // checkInterval is how often a worker looks at its broker and its Secret.
 var checkInterval = 5 * time.Second
-
-var (
-	// errLost is in the error of a check that only a new connection can put right.
-	errLost = errors.New("connecting again")
-	// errTooLarge is in the error of a message that a topic will never take.
-	errTooLarge = errors.New("the message is too large")
-)
-
-// broker is one trigger's connection.
-type broker interface {
-	// consume hands messages to d until ctx ends, and returns once d is done with them.
-	consume(ctx context.Context, d *delivery)
-	// publish returns once the broker has stored m.
-	publish(ctx context.Context, topic string, m message) error
-	// check says how many messages are not done with yet, or why none can come just now.
-	check(ctx context.Context) (backlog int64, err error)
-	close()
-}
 
 // worker looks after one trigger.
 type worker struct {
@@ -60,7 +40,8 @@ type worker struct {
 	current atomic.Pointer[delivery]
 
 	mu sync.Mutex
-	// problems is keyed by what is being tried, so that one's success does not hide another's failure.
+	// problems is keyed by what is being tried, so that one's success does not hide another's
+	// failure.
 	problems map[string]string
 }
 
@@ -71,28 +52,28 @@ func (q *queue) newWorker(handle *trigger.Handle[*v1.MessageQueueTrigger]) *work
 // Run implements trigger.Worker. The position stays on the broker, for a trigger that comes back.
 func (w *worker) Run(ctx context.Context) {
 	defer func() {
-		for _, metric := range []*prometheus.MetricVec{w.messages.MetricVec, w.retries.MetricVec, w.held.MetricVec, w.backlog.MetricVec} {
-			metric.DeletePartialMatch(w.labels())
-		}
+		w.messages.DeletePartialMatch(w.labels())
+		w.retries.DeletePartialMatch(w.labels())
+		w.held.DeletePartialMatch(w.labels())
+		w.backlog.DeletePartialMatch(w.labels())
 	}()
-	for backoff := (kube.Backoff{}); ctx.Err() == nil; {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	loop.Reconcile(ctx, w.handle.Changed, maxPause, func() error {
 		t, live := w.handle.Trigger()
 		if !live {
-			return
+			stop()
+			return nil
 		}
 		err := w.session(ctx, t.Spec)
 		w.forget()
-		if err == nil || ctx.Err() != nil {
-			backoff = kube.Backoff{}
-			continue
+		if err == nil {
+			w.handle.Changed.Raise() // The session has taken the signal, and the next is due at once.
+		} else if ctx.Err() == nil {
+			w.connected(t.Spec, err)
 		}
-		w.connected(t.Spec, err)
-		select {
-		case <-ctx.Done():
-		case <-w.handle.Changed:
-		case <-time.After(backoff.Next(maxPause)):
-		}
-	}
+		return err
+	})
 }
 
 // session consumes over one connection. It returns nil once ctx has ended, or the
@@ -111,7 +92,7 @@ func (w *worker) session(ctx context.Context, spec v1.MessageQueueTriggerSpec) e
 	d := w.newDelivery(spec, b)
 	w.current.Store(d)
 	defer w.current.Store(nil)
-	defer kube.Background(ctx, func(ctx context.Context) { b.consume(ctx, d) })()
+	defer loop.Background(ctx, func(ctx context.Context) { b.consume(ctx, d) })()
 
 	for {
 		checking, cancel := context.WithTimeout(ctx, brokerTimeout)
@@ -150,7 +131,8 @@ func (w *worker) connected(spec v1.MessageQueueTriggerSpec, err error) {
 	w.handle.Started(func(t *v1.MessageQueueTrigger) bool { return sameSession(t.Spec, spec) })
 }
 
-// sameSession overlooks the fields that are read anew for each call.
+// sameSession reports whether two specs can share a connection. It ignores the fields that are
+// read again for each call.
 func sameSession(a, b v1.MessageQueueTriggerSpec) bool {
 	a.FunctionRef, a.Retries, a.ContentType = b.FunctionRef, b.Retries, b.ContentType
 	return reflect.DeepEqual(a, b)
@@ -174,16 +156,14 @@ func (w *worker) readSecret(ctx context.Context, b *v1.Broker) (map[string][]byt
 	return data, nil
 }
 
-// subscription is what a trigger reads, and as whom.
-type subscription struct {
-	topic, group string
-	latest       bool
-	preview      bool
-}
-
-func (w *worker) connect(ctx context.Context, spec v1.MessageQueueTriggerSpec, secret map[string][]byte) (broker, error) {
-	// A preview has no use for production's past.
-	sub := subscription{topic: spec.Topic, group: w.group(spec), latest: spec.StartAt == v1.Latest || w.handle.InPreview, preview: w.handle.InPreview}
+func (w *worker) connect(
+	ctx context.Context, spec v1.MessageQueueTriggerSpec, secret map[string][]byte,
+) (broker, error) {
+	// A preview starts at the newest message, since production has handled the earlier ones.
+	sub := subscription{
+		topic: spec.Topic, group: w.group(spec),
+		latest: spec.StartAt == v1.Latest || w.handle.InPreview, preview: w.handle.InPreview,
+	}
 	if spec.Broker == nil {
 		return w.own.subscribe(ctx, w.handle.Target().Owner, sub, spec.StartAt)
 	}
@@ -197,7 +177,8 @@ func (w *worker) connect(ctx context.Context, spec v1.MessageQueueTriggerSpec, s
 	return dial(ctx, spec.Broker, login, sub)
 }
 
-// group names the position. It must never change for a trigger and topic, or the topic would be read again.
+// group returns the name under which the broker keeps the trigger's position. It must never
+// change for a trigger and topic, or the topic would be read again.
 func (w *worker) group(spec v1.MessageQueueTriggerSpec) string {
 	if spec.Broker != nil && spec.Broker.Group != "" && !w.handle.InPreview {
 		return spec.Broker.Group
@@ -215,7 +196,8 @@ func (w *worker) labels() prometheus.Labels {
 	return prometheus.Labels{"namespace": w.handle.Key.Namespace, "trigger": w.handle.Key.Name}
 }
 
-// What a worker tries. A topic that it writes to is tried under "topic NAME".
+// These are the activities whose problems a worker notes. Writing to a topic is noted as "topic
+// NAME".
 const (
 	connecting = "broker"
 	reading    = "reading"
@@ -232,7 +214,8 @@ func (w *worker) note(what string, err error) {
 	if err != nil {
 		w.problems[what] = err.Error()
 		if !failing {
-			w.log.Warn("a queue trigger is held up, and will keep trying", "trigger", w.handle.Key, "error", err)
+			w.log.Warn("a queue trigger is held up, and will keep trying",
+				"trigger", w.handle.Key, "error", err)
 		}
 	} else if delete(w.problems, what); !failing && what != connecting {
 		return // A good connection is always reported, to clear what an earlier process left.

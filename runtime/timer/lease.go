@@ -33,7 +33,8 @@ func digest(key types.NamespacedName) string {
 // listLeases returns the triggers that have a Lease.
 func listLeases(ctx context.Context, cluster *kube.Cluster) ([]types.NamespacedName, error) {
 	var list coordinationv1.LeaseList
-	if err := cluster.List(ctx, &list, client.InNamespace(cluster.Namespace), client.HasLabels{leaseLabel}); err != nil {
+	err := cluster.List(ctx, &list, client.InNamespace(cluster.Namespace), client.HasLabels{leaseLabel})
+	if err != nil {
 		return nil, fmt.Errorf("list Leases: %w", err)
 	}
 	var keys []types.NamespacedName
@@ -54,7 +55,9 @@ type lease struct {
 
 // readLease gives the zero record if there is none, or it is damaged. That is
 // safe, because such a record has no ticks before now.
-func readLease(ctx context.Context, cluster *kube.Cluster, name types.NamespacedName) (*lease, record, error) {
+func readLease(
+	ctx context.Context, cluster *kube.Cluster, name types.NamespacedName,
+) (*lease, record, error) {
 	l := &lease{cluster: cluster, trigger: name}
 	key := types.NamespacedName{Namespace: cluster.Namespace, Name: "timer-" + digest(name)}
 	if err := cluster.Get(ctx, key, &l.object); client.IgnoreNotFound(err) != nil {
@@ -65,11 +68,15 @@ func readLease(ctx context.Context, cluster *kube.Cluster, name types.Namespaced
 	if json.Unmarshal([]byte(l.object.Annotations[recordAnnotation]), &r) != nil {
 		r = record{}
 	}
-	// An earlier format had no open runs. It kept the hold on the last run in the Lease's own fields.
-	if spec, run := l.object.Spec, r.LastRun; spec.HolderIdentity != nil && spec.RenewTime != nil && run != nil && run.Result == running {
+	// An earlier format had no open runs. It kept the hold on the last run in the Lease's own
+	// fields.
+	spec, run := l.object.Spec, r.LastRun
+	if spec.HolderIdentity != nil && spec.RenewTime != nil && run != nil && run.Result == running {
 		r.Open = []openRun{{
 			ID: run.ID, Time: run.Time.Time, Holder: *spec.HolderIdentity, Renewed: spec.RenewTime.Time,
-			Progress: trigger.Progress{Phase: trigger.Calling, Attempts: int(run.Attempts), Failures: int(run.Attempts)},
+			Progress: trigger.Progress{
+				Phase: trigger.Calling, Attempts: int(run.Attempts), Failures: int(run.Attempts),
+			},
 		}}
 	}
 	return l, r, nil
@@ -97,7 +104,8 @@ func (l *lease) delete(ctx context.Context) error {
 	if !l.exists() {
 		return nil
 	}
-	return client.IgnoreNotFound(l.cluster.Delete(ctx, &l.object, client.Preconditions{ResourceVersion: &l.object.ResourceVersion}))
+	unchanged := client.Preconditions{ResourceVersion: &l.object.ResourceVersion}
+	return client.IgnoreNotFound(l.cluster.Delete(ctx, &l.object, unchanged))
 }
 
 // lostRace reports whether a write failed because another replica's came first.

@@ -13,13 +13,16 @@ const (
 	// A worker renews its hold on each of its runs. One that stops doing so is taken for dead.
 	renewEvery = 5 * time.Second
 	holdFor    = 15 * time.Second
-	// maxOpen bounds the open runs of one trigger, and so its Lease. At the bound, ticks are missed.
+	// maxOpen bounds the open runs of one trigger, and so its Lease. At the bound, ticks are
+	// missed.
 	maxOpen = 500
-	// Only the first runs keep their whole error in the Lease.
+	// To keep the Lease small, only the first wholeErrors runs store their whole error. The
+	// others store shortError characters of it.
 	wholeErrors, shortError = 20, 60
 )
 
-// openRun is a run that has neither succeeded nor been listed as failed. It has all that another worker needs to go on with it.
+// openRun is a run that has neither succeeded nor been listed as failed. It has all that another
+// worker needs to go on with it.
 type openRun struct {
 	ID       string           `json:"id"`
 	Time     time.Time        `json:"time"`
@@ -67,6 +70,9 @@ func (r *record) put(run openRun) {
 
 // begin gives a new run to the worker self. From here on its first call counts as made.
 func (r *record) begin(id string, due time.Time, self string, now time.Time) {
-	run := openRun{ID: id, Time: due, Holder: self, Renewed: now, Progress: trigger.Progress{Phase: trigger.Calling}}
+	run := openRun{
+		ID: id, Time: due, Holder: self, Renewed: now,
+		Progress: trigger.Progress{Phase: trigger.Calling},
+	}
 	r.LastRun, r.Open = run.status(), append(slices.Clone(r.Open), run)
 }

@@ -26,7 +26,8 @@ type plan struct {
 func (w *worker) plan(stored record, asked, stopping bool, now time.Time) plan {
 	p := plan{record: stored}
 	t, live := w.handle.Trigger()
-	// While it is not known whether the trigger exists, it is not known whether a run has retries left.
+	// While it is not known whether the trigger exists, it is not known whether a run has
+	// retries left.
 	w.planOpen(&p, !stopping && (live || w.handle.Gone()), now)
 	if live {
 		w.absentSince = time.Time{}
@@ -45,7 +46,8 @@ func (w *worker) plan(stored record, asked, stopping bool, now time.Time) plan {
 	return p
 }
 
-// planOpen records how far this worker's runs have come, and with mayAdopt takes over those that have no worker.
+// planOpen records how far this worker's runs have come, and with mayAdopt takes over those that
+// have no worker.
 func (w *worker) planOpen(p *plan, mayAdopt bool, now time.Time) {
 	for _, run := range p.Open {
 		mine, started := w.runs[run.ID]
@@ -77,10 +79,11 @@ func (w *worker) planLive(p *plan, spec *v1.TimeTriggerSpec, asked, stopping boo
 	var here, elsewhere bool
 	for _, run := range p.Open {
 		here = here || run.goesOn() && run.Holder == w.self
-		// Ticks are left to a holder elsewhere. If it is dead, the latest then runs late.
+		// If another replica holds a run, leave the ticks to it. Should it be dead, the latest
+		// tick runs late and is not missed.
 		elsewhere = elsewhere || run.goesOn() && run.Holder != w.self
 	}
-	// So does a tick that has waited for a run which turns out to have no retries left.
+	// Likewise keep a tick while a run that has no retries left is about to end.
 	elsewhere = elsewhere || slices.ContainsFunc(p.Open, func(run openRun) bool {
 		return run.goesOn() && run.Progress.Failures > int(spec.Retries)
 	})

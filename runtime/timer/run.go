@@ -22,15 +22,18 @@ const maxRetryPause = 5 * time.Minute
 var errStopping = wire.Errorf(http.StatusServiceUnavailable, "the timer is stopping; try again")
 
 func errRunning(key types.NamespacedName) error {
-	return wire.Errorf(http.StatusConflict, "TimeTrigger %s is still running; wait for that run, or set concurrencyPolicy: Allow", key)
+	return wire.Errorf(http.StatusConflict,
+		"TimeTrigger %s is still running; wait for that run, or set concurrencyPolicy: Allow",
+		key)
 }
 
 func errFull(key types.NamespacedName) error {
 	return wire.Errorf(http.StatusConflict,
-		"TimeTrigger %s has its limit of %d runs that go on or wait to be listed as failed; see its status", key, maxOpen)
+		"TimeTrigger %s has its limit of %d runs that go on or wait to be listed as failed; see its status",
+		key, maxOpen)
 }
 
-// request asks for a run outside the schedule. It has room for its one reply.
+// request asks for a run outside the schedule. It is buffered, for its one reply.
 type request chan reply
 
 type reply struct {
@@ -74,10 +77,11 @@ type localRun struct {
 	waiter request
 }
 
-// news is what a run's goroutine tells its worker.
-type news struct {
+// runUpdate is what a run's goroutine tells its worker.
+type runUpdate struct {
 	run openRun
-	// returned says that the goroutine ends, and unlisted that the list of failed work does not take the run just now.
+	// returned says that the goroutine ends, and unlisted that the list of failed work does not
+	// take the run just now.
 	returned, unlisted bool
 	// recorded is closed once the worker has tried to write it down.
 	recorded chan struct{}
@@ -100,43 +104,46 @@ func (w *worker) start(ctx context.Context, run openRun, owner protocol.Owner) {
 	if from.Phase == trigger.Calling {
 		from.Phase = trigger.Waiting // The claim says Calling ahead of the first call.
 	}
-	tell := func(n news) {
+	tell := func(n runUpdate) {
 		n.run, n.recorded = run, make(chan struct{})
 		w.progress <- n
 		<-n.recorded
 	}
 	var unlisted bool
 	delivery := trigger.Delivery{
-		Plan: func() trigger.Plan { return w.planCall(run.ID, owner) }, From: from, AtMostOnce: true, MaxPause: maxRetryPause,
-		// A call waits until it is on record, so that no crash can lead to more attempts than retries allows.
+		Plan: func() trigger.Plan { return w.planCall(run.ID, owner) }, From: from,
+		AtMostOnce: true, MaxPause: maxRetryPause,
+		// A call waits until it is on record, so that no crash can lead to more attempts than
+		// retries allows.
 		Changed: func(progress trigger.Progress) {
 			if progress != run.Progress && !progress.Ended() {
 				run.Progress = progress
-				tell(news{})
+				tell(runUpdate{})
 			}
 		},
 		Blocked: func(err error) {
 			if w.reportBlocked(run.ID, err); err != nil && !run.goesOn() && !unlisted {
 				unlisted = true
-				tell(news{unlisted: true})
+				tell(runUpdate{unlisted: true})
 			}
 		},
 	}
 	go func() {
 		run.Progress = w.loop.Deliver(ctx, delivery)
-		tell(news{returned: true})
+		tell(runUpdate{returned: true})
 	}()
 }
 
-// reportBlocked logs the start of each time in which runs are held up.
+// reportBlocked logs when runs begin to be held up, and not again until that has passed.
 func (w *worker) reportBlocked(id string, err error) {
 	if wasBlocked := w.blocked.Swap(err != nil); err != nil && !wasBlocked {
-		w.log.Warn("a timer's run is held up, and will keep trying", "trigger", w.handle.Key, "run", id, "error", err)
+		w.log.Warn("a timer's run is held up, and will keep trying",
+			"trigger", w.handle.Key, "run", id, "error", err)
 	}
 }
 
-// takeNews takes in how far a run has come.
-func (w *worker) takeNews(n news) event {
+// applyUpdate takes in how far a run has come.
+func (w *worker) applyUpdate(n runUpdate) event {
 	local := w.runs[n.run.ID]
 	local.progress, local.returned = n.run.Progress, n.returned
 	e := event{recorded: n.recorded}
@@ -164,7 +171,9 @@ func (w *worker) planCall(id string, owner protocol.Owner) trigger.Plan {
 	name, _, _ := strings.Cut(w.handle.Key.Name, "@")
 	plan := trigger.Plan{Target: w.handle.Target(), Work: protocol.Work{
 		ID: id, Kind: protocol.TimerKind, Trigger: name,
-		Request: protocol.Request{Method: http.MethodPost, Path: "/", Header: http.Header{"X-Fission-Timer-Name": {name}}},
+		Request: protocol.Request{
+			Method: http.MethodPost, Path: "/", Header: http.Header{"X-Fission-Timer-Name": {name}},
+		},
 	}}
 	t, live := w.handle.Trigger()
 	if t == nil {

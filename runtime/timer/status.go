@@ -20,18 +20,24 @@ func (w *worker) report(ctx context.Context, p plan) error {
 		return nil // It has no object.
 	}
 	// A merge patch keeps what it does not name, so each field is set or null.
-	status := map[string]any{"lastRun": nil, "nextRun": metav1.NewTime(p.nextRun), "missedTicks": orNull(p.Missed)}
+	status := map[string]any{
+		"lastRun": nil, "nextRun": metav1.NewTime(p.nextRun), "missedTicks": orNull(p.Missed),
+	}
 	if run := p.LastRun; run != nil {
 		status["lastRun"] = map[string]any{
-			"id": run.ID, "time": run.Time, "result": run.Result, "attempts": orNull(run.Attempts), "message": orNull(run.Message),
+			"id": run.ID, "time": run.Time, "result": run.Result, "attempts": orNull(run.Attempts),
+			"message": orNull(run.Message),
 		}
 	}
 	patch, err := json.Marshal(map[string]any{"status": status})
 	if err != nil || bytes.Equal(patch, w.reported) {
 		return err
 	}
-	object := &v1.TimeTrigger{ObjectMeta: metav1.ObjectMeta{Namespace: w.handle.Key.Namespace, Name: w.handle.Key.Name}}
-	if err := w.cluster.Status().Patch(ctx, object, client.RawPatch(types.MergePatchType, patch)); client.IgnoreNotFound(err) != nil {
+	object := &v1.TimeTrigger{
+		ObjectMeta: metav1.ObjectMeta{Namespace: w.handle.Key.Namespace, Name: w.handle.Key.Name},
+	}
+	err = w.cluster.Status().Patch(ctx, object, client.RawPatch(types.MergePatchType, patch))
+	if client.IgnoreNotFound(err) != nil {
 		w.reported = nil // It may have gone through all the same.
 		return fmt.Errorf("write its status: %w", err)
 	}

@@ -23,6 +23,7 @@ import (
 
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/live"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/internal/trigger"
@@ -89,21 +90,16 @@ func Run(ctx context.Context, cfg Config) error {
 // prepare starts to watch the triggers' objects, and returns the triggers that
 // have a Lease. It tries until ctx ends.
 func (t *timer) prepare(ctx context.Context) (leased []types.NamespacedName, ok bool) {
-	for backoff := (kube.Backoff{}); ; {
-		leased, err := listLeases(ctx, t.cluster)
-		if err == nil {
+	err := loop.Retry(ctx, maxPause, func() (err error) {
+		if leased, err = listLeases(ctx, t.cluster); err == nil {
 			err = t.cluster.OnChange(ctx, &v1.TimeTrigger{}, t.objectChanged)
 		}
-		if err == nil {
-			return leased, true
-		}
-		if ctx.Err() == nil {
+		if err != nil && ctx.Err() == nil {
 			t.log.Warn("timers wait for the API server", "error", err)
 		}
-		if !kube.Sleep(ctx, backoff.Next(maxPause)) {
-			return nil, false
-		}
-	}
+		return err
+	})
+	return leased, err == nil
 }
 
 // objectChanged has a new object's status filled in. The mirror makes it only
@@ -113,7 +109,7 @@ func (t *timer) objectChanged(before, after client.Object) {
 		return
 	}
 	if w, ok := t.frame.Worker(client.ObjectKeyFromObject(after)); ok {
-		w.remade.Raise()
+		w.recreated.Raise()
 	}
 }
 
@@ -126,11 +122,13 @@ func (t *timer) serveRun(r *http.Request, _ wire.None) (v1.TimerRun, error) {
 				return w.runNow(r.Context())
 			}
 		}
-		kube.Sleep(r.Context(), 50*time.Millisecond)
+		loop.Sleep(r.Context(), 50*time.Millisecond)
 	}
 	return v1.TimerRun{}, errNotLive(key)
 }
 
 func errNotLive(key types.NamespacedName) error {
-	return wire.Errorf(http.StatusNotFound, "no TimeTrigger %s is live; check its name and namespace, and see `gitfn status`", key)
+	return wire.Errorf(http.StatusNotFound,
+		"no TimeTrigger %s is live; check its name and namespace, and see `gitfn status`",
+		key)
 }

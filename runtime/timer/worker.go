@@ -11,7 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/client-go/util/retry"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/runtime/internal/trigger"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
@@ -31,14 +31,15 @@ type worker struct {
 	// self tells this worker from all others, in any process.
 	self string
 
-	// remade is raised when the trigger's object is new, and so has no status.
-	remade   kube.Signal
-	requests chan request
-	progress chan news
-	done     chan struct{}
-	blocked  atomic.Bool
+	// recreated is raised when the trigger's object is new, and so has no status.
+	recreated loop.Signal
+	requests  chan request
+	progress  chan runUpdate
+	done      chan struct{}
+	blocked   atomic.Bool
 
-	// runs holds, by ID, those that were started here, until the record says that they have ended or stopped.
+	// runs holds, by ID, those that were started here, until the record says that they have
+	// ended or stopped.
 	runs map[string]*localRun
 	// absentSince is when the trigger was first found gone.
 	absentSince time.Time
@@ -49,28 +50,32 @@ type worker struct {
 func (t *timer) newWorker(handle *trigger.Handle[*v1.TimeTrigger]) *worker {
 	return &worker{
 		timer: t, handle: handle, self: rand.Text(), runs: map[string]*localRun{},
-		remade: kube.NewSignal(), requests: make(chan request), progress: make(chan news), done: make(chan struct{}),
+		recreated: loop.NewSignal(), requests: make(chan request), progress: make(chan runUpdate),
+		done: make(chan struct{}),
 	}
 }
 
 // Run implements trigger.Worker.
 func (w *worker) Run(ctx context.Context) {
 	defer close(w.done)
-	var backoff kube.Backoff
+	var backoff loop.Backoff
 	var e event
 	for {
 		wake, finished, err := w.step(ctx, e.request)
 		e.answer()
 		if err == nil {
-			backoff = kube.Backoff{}
+			backoff.Reset()
 		} else {
-			if backoff == (kube.Backoff{}) {
-				w.log.Warn("a timer cannot use the API server, and will keep trying", "trigger", w.handle.Key, "error", err)
+			if backoff == (loop.Backoff{}) {
+				w.log.Warn("a timer cannot use the API server, and will keep trying",
+					"trigger", w.handle.Key, "error", err)
 			}
 			wake = earliest(wake, time.Now().Add(backoff.Next(maxPause)))
 		}
 		if finished {
-			w.results.DeletePartialMatch(prometheus.Labels{"namespace": w.handle.Key.Namespace, "trigger": w.handle.Key.Name})
+			w.results.DeletePartialMatch(prometheus.Labels{
+				"namespace": w.handle.Key.Namespace, "trigger": w.handle.Key.Name,
+			})
 			return
 		}
 		var ok bool
@@ -119,8 +124,8 @@ func (w *worker) wait(ctx context.Context, wake time.Time) (event, bool) {
 		case r := <-w.requests:
 			return event{request: r}, true
 		case n := <-w.progress:
-			return w.takeNews(n), true
-		case <-w.remade:
+			return w.applyUpdate(n), true
+		case <-w.recreated:
 			w.reported = nil
 		case <-w.handle.Changed:
 		case <-time.After(pause):

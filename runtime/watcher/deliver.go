@@ -27,7 +27,8 @@ func (w *worker) deliver(ctx context.Context, slots *semaphore.Weighted, e *even
 		Plan: func() trigger.Plan {
 			t, _ := w.handle.Trigger()
 			return trigger.Plan{Target: w.handle.Target(), Work: protocol.Work{
-				ID: e.id, Kind: protocol.WatchKind, Trigger: t.Name, Retries: int(ptr.Deref(t.Spec.Retries, defaultRetries)), Request: e.request(),
+				ID: e.id, Kind: protocol.WatchKind, Trigger: t.Name,
+				Retries: int(ptr.Deref(t.Spec.Retries, defaultRetries)), Request: e.request(),
 			}}
 		},
 		Blocked: func(err error) {
@@ -45,7 +46,9 @@ func (w *worker) deliver(ctx context.Context, slots *semaphore.Weighted, e *even
 				w.report(calling, nil)
 			case trigger.Failed:
 				w.events.WithLabelValues(key.Namespace, key.Name, "Failed").Inc()
-				w.report(calling, fmt.Errorf("gave up on %s of %s %s at attempt %d: %s", e.change, e.kind, e.name, p.Attempts, p.Error))
+				w.report(calling,
+					fmt.Errorf("gave up on %s of %s %s at attempt %d: %s",
+						e.change, e.kind, e.name, p.Attempts, p.Error))
 			}
 		},
 	}).Ended()

@@ -39,14 +39,18 @@ func (w *watcher) findKind(ctx context.Context, spec *v1.KubernetesWatchTriggerS
 		root = "/api"
 	}
 	var served metav1.APIResourceList
-	if err := w.discovery.Get().AbsPath(root, version.String()).Do(ctx).Into(&served); err != nil && !apierrors.IsNotFound(err) {
+	err = w.discovery.Get().AbsPath(root, version.String()).Do(ctx).Into(&served)
+	if err != nil && !apierrors.IsNotFound(err) {
 		return kind{}, fmt.Errorf("ask for the kinds of %s: %w", version, err)
 	}
 	i := slices.IndexFunc(served.APIResources, func(r metav1.APIResource) bool {
-		return !strings.Contains(r.Name, "/") && (strings.EqualFold(r.Kind, spec.Kind) || strings.EqualFold(r.Name, spec.Kind))
+		return !strings.Contains(r.Name, "/") &&
+			(strings.EqualFold(r.Kind, spec.Kind) || strings.EqualFold(r.Name, spec.Kind))
 	})
 	if i < 0 {
-		return kind{}, fmt.Errorf("the API server has no kind %s in %s; check kind and apiVersion, or install its CRD", spec.Kind, version)
+		return kind{}, fmt.Errorf(
+			"the API server has no kind %s in %s; check kind and apiVersion, or install its CRD",
+			spec.Kind, version)
 	}
 	resource := served.APIResources[i]
 	found := kind{version.WithResource(resource.Name), resource.Kind}
@@ -54,11 +58,15 @@ func (w *watcher) findKind(ctx context.Context, spec *v1.KubernetesWatchTriggerS
 	case v1.NamesSecrets(resource.Name) || v1.NamesSecrets(resource.Kind):
 		return kind{}, errSecrets
 	case !resource.Namespaced:
-		return kind{}, fmt.Errorf("%s is cluster-scoped, and a trigger sees only its own namespace; watch a namespaced kind", found.name)
+		return kind{}, fmt.Errorf(
+			"%s is cluster-scoped, and a trigger sees only its own namespace; watch a namespaced kind",
+			found.name)
 	case !slices.Contains(resource.Verbs, "watch"):
 		return kind{}, fmt.Errorf("the API server offers no watch of %s; watch another kind", found.name)
 	case w.kinds != nil && !slices.Contains(w.kinds, found.plural()):
-		return kind{}, fmt.Errorf("this installation does not allow watching %s; add %s to the chart's watcher.kinds", found.name, found.plural())
+		return kind{}, fmt.Errorf(
+			"this installation does not allow watching %s; add %s to the chart's watcher.kinds",
+			found.name, found.plural())
 	}
 	return found, nil
 }

@@ -33,14 +33,18 @@ const (
 	savedBytesPerSecond = 25 << 10
 )
 
-var errPositionTooLarge = fmt.Errorf("events get through, but a restart would repeat many: the position is over its limit of %d KiB, or about 5,000 objects; narrow labelSelector", maxPositionBytes>>10)
+var errPositionTooLarge = fmt.Errorf("events get through, but a restart would repeat many: the "+
+	"position is over its limit of %d KiB, or about 5,000 objects; narrow labelSelector",
+	maxPositionBytes>>10)
 
-// position is what a trigger's function has been told.
+// position records which events a trigger's function has had, so that a restart can go on from
+// there.
 type position struct {
 	// Kind is as kind.plural gives it.
 	Kind     string `json:"kind"`
 	Selector string `json:"selector,omitempty"`
-	// Version is the resourceVersion up to which all is delivered. Without one, the objects must be listed.
+	// Version is the resourceVersion up to which all is delivered. Without one, the objects must
+	// be listed.
 	Version string `json:"version,omitempty"`
 	// Objects is keyed by name.
 	Objects map[string]mark `json:"objects"`
@@ -62,16 +66,17 @@ func newer(a, b string) bool {
 
 func (p position) encode() string {
 	var text strings.Builder
-	armour := base64.NewEncoder(base64.StdEncoding, &text)
-	packer := gzip.NewWriter(armour)
-	_, _, _ = json.NewEncoder(packer).Encode(p), packer.Close(), armour.Close() // Strings always encode, into memory.
+	encoder := base64.NewEncoder(base64.StdEncoding, &text)
+	zipper := gzip.NewWriter(encoder)
+	// Strings always encode, into memory.
+	_, _, _ = json.NewEncoder(zipper).Encode(p), zipper.Close(), encoder.Close()
 	return text.String()
 }
 
 // decodePosition gives the zero position for a damaged one, so that the trigger starts over.
 func decodePosition(text string) (p position) {
-	unpacker, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(text)))
-	if err != nil || json.NewDecoder(unpacker).Decode(&p) != nil || p.Objects == nil {
+	unzipper, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(text)))
+	if err != nil || json.NewDecoder(unzipper).Decode(&p) != nil || p.Objects == nil {
 		return position{}
 	}
 	return p
@@ -79,7 +84,11 @@ func decodePosition(text string) (p position) {
 
 func leaseOf(cluster *kube.Cluster, trigger types.NamespacedName) *coordinationv1.Lease {
 	sum := sha256.Sum256([]byte(trigger.String()))
-	return &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: cluster.Namespace, Name: "watch-" + hex.EncodeToString(sum[:16])}}
+	return &coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: cluster.Namespace, Name: "watch-" + hex.EncodeToString(sum[:16]),
+		},
+	}
 }
 
 // listPositions returns the triggers that have one.
@@ -87,7 +96,8 @@ func listPositions(ctx context.Context, cluster *kube.Cluster) (triggers []types
 	ctx, cancel := context.WithTimeout(ctx, requestTime)
 	defer cancel()
 	var list coordinationv1.LeaseList
-	if err := cluster.List(ctx, &list, client.InNamespace(cluster.Namespace), client.HasLabels{leaseLabel}); err != nil {
+	err = cluster.List(ctx, &list, client.InNamespace(cluster.Namespace), client.HasLabels{leaseLabel})
+	if err != nil {
 		return nil, fmt.Errorf("list Leases: %w", err)
 	}
 	for _, lease := range list.Items {
@@ -99,7 +109,9 @@ func listPositions(ctx context.Context, cluster *kube.Cluster) (triggers []types
 }
 
 // readPosition gives the zero position if there is none.
-func readPosition(ctx context.Context, cluster *kube.Cluster, trigger types.NamespacedName) (position, error) {
+func readPosition(
+	ctx context.Context, cluster *kube.Cluster, trigger types.NamespacedName,
+) (position, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTime)
 	defer cancel()
 	lease := leaseOf(cluster, trigger)
@@ -109,8 +121,11 @@ func readPosition(ctx context.Context, cluster *kube.Cluster, trigger types.Name
 	return decodePosition(lease.Annotations[positionAnnotation]), nil
 }
 
-// writePosition needs no precondition: the late write of an old leader repeats events, but skips none.
-func writePosition(ctx context.Context, cluster *kube.Cluster, trigger types.NamespacedName, encoded string) error {
+// writePosition needs no precondition: the late write of an old leader repeats events, but skips
+// none.
+func writePosition(
+	ctx context.Context, cluster *kube.Cluster, trigger types.NamespacedName, encoded string,
+) error {
 	if len(encoded) > maxPositionBytes {
 		return errPositionTooLarge
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 )
 
 // A trigger's queue holds at most this much, or else one event of any size.
@@ -38,8 +38,9 @@ type queue struct {
 	deliver func(*event) bool
 	length  prometheus.Gauge
 	// moved is raised when the position may have changed.
-	moved kube.Signal
-	room  kube.Signal
+	moved loop.Signal
+	// freed is raised when an event has left the queue.
+	freed loop.Signal
 	lanes sync.WaitGroup
 
 	mu sync.Mutex
@@ -52,14 +53,17 @@ type queue struct {
 
 func newQueue(from position, length prometheus.Gauge, deliver func(*event) bool) *queue {
 	from.Objects = maps.Clone(from.Objects)
-	return &queue{reached: from, length: length, deliver: deliver, moved: kube.NewSignal(), room: kube.NewSignal()}
+	return &queue{
+		reached: from, length: length, deliver: deliver, moved: loop.NewSignal(),
+		freed: loop.NewSignal(),
+	}
 }
 
-// push waits for room. Meanwhile the API server holds the events that follow.
+// push waits while the queue is full. Meanwhile the API server holds the events that follow.
 func (q *queue) push(ctx context.Context, e *event) error {
 	for !q.offer(e) {
 		select {
-		case <-q.room:
+		case <-q.freed:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -98,10 +102,11 @@ func (q *queue) first(name string) *event {
 func (q *queue) finish(e *event) *event {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.events, q.bytes = slices.DeleteFunc(q.events, func(other *event) bool { return other == e }), q.bytes-len(e.body)
+	q.events = slices.DeleteFunc(q.events, func(other *event) bool { return other == e })
+	q.bytes -= len(e.body)
 	q.reached.Objects[e.name] = e.mark
 	q.length.Set(float64(len(q.events)))
-	q.room.Raise()
+	q.freed.Raise()
 	q.moved.Raise()
 	return q.first(e.name)
 }
@@ -140,7 +145,9 @@ func (q *queue) position() position {
 		p.Version = q.events[0].after
 	}
 	// A deletion is remembered only while a resumed watch would bring it again.
-	maps.DeleteFunc(p.Objects, func(_ string, m mark) bool { return !m.exists() && !newer(m.Version, p.Version) })
+	maps.DeleteFunc(p.Objects, func(_ string, m mark) bool {
+		return !m.exists() && !newer(m.Version, p.Version)
+	})
 	p.Objects = maps.Clone(p.Objects)
 	return p
 }

@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -27,7 +27,7 @@ const (
 	watchTime = 5 * time.Minute
 )
 
-// reader turns what the API server says into the events that are news to the function.
+// reader turns what the API server says into the events that the function has not had yet.
 type reader struct {
 	*worker
 	spec     *v1.KubernetesWatchTriggerSpec
@@ -39,17 +39,22 @@ type reader struct {
 	read position
 }
 
-func (w *worker) newReader(spec *v1.KubernetesWatchTriggerSpec, kind kind, selector labels.Selector, from position, q *queue) *reader {
+func (w *worker) newReader(
+	spec *v1.KubernetesWatchTriggerSpec, kind kind, selector labels.Selector, from position,
+	q *queue,
+) *reader {
 	source := w.objects.Resource(kind.GroupVersionResource).Namespace(w.handle.Key.Namespace)
 	if from.Selector != selector.String() {
 		from.Version = ""
 	}
-	return &reader{worker: w, spec: spec, kind: kind, selector: selector, source: source, queue: q, read: from}
+	return &reader{
+		worker: w, spec: spec, kind: kind, selector: selector, source: source, queue: q, read: from,
+	}
 }
 
 // run feeds the queue until ctx ends or the kind is no more.
 func (r *reader) run(ctx context.Context) error {
-	for backoff := (kube.Backoff{}); ; {
+	for backoff := (loop.Backoff{}); ; {
 		step, began := r.watch, time.Now()
 		if r.read.Version == "" {
 			step = r.list
@@ -60,17 +65,20 @@ func (r *reader) run(ctx context.Context) error {
 			return ctx.Err()
 		case apierrors.IsNotFound(err):
 			return fmt.Errorf("the API server no longer has %s; install its CRD", r.kind.name)
-		case apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge):
+		case apierrors.IsResourceExpired(err) || apierrors.IsGone(err) ||
+			apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge):
 			r.read.Version = ""
 		case apierrors.IsForbidden(err):
-			r.watched(r.spec, fmt.Errorf("RBAC does not let the watcher list and watch %s here; add that to the chart's watcher.kinds", r.kind.plural()))
+			r.watched(r.spec,
+				fmt.Errorf("RBAC does not let the watcher list and watch %s here; "+
+					"add that to the chart's watcher.kinds", r.kind.plural()))
 		case err != nil:
 			r.watched(r.spec, fmt.Errorf("cannot watch %s: %w", r.kind.plural(), err))
 		}
 		if time.Since(began) > maxPause {
-			backoff = kube.Backoff{}
+			backoff.Reset()
 		}
-		kube.Sleep(ctx, backoff.Next(maxPause))
+		loop.Sleep(ctx, backoff.Next(maxPause))
 	}
 }
 
@@ -79,7 +87,8 @@ func (r *reader) watch(ctx context.Context) error {
 	open, cancel := context.WithTimeout(ctx, watchTime+requestTime)
 	defer cancel()
 	stream, err := r.source.Watch(open, metav1.ListOptions{
-		LabelSelector: r.selector.String(), ResourceVersion: r.read.Version, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(watchTime.Seconds())),
+		LabelSelector: r.selector.String(), ResourceVersion: r.read.Version,
+		AllowWatchBookmarks: true, TimeoutSeconds: new(int64(watchTime.Seconds())),
 	})
 	if err != nil {
 		return err
@@ -94,7 +103,8 @@ func (r *reader) watch(ctx context.Context) error {
 			}
 			return apierrors.FromObject(change.Object)
 		}
-		// Objects are delivered side by side, so some are ahead of the position.
+		// Skip an event that the function has had. Objects are delivered in parallel, so some
+		// are ahead of the position that a watch resumes from.
 		known, version := r.read.Objects[object.GetName()].Version, object.GetResourceVersion()
 		if change.Type != watch.Bookmark && known != version && !newer(known, version) {
 			if err := r.emit(ctx, change.Type, object); err != nil {
@@ -110,7 +120,8 @@ func (r *reader) watch(ctx context.Context) error {
 func (r *reader) list(ctx context.Context) error {
 	r.queue.rewind()
 	options := metav1.ListOptions{Limit: pageSize}
-	// After an edit of the selector, only the whole list tells what was deleted from what no longer matches.
+	// After an edit of the selector, only the whole list tells what was deleted from what no
+	// longer matches.
 	if r.read.Selector == r.selector.String() {
 		options.LabelSelector = r.selector.String()
 	}
@@ -162,7 +173,8 @@ func (r *reader) compare(ctx context.Context, object *unstructured.Unstructured)
 	return nil
 }
 
-// emitLost tells of a deletion that no watch saw, if the function knew the object. Only its identity is left.
+// emitLost reports a deletion that no watch saw, if the function knew the object. The event has
+// only the object's name, UID and last known version.
 func (r *reader) emitLost(ctx context.Context, name string) error {
 	known := r.read.Objects[name]
 	if !known.exists() {
@@ -183,7 +195,10 @@ func (r *reader) emit(ctx context.Context, change watch.EventType, object *unstr
 	if err != nil {
 		return err
 	}
-	e := &event{change: change, kind: r.kind.name, name: object.GetName(), body: body, mark: mark{object.GetUID(), object.GetResourceVersion()}}
+	e := &event{
+		change: change, kind: r.kind.name, name: object.GetName(), body: body,
+		mark: mark{object.GetUID(), object.GetResourceVersion()},
+	}
 	id := sha256.Sum256(fmt.Append(nil, r.handle.Key, " ", change, " ", e.mark))
 	e.id = hex.EncodeToString(id[:16])
 	if change == watch.Deleted {

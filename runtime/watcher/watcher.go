@@ -20,6 +20,7 @@ import (
 
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/live"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/runtime/internal/trigger"
 	v1 "gitfn.dev/gitfn/specs/v1"
@@ -37,7 +38,8 @@ type Config struct {
 	View    live.Follower
 	Cluster *kube.Cluster
 	REST    *rest.Config
-	// Kinds lists what triggers may watch, each as PLURAL or PLURAL.GROUP. Nil allows all but Secrets.
+	// Kinds lists what triggers may watch, each as PLURAL or PLURAL.GROUP. Nil allows all but
+	// Secrets.
 	Kinds  []string
 	Router protocol.Router
 	// Queue keeps the events that fail.
@@ -71,7 +73,10 @@ func Run(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return fmt.Errorf("watcher's client: %w", err)
 	}
-	w := &watcher{cluster: cfg.Cluster, objects: objects, discovery: discover.RESTClient(), kinds: cfg.Kinds, log: cmp.Or(cfg.Log, slog.Default())}
+	w := &watcher{
+		cluster: cfg.Cluster, objects: objects, discovery: discover.RESTClient(), kinds: cfg.Kinds,
+		log: cmp.Or(cfg.Log, slog.Default()),
+	}
 	w.loop = &trigger.Loop{Router: cfg.Router, Fail: cfg.Queue.Fail}
 	w.register(cfg.Metrics)
 	frame := trigger.Frame[*v1.KubernetesWatchTrigger, *worker]{
@@ -81,31 +86,30 @@ func Run(ctx context.Context, cfg Config) error {
 			return &worker{watcher: w, handle: handle}
 		},
 	}
-	for backoff := (kube.Backoff{}); ; {
+	_ = loop.Retry(ctx, maxPause, func() error {
 		stored, err := listPositions(ctx, cfg.Cluster)
 		if err == nil {
 			frame.Run(ctx, cfg.View, stored)
-			return nil
-		}
-		if ctx.Err() == nil {
+		} else if ctx.Err() == nil {
 			w.log.Warn("watches wait for the API server", "error", err)
 		}
-		if !kube.Sleep(ctx, backoff.Next(maxPause)) {
-			return nil
-		}
-	}
+		return err
+	})
+	return nil
 }
 
 func (w *watcher) register(registry prometheus.Registerer) {
 	metrics, labels := promauto.With(registry), []string{"namespace", "trigger"}
 	w.events = metrics.NewCounterVec(prometheus.CounterOpts{
-		Name: "gitfn_watch_events_total", Help: "Events of KubernetesWatchTriggers, by result: Succeeded, or Failed after the last retry.",
+		Name: "gitfn_watch_events_total",
+		Help: "Events of KubernetesWatchTriggers, by result: Succeeded, or Failed after the last retry.",
 	}, []string{"namespace", "trigger", "result"})
 	w.retries = metrics.NewCounterVec(prometheus.CounterOpts{
 		Name: "gitfn_watch_retries_total", Help: "Calls that the function failed, and that are made again.",
 	}, labels)
 	w.lists = metrics.NewCounterVec(prometheus.CounterOpts{
-		Name: "gitfn_watch_lists_total", Help: "Times that all objects were listed, because there was no watch to resume.",
+		Name: "gitfn_watch_lists_total",
+		Help: "Times that all objects were listed, because there was no watch to resume.",
 	}, labels)
 	w.queued = metrics.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "gitfn_watch_queued", Help: "Events that wait for the function, or are with it.",

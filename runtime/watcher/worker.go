@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/semaphore"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/runtime/internal/trigger"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
@@ -53,23 +53,26 @@ func (w *worker) Run(ctx context.Context) {
 	}
 }
 
-// gone waits for the trigger's object too. A loose trigger is not live while it is
-// invalid, as when its function is made anew, and must not start over for that.
+// gone reports whether the trigger is neither live nor has an object. A loose trigger is not
+// live while it is invalid, as when its function is being recreated, and must keep its position
+// through that.
 func (w *worker) gone(ctx context.Context) bool {
-	return w.handle.Gone() && (w.handle.InPreview || apierrors.IsNotFound(w.cluster.Cache.Get(ctx, w.handle.Key, &v1.KubernetesWatchTrigger{})))
+	if gone := w.handle.Gone(); !gone || w.handle.InPreview {
+		return gone
+	}
+	return apierrors.IsNotFound(w.cluster.Cache.Get(ctx, w.handle.Key, &v1.KubernetesWatchTrigger{}))
 }
 
 // serve delivers events until ctx ends, the trigger goes, or it asks for other objects.
 func (w *worker) serve(ctx context.Context, spec *v1.KubernetesWatchTriggerSpec) {
-	defer kube.Background(ctx, func(ctx context.Context) {
-		for backoff := (kube.Backoff{}); ; {
+	defer loop.Background(ctx, func(ctx context.Context) {
+		loop.Repeat(ctx, maxPause, func() error {
 			err := w.deliverAll(ctx, spec)
-			if ctx.Err() != nil {
-				return
+			if ctx.Err() == nil {
+				w.watched(spec, err)
 			}
-			w.watched(spec, err)
-			kube.Sleep(ctx, backoff.Next(maxPause))
-		}
+			return err
+		})
 	})()
 	for {
 		select {
@@ -84,7 +87,8 @@ func (w *worker) serve(ctx context.Context, spec *v1.KubernetesWatchTriggerSpec)
 }
 
 func sameObjects(a, b *v1.KubernetesWatchTriggerSpec) bool {
-	return a.Version() == b.Version() && a.Kind == b.Kind && string(a.LabelSelector) == string(b.LabelSelector)
+	return a.Version() == b.Version() && a.Kind == b.Kind &&
+		string(a.LabelSelector) == string(b.LabelSelector)
 }
 
 // watched reports how asking for a spec's objects went.
@@ -116,7 +120,7 @@ func (w *worker) deliverAll(ctx context.Context, spec *v1.KubernetesWatchTrigger
 	slots := semaphore.NewWeighted(maxCalls)
 	q := newQueue(from, w.queued.With(w.labels()), func(e *event) bool { return w.deliver(ctx, slots, e) })
 	// The last save comes after the last call.
-	defer kube.Background(context.WithoutCancel(ctx), func(ctx context.Context) { w.keep(ctx, q) })()
+	defer loop.Background(context.WithoutCancel(ctx), func(ctx context.Context) { w.keep(ctx, q) })()
 	defer q.wait()
 	err = w.newReader(spec, kind, selector, from, q).run(ctx)
 	if ctx.Err() == nil {
@@ -131,7 +135,8 @@ func (w *worker) keep(ctx context.Context, q *queue) {
 	save := func() (size int, err error) {
 		encoded := q.position().encode()
 		if encoded != saved {
-			if err = writePosition(context.WithoutCancel(ctx), w.cluster, w.handle.Key, encoded); err == nil {
+			err = writePosition(context.WithoutCancel(ctx), w.cluster, w.handle.Key, encoded)
+			if err == nil {
 				saved = encoded
 			}
 		}
@@ -148,7 +153,7 @@ func (w *worker) keep(ctx context.Context, q *queue) {
 		if err != nil {
 			q.moved.Raise()
 		}
-		kube.Sleep(ctx, time.Second*time.Duration(1+size/savedBytesPerSecond))
+		loop.Sleep(ctx, time.Second*time.Duration(1+size/savedBytesPerSecond))
 	}
 }
 
@@ -172,7 +177,8 @@ func (w *worker) labels() prometheus.Labels {
 }
 
 func (w *worker) dropMetrics() {
-	for _, metric := range []*prometheus.MetricVec{w.events.MetricVec, w.retries.MetricVec, w.lists.MetricVec, w.queued.MetricVec} {
-		metric.DeletePartialMatch(w.labels())
-	}
+	w.events.DeletePartialMatch(w.labels())
+	w.retries.DeletePartialMatch(w.labels())
+	w.lists.DeletePartialMatch(w.labels())
+	w.queued.DeletePartialMatch(w.labels())
 }

@@ -75,7 +75,7 @@ var bugs = []struct {
 	},
 	{
 		"an asynchronous call is acknowledged before its attempt", history.Accepted, "kill -9 in an asynchronous call",
-		"runtime/queue/caller.go", "	c.holding.Add(1)\n", "if ON {\n_ = batch.DoubleAck(ctx)\n}\nc.holding.Add(1)\n",
+		"runtime/queue/batch.go", "	c.holding.Add(1)\n", "if ON {\n_ = batch.DoubleAck(ctx)\n}\nc.holding.Add(1)\n",
 	},
 	{
 		"an asynchronous call is sent twice", history.Accepted, "bad yaml",
@@ -83,7 +83,7 @@ var bugs = []struct {
 	},
 	{
 		"a timer's run that was cut off is forgotten", history.Accepted, "kill -9 in a tick",
-		"runtime/internal/trigger/delivery.go", "	case atMostOnce:\n", "case ON && atMostOnce:\nreturn Progress{Phase: Succeeded}\ncase atMostOnce:\n",
+		"runtime/internal/trigger/progress.go", "	case atMostOnce:\n", "case ON && atMostOnce:\nreturn Progress{Phase: Succeeded}\ncase atMostOnce:\n",
 	},
 	{
 		"each asynchronous call leaves a goroutine behind", history.Convergence, "bad",

@@ -1,7 +1,8 @@
 // Package redact hides the credentials in a stored request from those who look at it.
 // What is stored stays whole, since a retry must send it as it came.
 //
-// A credential is known by its name: that of a header, a query or form parameter, or a field of JSON.
+// A credential is known by its name: that of a header, a query or form parameter, or a field of
+// JSON.
 package redact
 
 import (
@@ -42,7 +43,8 @@ func (r *redactor) hide(value string) string {
 	return hidden
 }
 
-// pairs hides each value in text whose name is secret. The pattern's two groups are a name and a value.
+// pairs hides each value in text whose name is secret. The pattern's two groups are a name and a
+// value.
 func (r *redactor) pairs(text string, pattern *regexp.Regexp, isSecret func(name string) bool) string {
 	return pattern.ReplaceAllStringFunc(text, func(pair string) string {
 		at := pattern.FindStringSubmatchIndex(pair)
@@ -67,12 +69,13 @@ func (r *redactor) headers(work protocol.Work) http.Header {
 	header := http.Header{}
 	for name, values := range work.Request.Header {
 		name = strings.TrimPrefix(name, protocol.StoredPrefix)
-		secret := isSecret(name) && name != "Idempotency-Key" && name != "X-Gitfn-Key" || strings.EqualFold(name, work.AuthHeader)
+		isHarmless := name == "Idempotency-Key" || name == "X-Gitfn-Key"
+		secret := isSecret(name) && !isHarmless || strings.EqualFold(name, work.AuthHeader)
 		for _, value := range values {
 			if secret {
 				value = r.hide(value)
 			}
-			header[name] = append(header[name], r.query(value)) // Such as Referer.
+			header[name] = append(header[name], r.query(value)) // A Referer has a query.
 		}
 	}
 	return header
@@ -80,7 +83,10 @@ func (r *redactor) headers(work protocol.Work) http.Header {
 
 func (r *redactor) request(work protocol.Work) protocol.FailedDetail {
 	request := work.Request
-	detail := protocol.FailedDetail{Method: request.Method, Host: request.Host, Path: r.query(request.Path), Headers: r.headers(work)}
+	detail := protocol.FailedDetail{
+		Method: request.Method, Host: request.Host, Path: r.query(request.Path),
+		Headers: r.headers(work),
+	}
 	switch {
 	case !utf8.Valid(request.Body):
 		detail.BodyBase64 = request.Body
@@ -106,7 +112,8 @@ func Detail(failed protocol.FailedWork, work protocol.Work) protocol.FailedDetai
 	return detail
 }
 
-// Error returns the text of an error without the request's credentials, which a function's answer may repeat.
+// Error returns the text of an error without the request's credentials, which a function's
+// answer may repeat.
 func Error(text string, work protocol.Work) string {
 	var r redactor
 	r.request(work)

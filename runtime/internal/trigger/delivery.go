@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/runtime/internal/redact"
 )
@@ -22,8 +22,8 @@ const (
 	freeDeaths = 3
 	// maxWait bounds the pause before another try of what is not the function's fault.
 	maxWait = 5 * time.Second
-	// keepTime bounds one try at storing failed work.
-	keepTime = 10 * time.Second
+	// storeTimeout bounds one try at storing failed work.
+	storeTimeout = 10 * time.Second
 )
 
 // Plan is how to deliver some work just now. A commit can change it between attempts.
@@ -32,54 +32,6 @@ type Plan struct {
 	Work protocol.Work
 	// Gone, if set, says why no attempt can be made any more.
 	Gone error
-}
-
-// Phase is what a Delivery is doing.
-type Phase int
-
-// The phases. A Delivery that has not begun is Waiting.
-const (
-	Waiting Phase = iota
-	Calling
-	// GivingUp lasts until the work is stored as failed.
-	GivingUp
-	Succeeded
-	Failed
-)
-
-// Progress is how far a Delivery has come. One that is stored can be resumed.
-type Progress struct {
-	Phase Phase `json:"phase,omitempty"`
-	// Attempts counts the calls that reached the function and have ended.
-	Attempts int `json:"attempts,omitempty"`
-	// Failures counts the tries that used up a retry.
-	Failures int `json:"failures,omitempty"`
-	// Status and Error describe the last try.
-	Status int    `json:"status,omitempty"`
-	Error  string `json:"error,omitempty"`
-	// Cut says that gitfn stopped during the last try.
-	Cut bool `json:"cut,omitempty"`
-	// Due is when the pause before the next try ends.
-	Due time.Time `json:"due,omitzero"`
-}
-
-// Ended reports whether nothing is left to do.
-func (p Progress) Ended() bool { return p.Phase == Succeeded || p.Phase == Failed }
-
-// Resumed returns where to go on from once the Delivery that had come this far is gone.
-// If that was during a call, atMostOnce makes the call a failed attempt.
-func (p Progress) Resumed(atMostOnce bool) Progress {
-	switch {
-	case p.Phase != Calling:
-		return p
-	case atMostOnce:
-		return Progress{
-			Attempts: p.Attempts + 1, Failures: p.Failures + 1,
-			Cut: true, Error: ErrStopped.Error() + " before the call had ended",
-		}
-	}
-	p.Phase = Waiting
-	return p
 }
 
 // Delivery takes one piece of work to its function: a message, an event, a timer's run or an
@@ -97,7 +49,8 @@ type Delivery struct {
 
 	// The rest is optional.
 
-	// Slots bounds the calls in flight, each of which takes Weight of it, or 1. A pause holds none.
+	// Slots bounds the calls in flight. Each takes Weight of it, by default 1. Nothing is held
+	// during a pause.
 	Slots  *semaphore.Weighted
 	Weight int64
 	// Answered gets a successful answer, with up to Keep bytes of its body. An error
@@ -108,24 +61,25 @@ type Delivery struct {
 	GiveUp func(context.Context, protocol.Failure) error
 	// Changed is told of each new Phase, before the step that it stands for.
 	Changed func(Progress)
-	// Blocked is told what holds the work up through no fault of its own, and with nil that this has passed.
+	// Blocked is told what holds the work up through no fault of its own, and with nil that this
+	// has passed.
 	Blocked func(error)
 }
 
-// Deliver runs a Delivery to its end, or until ctx ends. A call in flight then has DrainTime left.
-// Unless the result has Ended, the caller still has to answer for the work.
+// Deliver runs a Delivery to its end, or until ctx ends. A call in flight then has DrainTime
+// left. If the result has not Ended, the caller must keep the work, for a later Delivery.
 func (l *Loop) Deliver(ctx context.Context, d Delivery) Progress {
 	inFlight, cut := Draining(ctx)
 	defer cut()
 	r := &run{Delivery: d, loop: l, progress: d.From.Resumed(d.AtMostOnce)}
 	for r.progress.Phase != GivingUp {
-		if r.progress.Failures > 0 && !r.spent() {
+		if r.progress.Failures > 0 && !r.outOfRetries() {
 			r.enter(Waiting)
-			if !kube.Sleep(ctx, time.Until(r.progress.Due)) {
+			if !loop.Sleep(ctx, time.Until(r.progress.Due)) {
 				return r.progress
 			}
 		}
-		if r.spent() {
+		if r.outOfRetries() {
 			break
 		}
 		if ctx.Err() != nil {
@@ -167,46 +121,49 @@ func (r *run) blocked(err error) {
 	}
 }
 
-// spent goes by the trigger as it is now, so that a commit can end the retries.
-func (r *run) spent() bool {
+// outOfRetries uses the trigger's present limit, so that a commit can end the retries.
+func (r *run) outOfRetries() bool {
 	return r.progress.Failures > 0 && r.progress.Failures > r.Plan().Work.Retries
 }
 
 // errGone is in the error of an attempt that its Plan ruled out.
 var errGone = errors.New("it cannot be delivered")
 
-// attempt calls until the function has had its chance, so that only its own failures use up retries.
-func (r *run) attempt(ctx, inFlight context.Context) (Answer, error) {
-	var backoff kube.Backoff
-	for deadline := time.Now().Add(DeliveryTime); ; {
-		answer, err := r.call(ctx, inFlight)
+// attempt repeats a call until it has reached the function and ended there. So an outage uses up
+// no retries, and only the function's own failures do.
+func (r *run) attempt(ctx, inFlight context.Context) (answer Answer, err error) {
+	deadline := time.Now().Add(DeliveryTime)
+	stopped := loop.Retry(ctx, maxWait, func() error {
+		answer, err = r.call(ctx, inFlight)
 		// The router would refuse such a request for ever.
-		refused := answer.Status == http.StatusRequestEntityTooLarge || answer.Status == http.StatusRequestHeaderFieldsTooLarge
-		undelivered, died := errors.Is(err, ErrUndelivered) && !refused, errors.Is(err, ErrDied)
+		tooLarge := answer.Status == http.StatusRequestEntityTooLarge ||
+			answer.Status == http.StatusRequestHeaderFieldsTooLarge
+		undelivered, died := errors.Is(err, ErrUndelivered) && !tooLarge, errors.Is(err, ErrDied)
 		switch {
 		case undelivered && r.AtMostOnce && time.Now().After(deadline):
-			return answer, err
+			return nil
 		case undelivered:
 			if ctx.Err() == nil {
 				r.blocked(err)
 			}
-		case died && ctx.Err() != nil: // The shutdown may be why.
-			return answer, fmt.Errorf("%w: %w", ErrStopped, err)
+		case died && ctx.Err() != nil: // The shutdown may have killed it, so it counts as stopped.
 		case died && !r.AtMostOnce && r.deaths < freeDeaths:
 			r.deaths++
 			r.suspect = true
 		default:
 			r.suspect = died && !r.AtMostOnce
 			r.blocked(nil)
-			return answer, err
+			return nil
 		}
-		if !kube.Sleep(ctx, backoff.Next(maxWait)) {
-			return answer, fmt.Errorf("%w: %w", ErrStopped, err)
-		}
+		return err
+	})
+	if stopped != nil {
+		return answer, fmt.Errorf("%w: %w", ErrStopped, err)
 	}
+	return answer, err
 }
 
-// call makes one request, once there is room for it.
+// call makes one request, once a slot is free.
 func (r *run) call(ctx, inFlight context.Context) (Answer, error) {
 	if weight := cmp.Or(r.Weight, 1); r.Slots != nil {
 		if err := r.Slots.Acquire(ctx, weight); err != nil {
@@ -214,7 +171,7 @@ func (r *run) call(ctx, inFlight context.Context) (Answer, error) {
 		}
 		defer r.Slots.Release(weight)
 	}
-	leave, err := r.loop.turns.take(ctx, r.Plan().Owner.Key(), r.suspect)
+	leave, err := r.loop.isolation.enter(ctx, r.Plan().Owner.Key(), r.suspect)
 	if err != nil {
 		return Answer{}, fmt.Errorf("%w: %w", ErrUndelivered, err)
 	}
@@ -223,7 +180,8 @@ func (r *run) call(ctx, inFlight context.Context) (Answer, error) {
 	if plan.Gone != nil {
 		return Answer{}, fmt.Errorf("%w: %w", errGone, plan.Gone)
 	}
-	// On a kept connection, a call that met a closing router would look as if it may have run.
+	// AtMostOnce uses a new connection for each call. If a router closed a reused one, there
+	// would be no telling whether the call had run.
 	return r.loop.send(inFlight, plan, r.progress.Attempts+1, r.Keep, !r.AtMostOnce)
 }
 
@@ -265,7 +223,8 @@ func (l *Loop) List(ctx context.Context, failure protocol.Failure) error {
 	return nil
 }
 
-// giveUp tries to store the work as failed until that succeeds. It tries once even if ctx has ended.
+// giveUp tries to store the work as failed until that succeeds. It tries once even if ctx has
+// ended.
 func (r *run) giveUp(ctx context.Context) {
 	r.enter(GivingUp)
 	keep := r.GiveUp
@@ -273,19 +232,17 @@ func (r *run) giveUp(ctx context.Context) {
 		keep = r.loop.List
 	}
 	plan, p := r.Plan(), r.progress
-	failure := protocol.Failure{Owner: plan.Owner, Work: plan.Work, Attempts: p.Attempts, Status: p.Status, Error: p.Error}
-	for backoff := (kube.Backoff{}); ; {
-		keeping, cancel := context.WithTimeout(context.WithoutCancel(ctx), keepTime)
-		err := keep(keeping, failure)
-		cancel()
-		if err == nil {
-			r.blocked(nil)
-			r.enter(Failed)
-			return
-		}
-		r.blocked(err)
-		if !kube.Sleep(ctx, backoff.Next(maxWait)) {
-			return
-		}
+	failure := protocol.Failure{
+		Owner: plan.Owner, Work: plan.Work, Attempts: p.Attempts, Status: p.Status, Error: p.Error,
 	}
+	_ = loop.Retry(ctx, maxWait, func() error {
+		storing, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
+		defer cancel()
+		err := keep(storing, failure)
+		r.blocked(err)
+		if err == nil {
+			r.enter(Failed)
+		}
+		return err
+	})
 }

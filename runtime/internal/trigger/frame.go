@@ -17,6 +17,7 @@ import (
 
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/live"
+	"gitfn.dev/gitfn/internal/loop"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -36,9 +37,9 @@ type Frame[T v1.Trigger, W Worker] struct {
 	// NewWorker must not block.
 	NewWorker func(*Handle[T]) W
 
+	// mu keeps a worker from ending while apply gives it a trigger that has come back.
 	mu      sync.Mutex
-	slots   map[types.NamespacedName]slot[T, W]
-	workers sync.WaitGroup
+	workers loop.Workers[types.NamespacedName, slot[T, W]]
 	// unread is set while a Channel's triggers are unknown.
 	unread atomic.Bool
 }
@@ -55,13 +56,13 @@ type Handle[T v1.Trigger] struct {
 	// InPreview says that the trigger has no object, and must share no position with production's.
 	InPreview bool
 	// Changed is raised when the trigger is edited, goes or comes back.
-	Changed kube.Signal
+	Changed loop.Signal
 
 	unread   *atomic.Bool
 	binding  atomic.Pointer[binding[T]]
 	problem  atomic.Pointer[string]
 	covers   atomic.Pointer[func(T) bool]
-	reported kube.Signal
+	reported loop.Signal
 }
 
 // binding is a trigger in one State.
@@ -72,14 +73,14 @@ type binding[T v1.Trigger] struct {
 	target  Target
 }
 
-// Trigger returns the trigger and whether it is live. One that is not is as it
-// was last seen, or nil.
+// Trigger returns the trigger and whether it is live. If it is not, it returns the trigger as it
+// was last seen, or nil if it never was.
 func (h *Handle[T]) Trigger() (trigger T, live bool) {
 	b := h.binding.Load()
 	return b.trigger, b.live
 }
 
-// Target returns where the trigger's calls go. That of one which was never seen is zero.
+// Target returns where the trigger's calls go. It is zero if the trigger was never seen.
 func (h *Handle[T]) Target() Target { return h.binding.Load().target }
 
 // Gone reports whether the trigger is known not to exist. It is not known while
@@ -104,9 +105,7 @@ func (f *Frame[T, W]) Run(ctx context.Context, view live.Follower, leftovers []t
 
 // Worker returns the Worker that a name has now, if any.
 func (f *Frame[T, W]) Worker(key types.NamespacedName) (worker W, ok bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	s, ok := f.slots[key]
+	s, ok := f.workers.Get(key)
 	return s.worker, ok
 }
 
@@ -139,7 +138,8 @@ func (f *Frame[T, W]) bind(state *live.State) map[types.NamespacedName]*binding[
 func (f *Frame[T, W]) apply(ctx context.Context, bindings map[types.NamespacedName]*binding[T]) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for key, s := range f.slots {
+	running := f.workers.All()
+	for key, s := range running {
 		was, is := s.handle.binding.Load(), bindings[key]
 		if is == nil {
 			is = &binding[T]{trigger: was.trigger, target: was.target}
@@ -148,39 +148,39 @@ func (f *Frame[T, W]) apply(ctx context.Context, bindings map[types.NamespacedNa
 			}
 		}
 		s.handle.binding.Store(is)
-		if is.live != was.live || any(is.trigger) != any(was.trigger) && !equality.Semantic.DeepEqual(is.trigger, was.trigger) {
+		edited := any(is.trigger) != any(was.trigger) &&
+			!equality.Semantic.DeepEqual(is.trigger, was.trigger)
+		if is.live != was.live || edited {
 			s.handle.Changed.Raise()
 			s.handle.reported.Raise()
 		}
 	}
 	for key, b := range bindings {
-		if _, ok := f.slots[key]; !ok {
-			handle := &Handle[T]{Key: key, InPreview: v1.IsPreviewKey(key), Changed: kube.NewSignal(), reported: kube.NewSignal(), unread: &f.unread}
+		if _, ok := running[key]; !ok {
+			handle := &Handle[T]{
+				Key: key, InPreview: v1.IsPreviewKey(key), Changed: loop.NewSignal(),
+				reported: loop.NewSignal(), unread: &f.unread,
+			}
 			handle.binding.Store(b)
 			f.start(ctx, handle)
 		}
 	}
 }
 
-// start needs f.mu.
+// start gives a trigger a new Worker. The caller must hold f.mu.
 func (f *Frame[T, W]) start(ctx context.Context, handle *Handle[T]) {
-	if f.slots == nil {
-		f.slots = map[types.NamespacedName]slot[T, W]{}
-	}
 	worker := f.NewWorker(handle)
-	f.slots[handle.Key] = slot[T, W]{handle, worker}
-	f.workers.Go(func() {
-		reporting, stop := context.WithCancel(ctx)
+	f.workers.Start(ctx, handle.Key, slot[T, W]{handle, worker}, func(working context.Context) {
 		if f.Cluster != nil && !handle.InPreview {
-			f.workers.Go(func() { handle.publish(reporting, f.Cluster) })
+			defer loop.Background(working, func(ctx context.Context) { handle.publish(ctx, f.Cluster) })()
 		}
-		worker.Run(ctx)
-		stop()
+		worker.Run(working)
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		delete(f.slots, handle.Key)
 		if _, live := handle.Trigger(); live && ctx.Err() == nil {
 			f.start(ctx, handle)
+		} else {
+			f.workers.Stop(handle.Key)
 		}
 	})
 }

@@ -18,7 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"gitfn.dev/gitfn/internal/drain"
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 	v1 "gitfn.dev/gitfn/specs/v1"
@@ -27,7 +27,8 @@ import (
 const (
 	// DrainTime is how long a call in flight outlasts a shutdown.
 	DrainTime = 30 * time.Second
-	// DeliveryTime is how long a call that does not reach its function is sent again, if it has a limit.
+	// DeliveryTime is how long an AtMostOnce call that does not reach its function is sent
+	// again.
 	DeliveryTime = 2 * time.Minute
 
 	// maxExcerpt is how much of a failed answer goes into its error.
@@ -49,14 +50,15 @@ type Loop struct {
 	// Fail returns once work is on disk, in the list of failed work.
 	Fail func(context.Context, protocol.Failure) error
 
-	turns turns
+	isolation isolation
 }
 
 // Target is where a call goes.
 type Target struct {
 	Owner protocol.Owner
 	Ref   v1.FunctionReference
-	// Channel is the one to resolve Ref in, at Sequence or later. It is empty among the loose objects.
+	// Channel is the one to resolve Ref in, at Sequence or later. It is empty among the loose
+	// objects.
 	Channel  string
 	Sequence int64
 }
@@ -74,9 +76,9 @@ type Answer struct {
 func Draining(ctx context.Context) (context.Context, context.CancelFunc) {
 	inFlight, cut := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() {
-		kube.Sleep(inFlight, DrainTime)
+		loop.Sleep(inFlight, DrainTime)
 		if drain.AwaitRouter(inFlight) {
-			kube.Sleep(inFlight, 5*time.Second) // The last answers have yet to be recorded.
+			loop.Sleep(inFlight, 5*time.Second) // The last answers have yet to be recorded.
 		}
 		cut()
 	})
@@ -87,9 +89,12 @@ func Draining(ctx context.Context) (context.Context, context.CancelFunc) {
 }
 
 // send makes one request, and reads the answer to its end. A status of 400 or above is an error.
-func (l *Loop) send(ctx context.Context, plan Plan, attempt int, keep int64, reuse bool) (answer Answer, err error) {
+func (l *Loop) send(
+	ctx context.Context, plan Plan, attempt int, keep int64, reuse bool,
+) (answer Answer, err error) {
 	var connected atomic.Bool
-	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
+	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
+	ctx = httptrace.WithClientTrace(ctx, trace)
 	req, err := l.request(ctx, plan, attempt)
 	if err != nil {
 		return answer, err
@@ -128,25 +133,30 @@ func (l *Loop) send(ctx context.Context, plan Plan, attempt int, keep int64, reu
 
 func (l *Loop) request(ctx context.Context, plan Plan, attempt int) (*http.Request, error) {
 	call := plan.Work.Request
-	function := protocol.FunctionPath(types.NamespacedName{Namespace: plan.Owner.Namespace, Name: plan.Ref.Names()[0]})
+	function := protocol.FunctionPath(types.NamespacedName{
+		Namespace: plan.Owner.Namespace, Name: plan.Ref.Names()[0],
+	})
 	address := l.Router.URL
 	if call.Host == "" {
 		address += function + protocol.EscapePath(call.Path)
 	}
 	req, err := http.NewRequestWithContext(ctx, call.Method, address, bytes.NewReader(call.Body))
 	if err != nil {
-		return nil, fmt.Errorf("%q is not a URL's path; escape its special characters, such as %% as %%25", call.Path)
+		return nil, fmt.Errorf(
+			"%q is not a URL's path; escape its special characters, such as %% as %%25",
+			call.Path)
 	}
 	req.Header = make(http.Header, len(call.Header)+6)
 	if call.Host != "" {
-		// A caller's request goes as it was sent. net/http would escape the path anew, and name itself.
+		// Send an asynchronous call exactly as its caller did. Otherwise net/http would escape
+		// the path again, and add its own User-Agent.
 		req.Host, req.URL.Opaque = call.Host, function+call.Path
 		req.Header["User-Agent"] = nil
 	}
 	maps.Copy(req.Header, call.Header)
 	req.Header.Set(protocol.RequestIDHeader, plan.Work.ID)
 	req.Header.Set(protocol.AttemptHeader, strconv.Itoa(attempt))
-	if plan.Ref.Pinned() || len(plan.Ref.Weights) > 0 { // The path says all of any other.
+	if plan.Ref.Pinned() || len(plan.Ref.Weights) > 0 { // Otherwise the name in the path is enough.
 		reference, _ := json.Marshal(plan.Ref) // Strings and numbers always encode.
 		req.Header.Set(protocol.ReferenceHeader, string(reference))
 	}

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 )
 
 // reportInterval bounds the rate of status writes. It is also how soon an object
@@ -23,8 +24,8 @@ func (h *Handle[T]) Report(problem string) {
 	}
 }
 
-// Started says that the worker has tried the specs for which covers is true, and has
-// Reported how that went. A loose trigger is not Ready before. It never blocks.
+// Started says that the worker has tried to start, and has Reported how that went. covers tells
+// which specs that try stands for. A loose trigger is not Ready until then. It never blocks.
 func (h *Handle[T]) Started(covers func(T) bool) {
 	h.covers.Store(&covers)
 	h.reported.Raise()
@@ -38,7 +39,8 @@ func (h *Handle[T]) publish(ctx context.Context, cluster *kube.Cluster) {
 		case <-ctx.Done():
 			return
 		}
-		// In this order, the problem is never older than the start.
+		// Load in this order. The worker stores the problem first, so this never pairs a new
+		// start with an old problem.
 		covers, problem := h.covers.Load(), h.problem.Load()
 		if problem == nil {
 			continue
@@ -49,12 +51,14 @@ func (h *Handle[T]) publish(ctx context.Context, cluster *kube.Cluster) {
 			h.reported.Raise()
 		}
 		if again || wrote {
-			kube.Sleep(ctx, reportInterval)
+			loop.Sleep(ctx, reportInterval)
 		}
 	}
 }
 
-func (h *Handle[T]) writeStatus(ctx context.Context, cluster *kube.Cluster, problem string, covers *func(T) bool) (wrote bool, _ error) {
+func (h *Handle[T]) writeStatus(
+	ctx context.Context, cluster *kube.Cluster, problem string, covers *func(T) bool,
+) (wrote bool, _ error) {
 	trigger, live := h.Trigger()
 	if !live {
 		return false, nil
@@ -72,6 +76,8 @@ func (h *Handle[T]) writeStatus(ctx context.Context, cluster *kube.Cluster, prob
 	if has.Problem == problem && has.Started == started {
 		return false, nil
 	}
-	patch, _ := json.Marshal(map[string]any{"status": map[string]any{"problem": problem, "started": started}}) // These always encode.
-	return true, cluster.Status().Patch(ctx, object.DeepCopyObject().(T), client.RawPatch(types.MergePatchType, patch))
+	status := map[string]any{"problem": problem, "started": started}
+	encoded, _ := json.Marshal(map[string]any{"status": status}) // These always encode.
+	patch := client.RawPatch(types.MergePatchType, encoded)
+	return true, cluster.Status().Patch(ctx, object.DeepCopyObject().(T), patch)
 }

@@ -1,4 +1,5 @@
-// Package failedlist stands in for the queue's list of failed work, in the tests of the timer and the watcher.
+// Package failedlist stands in for the queue's list of failed work, in the tests of the timer
+// and the watcher.
 package failedlist
 
 import (

@@ -64,7 +64,9 @@ type writer struct {
 
 // Accept returns a call's ID once the call is on disk. For a repeat under an idempotency
 // key, it returns the ID of the first and stores nothing.
-func (b *Backlog) Accept(ctx context.Context, work protocol.Work, idempotencyKey string) (id string, err error) {
+func (b *Backlog) Accept(
+	ctx context.Context, work protocol.Work, idempotencyKey string,
+) (id string, err error) {
 	call := waiter{work: protocol.Encode(work)}
 	if idempotencyKey != "" {
 		sum := sha256.Sum256(work.Request.Body)
@@ -84,7 +86,7 @@ func (b *Backlog) Accept(ctx context.Context, work protocol.Work, idempotencyKey
 	}
 }
 
-// admit takes room for a call, or returns the ID that its idempotency key has already.
+// admit reserves quota for a call, or returns the ID that its idempotency key has already.
 func (b *Backlog) admit(ctx context.Context, call waiter) (string, error) {
 	stream, err := b.open(ctx)
 	if err != nil {
@@ -94,7 +96,7 @@ func (b *Backlog) admit(ctx context.Context, call waiter) (string, error) {
 		if id, err := lookUp(ctx, stream, call.key, call.body); id != "" || errors.Is(err, errOtherBody) {
 			return id, err
 		} else if err != nil {
-			return "", b.doubt(err)
+			return "", b.invalidateOn(err)
 		}
 	}
 	return "", b.reserve(ctx, len(call.work))
@@ -182,20 +184,25 @@ func (b *Backlog) write(ctx context.Context, calls []*waiter) error {
 	for i, call := range calls {
 		call.id, works[i] = b.callID(batch, i), call.work
 		if call.key != "" {
-			msgs = append(msgs, &nats.Msg{Subject: call.key, Data: protocol.Encode(key{call.id, call.body}), Header: nats.Header{
+			header := nats.Header{
 				jetstream.ExpectedLastSubjSeqHeader: {"0"}, jetstream.MsgTTLHeader: {day.String()},
-			}})
+			}
+			data := protocol.Encode(key{call.id, call.body})
+			msgs = append(msgs, &nats.Msg{Subject: call.key, Data: data, Header: header})
 		}
 	}
-	final := &nats.Msg{Subject: b.prefix + "calls." + batch, Data: protocol.Encode(works), Header: nats.Header{}}
+	final := &nats.Msg{
+		Subject: b.prefix + "calls." + batch, Data: protocol.Encode(works), Header: nats.Header{},
+	}
 	if len(msgs) == 0 && b.store.replicas > 1 {
-		final.Header.Set(jetstream.MsgIDHeader, batch) // With no key to stop it, a repeat would be stored too.
+		// With no key to stop it, a repeat would be stored too.
+		final.Header.Set(jetstream.MsgIDHeader, batch)
 	}
 	tries := 0
 	return b.store.AcrossFailover(ctx, func(ctx context.Context) error {
 		err := b.send(ctx, msgs, final)
 		if tries++; tries > 1 && errors.Is(err, errKeyTaken) {
-			return b.whoHasTheKeys(ctx, calls)
+			return b.resolveKeyConflict(ctx, calls)
 		}
 		return err
 	})
@@ -225,5 +232,5 @@ func (b *Backlog) send(ctx context.Context, msgs []*nats.Msg, final *nats.Msg) e
 		refused && refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequenceConstant:
 		return errKeyTaken
 	}
-	return b.doubt(err)
+	return b.invalidateOn(err)
 }

@@ -1,6 +1,6 @@
 // Package backlog keeps asynchronous calls and failed work in JetStream.
 //
-// Each function has a work-queue stream of its own, so its room is its own. The stream holds:
+// Each function has a work-queue stream of its own, with its own quota. The stream holds:
 //
 //	calls.BATCH         calls that were accepted together, until all have ended
 //	keys.DIGEST         an idempotency key, for a day
@@ -38,7 +38,8 @@ const (
 	progressPrefix = "gitfn.progress."
 
 	callsConsumer = "calls"
-	// failedConsumer is never read. The server keeps its count of pending messages, which is that of the entries.
+	// failedConsumer is never read. The server keeps its count of pending messages, which is
+	// that of the entries.
 	failedConsumer = "failed"
 )
 
@@ -61,7 +62,7 @@ type Store struct {
 
 	mu       sync.Mutex
 	backlogs map[protocol.Owner]*Backlog
-	rooms    map[string]*room
+	quotas   map[string]*quota
 }
 
 // Open makes the shared stream if it is missing.
@@ -75,7 +76,7 @@ func Open(ctx context.Context, js jetstream.JetStream, replicas int) (*Store, er
 	}
 	return &Store{
 		js: js, replicas: replicas, progress: progress,
-		backlogs: map[protocol.Owner]*Backlog{}, rooms: map[string]*room{},
+		backlogs: map[protocol.Owner]*Backlog{}, quotas: map[string]*quota{},
 	}, nil
 }
 
@@ -88,9 +89,10 @@ type Backlog struct {
 	id string
 	// prefix starts each subject.
 	prefix string
-	room   *room
+	quota  *quota
 	writer writer
-	// failing lets one entry be written at a time. Each takes a sync, and new calls would wait behind them all.
+	// failing lets one entry be written at a time. Each takes a sync, and new calls would wait
+	// behind them all.
 	failing sync.Mutex
 
 	mu sync.Mutex
@@ -110,16 +112,19 @@ func (s *Store) Of(owner protocol.Owner) *Backlog {
 	if b := s.backlogs[owner]; b != nil {
 		return b
 	}
-	b := &Backlog{Owner: owner, store: s, id: digest(owner.Namespace, owner.Function, owner.Repository, owner.Channel, owner.Preview)}
-	// The functions of a preview share one room.
-	sharing, limit := b.id, int64(FunctionRoom)
+	b := &Backlog{
+		Owner: owner, store: s,
+		id: digest(owner.Namespace, owner.Function, owner.Repository, owner.Channel, owner.Preview),
+	}
+	// The functions of a preview share one quota.
+	sharing, limit := b.id, int64(FunctionQuota)
 	if owner.Channel != "" {
-		sharing, limit = digest(owner.Channel), PreviewRoom
+		sharing, limit = digest(owner.Channel), PreviewQuota
 	}
-	if s.rooms[sharing] == nil {
-		s.rooms[sharing] = &room{subjects: subjectPrefix + sharing + ".>", limit: limit}
+	if s.quotas[sharing] == nil {
+		s.quotas[sharing] = &quota{subjects: subjectPrefix + sharing + ".>", limit: limit}
 	}
-	b.prefix, b.room = subjectPrefix+sharing+"."+b.id+".", s.rooms[sharing]
+	b.prefix, b.quota = subjectPrefix+sharing+"."+b.id+".", s.quotas[sharing]
 	s.backlogs[owner] = b
 	return b
 }
@@ -165,13 +170,15 @@ func (b *Backlog) open(ctx context.Context) (jetstream.Stream, error) {
 		AllowMsgTTL: true, AllowAtomicPublish: true, AllowRollup: true,
 	}
 	stream, err := b.store.js.Stream(ctx, config.Name)
-	if errors.Is(err, jetstream.ErrStreamNotFound) || err == nil && stream.CachedInfo().Config.Replicas != config.Replicas {
+	outdated := err == nil && stream.CachedInfo().Config.Replicas != config.Replicas
+	if outdated || errors.Is(err, jetstream.ErrStreamNotFound) {
 		stream, err = b.store.js.CreateOrUpdateStream(ctx, config)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open the stream of %s: %w", b.Owner.Key(), err)
 	}
-	for name, filter := range map[string]string{callsConsumer: "calls.*", failedConsumer: "failed.*.entry"} {
+	filters := map[string]string{callsConsumer: "calls.*", failedConsumer: "failed.*.entry"}
+	for name, filter := range filters {
 		if _, err = stream.Consumer(ctx, name); errors.Is(err, jetstream.ErrConsumerNotFound) {
 			_, err = stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
 				Durable: name, FilterSubject: b.prefix + filter, AckWait: AckWait, MaxAckPending: -1,
@@ -185,8 +192,9 @@ func (b *Backlog) open(ctx context.Context) (jetstream.Stream, error) {
 	return stream, nil
 }
 
-// doubt makes the next use look for the stream again, if err is set. It returns err.
-func (b *Backlog) doubt(err error) error {
+// invalidateOn forgets the cached stream if err is set, since that may have been deleted. The
+// next use opens it again. It returns err.
+func (b *Backlog) invalidateOn(err error) error {
 	if err != nil {
 		b.mu.Lock()
 		defer b.mu.Unlock()

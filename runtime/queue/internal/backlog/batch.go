@@ -2,17 +2,13 @@ package backlog
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net/http"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"gitfn.dev/gitfn/internal/protocol"
-	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/internal/trigger"
 )
 
@@ -40,7 +36,8 @@ type Batch struct {
 
 // progress is what is stored about a Batch's calls.
 type progress struct {
-	// Sequence tells the Batches of work that was retried several times apart, as they share a name.
+	// Sequence tells the Batches of work that was retried several times apart, as they share a
+	// name.
 	Sequence uint64             `json:"sequence"`
 	Calls    []trigger.Progress `json:"calls"`
 }
@@ -76,7 +73,7 @@ func (b *Backlog) Read(ctx context.Context, restart bool) (*Reader, error) {
 			consumer, err = stream.CreateConsumer(ctx, consumer.CachedInfo().Config)
 		}
 	}
-	return &Reader{b, consumer}, b.doubt(err)
+	return &Reader{b, consumer}, b.invalidateOn(err)
 }
 
 // Next returns the next Batch, or nil if none has come within wait.
@@ -85,12 +82,12 @@ func (r *Reader) Next(ctx context.Context, wait time.Duration) (*Batch, error) {
 	defer cancel()
 	pulled, err := r.consumer.Fetch(1, jetstream.FetchContext(pulling))
 	if err != nil {
-		return nil, r.backlog.doubt(err)
+		return nil, r.backlog.invalidateOn(err)
 	}
 	msg := <-pulled.Messages()
 	if msg == nil {
 		if err := pulled.Error(); pulling.Err() == nil {
-			return nil, r.backlog.doubt(err)
+			return nil, r.backlog.invalidateOn(err)
 		}
 		return nil, nil
 	}
@@ -109,9 +106,13 @@ func (b *Backlog) unpack(ctx context.Context, msg jetstream.Msg) (*Batch, error)
 	if err != nil {
 		return nil, err
 	}
-	batch := &Batch{Msg: msg, backlog: b, name: strings.TrimPrefix(msg.Subject(), b.prefix+"calls."), sequence: meta.Sequence.Stream}
+	batch := &Batch{
+		Msg: msg, backlog: b, name: strings.TrimPrefix(msg.Subject(), b.prefix+"calls."),
+		sequence: meta.Sequence.Stream,
+	}
 	if err := protocol.Decode(msg.Data(), &batch.Calls); err != nil {
-		return nil, fmt.Errorf("read the message %d of the stream %s: %w", meta.Sequence.Stream, meta.Stream, err)
+		return nil, fmt.Errorf("read the message %d of the stream %s: %w",
+			meta.Sequence.Stream, meta.Stream, err)
 	}
 	for i := range batch.Calls {
 		if batch.Calls[i].ID == "" { // Work that is retried has kept its own.
@@ -131,77 +132,7 @@ func (b *Backlog) unpack(ctx context.Context, msg jetstream.Msg) (*Batch, error)
 
 // Save stores how far each call has come.
 func (b *Batch) Save(ctx context.Context, calls []trigger.Progress) error {
-	_, err := b.backlog.store.js.Publish(ctx, b.backlog.progressSubject(b.name), protocol.Encode(progress{b.sequence, calls}))
+	_, err := b.backlog.store.js.Publish(
+		ctx, b.backlog.progressSubject(b.name), protocol.Encode(progress{b.sequence, calls}))
 	return err
-}
-
-// Status finds an asynchronous call.
-func (s *Store) Status(ctx context.Context, id string) (protocol.CallStatus, error) {
-	unknown := wire.Errorf(http.StatusNotFound,
-		"there is no asynchronous call %.80q; one that has ended is forgotten within 24 hours", id)
-	if len(id) != idLength || strings.Trim(id, "0123456789abcdef") != "" {
-		return protocol.CallStatus{}, unknown
-	}
-	stream, err := s.js.Stream(ctx, streamPrefix+id[:digestLength])
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return protocol.CallStatus{}, unknown
-	} else if err != nil {
-		return protocol.CallStatus{}, err
-	}
-	b := s.ofStream(stream.CachedInfo())
-	if b == nil {
-		return protocol.CallStatus{}, unknown
-	}
-	status := protocol.CallStatus{ID: id, Owner: b.Owner}
-	if failed, err := b.Failed(ctx, id); err != nil {
-		return status, err
-	} else if failed != nil {
-		status.State, status.Attempts, status.Status, status.Error = protocol.CallFailed, failed.Attempts, failed.Status, failed.Error
-		return status, nil
-	}
-
-	p, err := b.find(ctx, stream, digest(id), 0) // Where a retry has put it.
-	if p == nil && err == nil {
-		place, _ := strconv.ParseUint(id[idLength-2:], 16, 8) // The digits were checked.
-		p, err = b.find(ctx, stream, id[digestLength:idLength-2], int(place))
-	}
-	if err != nil {
-		return status, err
-	} else if p == nil {
-		return status, unknown
-	}
-	status.State, status.Attempts, status.Status, status.Error = states[p.Phase], p.Attempts, p.Status, p.Error
-	if p.Phase == trigger.Calling {
-		status.Attempts++
-	}
-	return status, nil
-}
-
-var states = map[trigger.Phase]string{
-	trigger.Waiting: protocol.CallQueued, trigger.Calling: protocol.CallRunning, trigger.GivingUp: protocol.CallRunning,
-	trigger.Succeeded: protocol.CallSucceeded, trigger.Failed: protocol.CallFailed,
-}
-
-// find returns the progress of the call at a place in a Batch, or nil if there is no such call.
-func (b *Backlog) find(ctx context.Context, stream jetstream.Stream, batch string, place int) (*trigger.Progress, error) {
-	// In this order, since the last progress is saved before the Batch goes.
-	msg, err := last(ctx, stream, b.prefix+"calls."+batch)
-	if err != nil {
-		return nil, err
-	}
-	saved, err := b.readProgress(ctx, batch)
-	if err != nil {
-		return nil, err
-	}
-	if msg != nil && msg.Sequence > saved.Sequence {
-		var calls []struct{}
-		if err := protocol.Decode(msg.Data, &calls); err != nil {
-			return nil, err
-		}
-		saved.Calls = make([]trigger.Progress, len(calls))
-	}
-	if place >= len(saved.Calls) {
-		return nil, nil
-	}
-	return &saved.Calls[place], nil
 }

@@ -43,8 +43,8 @@ func (b *Backlog) failedSubject(id, part string) string {
 	return b.prefix + "failed." + digest(id) + "." + part
 }
 
-// Fail stores failed work, in place of any that has its ID. With isNew, it needs room.
-// Without, the work comes from this Backlog, and gives its room back in a moment.
+// Fail stores failed work, in place of any that has its ID. Only with isNew does it check the
+// quota. Other work comes from this Backlog, and frees as much in a moment.
 func (b *Backlog) Fail(ctx context.Context, failure protocol.Failure, isNew bool) error {
 	if _, err := b.open(ctx); err != nil {
 		return err
@@ -60,9 +60,10 @@ func (b *Backlog) Fail(ctx context.Context, failure protocol.Failure, isNew bool
 	defer b.failing.Unlock()
 	put := func(part string, data []byte) error {
 		_, err := b.store.js.PublishMsg(ctx, &nats.Msg{
-			Subject: b.failedSubject(work.ID, part), Data: data, Header: nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}},
+			Subject: b.failedSubject(work.ID, part), Data: data,
+			Header: nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}},
 		})
-		return b.doubt(err)
+		return b.invalidateOn(err)
 	}
 	entry := storedEntry{Head: encoded[:min(len(encoded), headBytes)], Failed: protocol.FailedWork{
 		ID: work.ID, Owner: b.Owner, Kind: work.Kind, Trigger: work.Trigger,
@@ -85,7 +86,7 @@ func (b *Backlog) CountFailed(ctx context.Context) (int, error) {
 	}
 	consumer, err := stream.Consumer(ctx, failedConsumer)
 	if err != nil {
-		return 0, b.doubt(err)
+		return 0, b.invalidateOn(err)
 	}
 	return int(consumer.CachedInfo().NumPending), nil
 }
@@ -98,25 +99,26 @@ func (b *Backlog) Failed(ctx context.Context, id string) (*Entry, error) {
 	}
 	msg, err := last(ctx, stream, b.failedSubject(id, "entry"))
 	if msg == nil {
-		return nil, b.doubt(err)
+		return nil, b.invalidateOn(err)
 	}
 	return b.entry(msg)
 }
 
-// AllFailed yields the entries that there were when the Backlog was listed, oldest first.
-// So work that is retried meanwhile, and fails again, is not met twice. An id, unless it is empty, picks one.
+// AllFailed yields the entries that there were when the Backlog was listed, oldest first. So
+// work that is retried meanwhile, and fails again, is not met twice. An id, unless it is empty,
+// picks one.
 func (b Listed) AllFailed(ctx context.Context, id string) iter.Seq2[*Entry, error] {
 	subject := b.prefix + "failed.*.entry"
 	if id != "" {
 		subject = b.failedSubject(id, "entry")
 	}
 	return func(yield func(*Entry, error) bool) {
-		// It reads ahead because of callers that delete each entry. A search
-		// from a stream's first message makes the server look at all subjects.
+		// Read a page at a time, because callers delete each entry. After a delete the search
+		// would start at the stream's first message, which makes the server scan all subjects.
 		for next, size := uint64(1), 8; ; size = min(2*size, maxPage) {
 			page, err := b.page(ctx, subject, next, size)
 			if err != nil {
-				yield(nil, b.doubt(err))
+				yield(nil, b.invalidateOn(err))
 				return
 			}
 			for _, msg := range page {
@@ -133,7 +135,9 @@ func (b Listed) AllFailed(ctx context.Context, id string) iter.Seq2[*Entry, erro
 }
 
 // page returns up to size messages of a subject, from a sequence number on.
-func (b Listed) page(ctx context.Context, subject string, from uint64, size int) (page []*jetstream.RawStreamMsg, _ error) {
+func (b Listed) page(
+	ctx context.Context, subject string, from uint64, size int,
+) (page []*jetstream.RawStreamMsg, _ error) {
 	stream, err := b.open(ctx)
 	if err != nil {
 		return nil, err
@@ -178,7 +182,7 @@ func (e *Entry) Work(ctx context.Context) (work protocol.Work, err error) {
 }
 
 // Retry puts the work back among the calls, with all its retries, and then drops the entry.
-// It needs no room, so that a full Backlog can be emptied.
+// It ignores the quota, so that a full Backlog can be emptied.
 func (e *Entry) Retry(ctx context.Context) error {
 	work, err := e.Work(ctx)
 	if err != nil {
@@ -192,7 +196,7 @@ func (e *Entry) Retry(ctx context.Context) error {
 		return fmt.Errorf("%s is too large to go back into gitfn's own broker; "+
 			"`gitfn failed show %[1]s` has its body, to send again yourself", e.ID)
 	} else if err != nil {
-		return b.doubt(err)
+		return b.invalidateOn(err)
 	}
 	return e.Drop(ctx)
 }
@@ -204,13 +208,15 @@ func (e *Entry) Drop(ctx context.Context) error {
 		return err
 	}
 	purge := func(part string, before uint64) error {
-		return stream.Purge(ctx, jetstream.WithPurgeSubject(e.backlog.failedSubject(e.ID, part)), jetstream.WithPurgeSequence(before))
+		return stream.Purge(ctx, jetstream.WithPurgeSubject(e.backlog.failedSubject(e.ID, part)),
+			jetstream.WithPurgeSequence(before))
 	}
 	if e.stored.Parts > 0 {
 		if err := purge("*", e.sequence); err != nil {
 			return err
 		}
 	}
-	// If a wildcard took the entry alone, the server would not lower the count that CountFailed reads.
+	// If a wildcard took the entry alone, the server would not lower the count that CountFailed
+	// reads.
 	return purge("entry", e.sequence+1)
 }

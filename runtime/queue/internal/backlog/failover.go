@@ -9,7 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 )
 
 // errUnsettled says that an earlier try of a write may still be on its way to the disks.
@@ -35,14 +35,14 @@ func (s *Store) AcrossFailover(ctx context.Context, request func(context.Context
 	if s.replicas == 1 {
 		return request(ctx)
 	}
-	for patience := time.Second; ; {
-		trying, cancel := context.WithTimeout(ctx, patience)
+	for timeout := time.Second; ; {
+		trying, cancel := context.WithTimeout(ctx, timeout)
 		err := request(trying)
 		if trying.Err() != nil {
-			patience += time.Second // It may be the disks that are slow.
+			timeout += time.Second // It may be the disks that are slow.
 		}
 		cancel()
-		if !isFailover(err) || !kube.Sleep(ctx, 50*time.Millisecond) {
+		if !isFailover(err) || !loop.Sleep(ctx, 50*time.Millisecond) {
 			return err
 		}
 	}
@@ -55,9 +55,9 @@ func isFailover(err error) bool {
 	return slices.ContainsFunc(failoverErrors, func(target error) bool { return errors.Is(err, target) })
 }
 
-// whoHasTheKeys follows a repeated write that found a key taken. It returns nil if an
+// resolveKeyConflict follows a repeated write that found a key taken. It returns nil if an
 // earlier try has stored the calls, and errKeyTaken if another write has.
-func (b *Backlog) whoHasTheKeys(ctx context.Context, calls []*waiter) error {
+func (b *Backlog) resolveKeyConflict(ctx context.Context, calls []*waiter) error {
 	stream, err := b.open(ctx)
 	if err != nil {
 		return err

@@ -29,8 +29,9 @@ var (
 // JetStream's files add recordBytes to each message, and lengthBytes more to one that has headers.
 const recordBytes, lengthBytes = 30, 4
 
-// topicsBroker is a connection to one stream of gitfn's own topics, which keeps that within its size. A limit
-// on the stream would not do: that drops unread messages, or stays full of those that are done with.
+// topicsBroker is a connection to one stream of gitfn's own topics, which keeps that within its
+// size. A limit on the stream would not do: that drops unread messages, or stays full of those
+// that are done with.
 type topicsBroker struct {
 	*natsBroker
 	own    *ownBroker
@@ -49,20 +50,20 @@ func (b topicsBroker) publish(ctx context.Context, topic string, m message) erro
 	storing, _ := b.own.storing.LoadOrStore(b.topics.stream, &sync.Mutex{})
 	storing.(*sync.Mutex).Lock()
 	defer storing.(*sync.Mutex).Unlock()
-	if err := b.makeRoom(ctx, b.encode(topic, m)); err != nil {
+	if err := b.freeSpace(ctx, b.encode(topic, m)); err != nil {
 		return err
 	}
 	return b.natsBroker.publish(ctx, topic, m)
 }
 
-func (b topicsBroker) makeRoom(ctx context.Context, msg *nats.Msg) error {
+func (b topicsBroker) freeSpace(ctx context.Context, msg *nats.Msg) error {
 	stream, err := b.own.openTopics(ctx, b.js, b.topics)
 	if err != nil {
 		return err
 	}
 	limit := b.own.maxBytes
 	if b.topics.preview != "" {
-		limit = min(limit, backlog.PreviewRoom)
+		limit = min(limit, backlog.PreviewQuota)
 	}
 	excess := int64(stream.CachedInfo().State.Bytes) + int64(msg.Size()+recordBytes+lengthBytes) - limit
 	if excess <= 0 {
@@ -78,15 +79,21 @@ func (b topicsBroker) makeRoom(ctx context.Context, msg *nats.Msg) error {
 		return err
 	case first.group != b.group:
 		return wire.Errorf(http.StatusInsufficientStorage,
-			"gitfn's own topics are at their limit of %d MiB, and the trigger %s is not done with the oldest messages; let it catch up, or remove it", limit>>20, first.trigger)
+			"gitfn's own topics are at their limit of %d MiB, "+
+				"and the trigger %s is not done with the oldest messages; "+
+				"let it catch up, or remove it", limit>>20, first.trigger)
 	case excess > limit/2:
-		return fmt.Errorf("gitfn's own topics are far past their limit of %d MiB; let this trigger catch up without responseTopic and errorTopic", limit>>20)
+		return fmt.Errorf("gitfn's own topics are far past their limit of %d MiB; "+
+			"let this trigger catch up without responseTopic and errorTopic",
+			limit>>20)
 	}
-	return nil // The trigger that is furthest behind gets more room, or it could never catch up.
+	return nil // The trigger that is furthest behind may exceed the limit, or it could never catch up.
 }
 
 // dropOldest frees some bytes, as far as the messages before a sequence number have them.
-func dropOldest(ctx context.Context, stream jetstream.Stream, bytes int64, before uint64) (freed int64, _ error) {
+func dropOldest(
+	ctx context.Context, stream jetstream.Stream, bytes int64, before uint64,
+) (freed int64, _ error) {
 	next := stream.CachedInfo().State.FirstSeq
 	for freed < bytes {
 		oldest, err := stream.GetMsg(ctx, next, jetstream.WithGetMsgSubject(">"))
@@ -96,7 +103,8 @@ func dropOldest(ctx context.Context, stream jetstream.Stream, bytes int64, befor
 			return 0, err
 		}
 		next = oldest.Sequence + 1
-		freed += int64((&nats.Msg{Subject: oldest.Subject, Header: oldest.Header, Data: oldest.Data}).Size() + recordBytes)
+		msg := nats.Msg{Subject: oldest.Subject, Header: oldest.Header, Data: oldest.Data}
+		freed += int64(msg.Size() + recordBytes)
 	}
 	if freed == 0 {
 		return 0, nil
@@ -114,7 +122,8 @@ func (o *ownBroker) dropExpired(ctx context.Context, stream jetstream.Stream, t 
 	if err != nil {
 		return err
 	}
-	expired := sort.Search(int(min(first.sequence, state.LastSeq+1))-int(state.FirstSeq), func(i int) bool {
+	candidates := int(min(first.sequence, state.LastSeq+1)) - int(state.FirstSeq)
+	expired := sort.Search(candidates, func(i int) bool {
 		msg, failed := stream.GetMsg(ctx, state.FirstSeq+uint64(i), jetstream.WithGetMsgSubject(">"))
 		err = cmp.Or(err, failed)
 		return failed != nil || time.Since(msg.Time) < o.maxAge
@@ -125,12 +134,14 @@ func (o *ownBroker) dropExpired(ctx context.Context, stream jetstream.Stream, t 
 	return stream.Purge(ctx, jetstream.WithPurgeSequence(state.FirstSeq+uint64(expired)))
 }
 
-// firstAwaited asks only live triggers: the position that a removed one has left must not hold up
-// publishers. Nor may a preview hold up production's. It goes by the view, since a worker may not have started yet.
+// firstAwaited finds the oldest message that a live trigger still needs. It goes by the live
+// view and not by the broker's consumers: a worker may not have started yet, and neither a
+// removed trigger nor a preview may hold up production's publishers.
 func (o *ownBroker) firstAwaited(ctx context.Context, stream jetstream.Stream, t topics) (awaited, error) {
 	first, state := awaited{sequence: math.MaxUint64}, o.state.Load()
 	if state == nil || state.Incomplete() {
-		return first, wire.Errorf(http.StatusServiceUnavailable, "no old message can make room until it is known which triggers are live; try again")
+		return first, wire.Errorf(http.StatusServiceUnavailable,
+			"no old message can make room until it is known which triggers are live; try again")
 	}
 	for key, spec := range t.readers(state) {
 		group := defaultGroup(key, spec.Topic)
@@ -145,7 +156,9 @@ func (o *ownBroker) firstAwaited(ctx context.Context, stream jetstream.Stream, t
 }
 
 // nextFor returns the oldest message that a trigger is not done with, or math.MaxUint64.
-func nextFor(ctx context.Context, stream jetstream.Stream, group, subject string, startAt v1.StartAt) (uint64, error) {
+func nextFor(
+	ctx context.Context, stream jetstream.Stream, group, subject string, startAt v1.StartAt,
+) (uint64, error) {
 	var done uint64
 	switch consumer, err := stream.Consumer(ctx, group); {
 	case errors.Is(err, jetstream.ErrConsumerNotFound):

@@ -9,14 +9,16 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// turns lets a call have its function to itself, as far as this Loop's calls go. When an instance
-// dies, all of its calls are suspects. Trying each alone finds the one that kills, and spares the others.
-type turns struct {
+// isolation lets a call run with no other call of this Loop to the same function. When an
+// instance dies, any of its calls may be the cause. Repeating each of them alone finds that one,
+// and keeps it from failing the others.
+type isolation struct {
 	mu        sync.Mutex
-	functions map[types.NamespacedName]*turn
+	functions map[types.NamespacedName]*functionLock
 }
 
-type turn struct {
+// functionLock is a reader-writer lock whose wait can be cancelled.
+type functionLock struct {
 	// places is taken whole by a call that goes alone.
 	places *semaphore.Weighted
 	users  int
@@ -24,15 +26,17 @@ type turn struct {
 
 const allPlaces = math.MaxInt32
 
-// take waits for a call's turn.
-func (t *turns) take(ctx context.Context, function types.NamespacedName, alone bool) (leave func(), err error) {
+// enter waits until a call may start. With alone, that is once the function has no other.
+func (t *isolation) enter(
+	ctx context.Context, function types.NamespacedName, alone bool,
+) (leave func(), err error) {
 	t.mu.Lock()
 	shared := t.functions[function]
 	if shared == nil {
 		if t.functions == nil {
-			t.functions = map[types.NamespacedName]*turn{}
+			t.functions = map[types.NamespacedName]*functionLock{}
 		}
-		shared = &turn{places: semaphore.NewWeighted(allPlaces)}
+		shared = &functionLock{places: semaphore.NewWeighted(allPlaces)}
 		t.functions[function] = shared
 	}
 	shared.users++
