@@ -6,20 +6,40 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-func (c *checker) broker(broker *v1.Broker) {
+// This file has the rules for a trigger's broker, and for the names of its topics.
+
+// BrokerTypes lists the brokers that a trigger can read from.
+var BrokerTypes = []v1.BrokerType{v1.NATS, v1.Kafka, v1.RabbitMQ, v1.Redis}
+
+// maxTopic is Kafka's limit. It serves for the other brokers too.
+const maxTopic = 249
+
+var kafkaTopic = regexp.MustCompile(`^[a-zA-Z0-9._-]+$`)
+
+func (c *checker) broker(broker *v1.Broker, startAt v1.StartAt) {
 	if broker.Type == "" {
+		var names []string
+		for _, kind := range BrokerTypes {
+			names = append(names, string(kind))
+		}
+		last := len(names) - 1
 		c.fault("spec.broker.type",
-			"the broker has no type; set it to nats, kafka, rabbitmq or redis, or remove broker to use gitfn's own")
+			"the broker has no type; set it to %s or %s, or remove broker to use gitfn's own",
+			strings.Join(names[:last], ", "), names[last])
 	}
-	oneOf(c, "spec.broker.type", broker.Type, v1.NATS, v1.Kafka, v1.RabbitMQ, v1.Redis)
+	oneOf(c, "spec.broker.type", broker.Type, BrokerTypes...)
+	// A work queue gives each message to one reader, and so has neither groups nor positions.
+	isWorkQueue := broker.Type == v1.RabbitMQ || broker.List
 	c.servers(broker)
 	if broker.SecretRef != nil {
 		c.name("spec.broker.secretRef.name", broker.SecretRef.Name)
@@ -31,7 +51,7 @@ func (c *checker) broker(broker *v1.Broker) {
 		c.fault("spec.broker.stream", "stream is for NATS; remove it, and name what is read in topic")
 	case broker.List && broker.Type != v1.Redis:
 		c.fault("spec.broker.list", "list is for Redis; remove it")
-	case broker.Group != "" && (broker.Type == v1.RabbitMQ || broker.List):
+	case broker.Group != "" && isWorkQueue:
 		c.fault("spec.broker.group",
 			"a RabbitMQ queue or a Redis list has no groups, since each message goes to one reader; remove group")
 	}
@@ -42,6 +62,10 @@ func (c *checker) broker(broker *v1.Broker) {
 			(strings.ContainsAny(name, `.*>/\`) || strings.ContainsFunc(name, isBlank)) {
 			c.fault(field, `NATS refuses the name %.80q; leave out spaces and . * > / \`, name)
 		}
+	}
+	if startAt == v1.Latest && isWorkQueue {
+		c.fault("spec.startAt",
+			"a RabbitMQ queue or a Redis list is always read from its oldest message; remove startAt")
 	}
 }
 
@@ -133,4 +157,25 @@ func isNATSURL(address string) bool {
 	return err == nil && slices.Contains([]string{"nats", "tls", "ws", "wss"}, parsed.Scheme) &&
 		parsed.Hostname() != "" &&
 		!strings.Contains(address, ",") && (parsed.Port() == "" || isHostPort(parsed.Host))
+}
+
+// topic reports whether a topic is valid.
+func (c *checker) topic(field, topic string, kind v1.BrokerType, wildcards bool) bool {
+	kafka := kind == v1.Kafka
+	switch err := CheckSubject(topic, wildcards); {
+	case topic == "":
+		c.fault(field, "topic is missing; name the topic whose messages the function gets")
+	case kafka && (!kafkaTopic.MatchString(topic) || len(topic) > maxTopic || topic == "." || topic == ".."):
+		c.fault(field, "%.80q is not a Kafka topic; use up to %d letters, digits, -, _ and .", topic, maxTopic)
+	case kind.HasURL() &&
+		(len(topic) > maxTopic || !utf8.ValidString(topic) || strings.ContainsFunc(topic, unicode.IsControl)):
+		c.fault(field,
+			"%.80q cannot be a topic; use up to %d bytes of text, with no control character", topic,
+			maxTopic)
+	case !kafka && !kind.HasURL() && err != nil:
+		c.fault(field, "%v", err)
+	default:
+		return true
+	}
+	return false
 }

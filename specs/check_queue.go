@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"mime"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -12,11 +11,6 @@ import (
 
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
-
-// maxTopic is Kafka's limit. It serves for the other brokers too.
-const maxTopic = 249
-
-var kafkaTopic = regexp.MustCompile(`^[a-zA-Z0-9._-]+$`)
 
 func (c *checker) queueTrigger(spec *v1.MessageQueueTriggerSpec) {
 	c.functionRef(spec.FunctionRef)
@@ -49,33 +43,8 @@ func (c *checker) queueTrigger(spec *v1.MessageQueueTriggerSpec) {
 		}
 	}
 	if spec.Broker != nil {
-		c.broker(spec.Broker)
-		if spec.StartAt == v1.Latest && (kind == v1.RabbitMQ || spec.Broker.List) {
-			c.fault("spec.startAt",
-				"a RabbitMQ queue or a Redis list is always read from its oldest message; remove startAt")
-		}
+		c.broker(spec.Broker, spec.StartAt)
 	}
-}
-
-// topic reports whether a topic is valid.
-func (c *checker) topic(field, topic string, kind v1.BrokerType, wildcards bool) bool {
-	kafka := kind == v1.Kafka
-	switch err := CheckSubject(topic, wildcards); {
-	case topic == "":
-		c.fault(field, "topic is missing; name the topic whose messages the function gets")
-	case kafka && (!kafkaTopic.MatchString(topic) || len(topic) > maxTopic || topic == "." || topic == ".."):
-		c.fault(field, "%.80q is not a Kafka topic; use up to %d letters, digits, -, _ and .", topic, maxTopic)
-	case kind.HasURL() &&
-		(len(topic) > maxTopic || !utf8.ValidString(topic) || strings.ContainsFunc(topic, unicode.IsControl)):
-		c.fault(field,
-			"%.80q cannot be a topic; use up to %d bytes of text, with no control character", topic,
-			maxTopic)
-	case !kafka && !kind.HasURL() && err != nil:
-		c.fault(field, "%v", err)
-	default:
-		return true
-	}
-	return false
 }
 
 // CheckSubject says what keeps text from being a topic on NATS or on the

@@ -9,6 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"gitfn.dev/gitfn/cmd/gitfn/internal/exit"
+	"gitfn.dev/gitfn/specs"
 	"gitfn.dev/gitfn/specs/fission"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
@@ -154,10 +155,9 @@ func setBroker(f *Flags, d draft) error {
 		}
 	}
 	given := f.last("mqtype")
-	kind, known := map[string]v1.BrokerType{
-		"": "", "kafka": v1.Kafka, "nats": v1.NATS, "nats-jetstream": v1.NATS,
-		"rabbitmq": v1.RabbitMQ, "redis": v1.Redis, "redis-streams": v1.Redis,
-	}[given]
+	aliases := map[string]v1.BrokerType{"nats-jetstream": v1.NATS, "redis-streams": v1.Redis}
+	kind := cmp.Or(aliases[given], v1.BrokerType(given))
+	known := kind == "" || slices.Contains(specs.BrokerTypes, kind)
 	// Fission's redis is a list, and so is KEDA's.
 	if given == "redis" {
 		d.set("spec.broker.list", true)
