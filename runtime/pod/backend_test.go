@@ -22,7 +22,7 @@ import (
 )
 
 func TestLoadAsksNothingOfTheAPIServerAndLabelsFollow(t *testing.T) {
-	simulate(t, func(s *simulation) {
+	simulate(t, func(s *rig) {
 		i, name := s.generic(nodeRuntime)
 		s.ClearActions()
 		if err := i.Load(s.Context(), helloLoad(nodeRuntime, io.Discard)); err != nil {
@@ -57,7 +57,7 @@ func waitingFor(reason, message string) func(*corev1.Pod) {
 	}
 }
 
-func (s *simulation) event(kind, reason, message string, count int32) {
+func (s *rig) event(kind, reason, message string, count int32) {
 	event := &corev1.Event{Type: kind, Reason: reason, Message: message, Count: count, LastTimestamp: metav1.Now()}
 	event.Namespace, event.Name = "shop", reason
 	if err := s.tracker.Add(event); err != nil {
@@ -66,26 +66,26 @@ func (s *simulation) event(kind, reason, message string, count int32) {
 }
 
 func TestStartFailsWithItsCauseAndLeavesNoPod(t *testing.T) {
-	for want, arrange := range map[string]func(*simulation){
-		"cannot pull the image node:1: not found": func(s *simulation) { s.start = waitingFor("ErrImagePull", "not found") },
-		`cannot start: secret "db" not found`:     func(s *simulation) { s.start = waitingFor("CreateContainerConfigError", `secret "db" not found`) },
-		"before it was ready: exit status 127":    func(s *simulation) { s.start = exited(runtimeContainer, "Error", 127) },
-		"namespace shop does not exist": func(s *simulation) {
+	for want, arrange := range map[string]func(*rig){
+		"cannot pull the image node:1: not found": func(s *rig) { s.start = waitingFor("ErrImagePull", "not found") },
+		`cannot start: secret "db" not found`:     func(s *rig) { s.start = waitingFor("CreateContainerConfigError", `secret "db" not found`) },
+		"before it was ready: exit status 127":    func(s *rig) { s.start = exited(runtimeContainer, "Error", 127) },
+		"namespace shop does not exist": func(s *rig) {
 			s.refusal = apierrors.NewNotFound(schema.GroupResource{Resource: "namespaces"}, "shop")
 		},
-		"namespace shop admits no pod: exceeded quota: small; raise": func(s *simulation) {
+		"namespace shop admits no pod: exceeded quota: small; raise": func(s *rig) {
 			s.refusal = apierrors.NewForbidden(podsResource.GroupResource(), "any", errors.New("exceeded quota: small"))
 		},
-		"cannot start: no such volume": func(s *simulation) {
+		"cannot start: no such volume": func(s *rig) {
 			s.start = waitingFor("ContainerCreating", "")
 			s.event(corev1.EventTypeWarning, "FailedMount", "no such volume", 5)
 		},
-		"must listen on port 8888": func(s *simulation) {
+		"must listen on port 8888": func(s *rig) {
 			s.start = func(pod *corev1.Pod) { pod.Status.Phase, pod.Status.PodIP = corev1.PodRunning, "deaf" }
 		},
 	} {
 		t.Run(want, func(t *testing.T) {
-			simulate(t, func(s *simulation) {
+			simulate(t, func(s *rig) {
 				s.locked(func() { arrange(s) })
 				_, err := s.tryStart(nodeRuntime)
 				expectFailure(s, err, false, want)
@@ -97,7 +97,7 @@ func TestStartFailsWithItsCauseAndLeavesNoPod(t *testing.T) {
 }
 
 func TestSlowPullIsWaitedFor(t *testing.T) {
-	simulate(t, func(s *simulation) {
+	simulate(t, func(s *rig) {
 		s.event(corev1.EventTypeWarning, "FailedMount", "not yet", 5)
 		s.pass(time.Second)
 		s.event(corev1.EventTypeNormal, "Pulling", "", 1)
@@ -108,7 +108,7 @@ func TestSlowPullIsWaitedFor(t *testing.T) {
 }
 
 func TestUnschedulablePodStaysForTheAutoscalerWhileItIsAskedFor(t *testing.T) {
-	simulate(t, func(s *simulation) {
+	simulate(t, func(s *rig) {
 		s.start = func(pod *corev1.Pod) {
 			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: "Unschedulable", Message: "Insufficient memory."}}
 		}
@@ -144,7 +144,7 @@ func TestPodThatEndsGivesItsCauseAndLastWordsAndIsRemoved(t *testing.T) {
 		}},
 	} {
 		t.Run(want, func(t *testing.T) {
-			simulate(t, func(s *simulation) {
+			simulate(t, func(s *rig) {
 				var output bytes.Buffer
 				i, name := s.loaded(&output)
 				s.pass(time.Minute)
@@ -163,7 +163,7 @@ func TestPodThatEndsGivesItsCauseAndLastWordsAndIsRemoved(t *testing.T) {
 }
 
 func TestPodThatIsBeingDeletedLeavesButIsNotHurried(t *testing.T) {
-	simulate(t, func(s *simulation) {
+	simulate(t, func(s *rig) {
 		i, name := s.loaded(io.Discard)
 		s.change(name, func(pod *corev1.Pod) { pod.DeletionTimestamp = new(metav1.Now()) })
 		if s.pass(0); !isClosed(i.Leaving()) || !i.Evicted() || isClosed(i.Done()) {
@@ -178,7 +178,7 @@ func TestPodThatIsBeingDeletedLeavesButIsNotHurried(t *testing.T) {
 }
 
 func TestStopGivesTheGraceAndCanBeHurried(t *testing.T) {
-	simulate(t, func(s *simulation) {
+	simulate(t, func(s *rig) {
 		i, _ := s.loaded(io.Discard)
 		ctx, hurry := context.WithTimeout(s.Context(), 10*time.Second)
 		time.AfterFunc(2*time.Second, hurry)
@@ -192,7 +192,7 @@ func TestStopGivesTheGraceAndCanBeHurried(t *testing.T) {
 }
 
 func TestWithoutTheAPIServerInstancesStayAndLoadAndDeletionsWait(t *testing.T) {
-	simulate(t, func(s *simulation) {
+	simulate(t, func(s *rig) {
 		var output bytes.Buffer
 		kept, name := s.generic(nodeRuntime)
 		stopped, _ := s.generic(nodeRuntime)
@@ -232,7 +232,7 @@ func TestLoadFailures(t *testing.T) {
 		"nor is storage":                 {errors.New("storage is away"), running, false, "storage is away"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, func(s *simulation) {
+			simulate(t, func(s *rig) {
 				i, name := s.generic(fissionRuntime)
 				s.fetchers[name].loadErr = tc.answer
 				s.print(name, "Traceback")
@@ -249,24 +249,24 @@ func TestAdoption(t *testing.T) {
 		Draining       bool
 	}
 	loaded := podapi.State{Version: "hello-1", Stamp: "stamp", Loaded: true}
-	upgrade := func(s *simulation, _ string) { s.config.FetcherImage = "fetcher:2" }
+	upgrade := func(s *rig, _ string) { s.config.FetcherImage = "fetcher:2" }
 	for name, tc := range map[string]struct {
 		state  podapi.State
-		change func(s *simulation, pod string)
+		change func(s *rig, pod string)
 		want   []outcome
 	}{
 		"generic":                   {want: []outcome{{}}},
 		"loaded":                    {state: loaded, want: []outcome{{"hello-1", "stamp", false}}},
-		"draining":                  {loaded, func(s *simulation, pod string) { s.fetchers[pod].state.Draining = true }, []outcome{{"hello-1", "stamp", true}}},
+		"draining":                  {loaded, func(s *rig, pod string) { s.fetchers[pod].state.Draining = true }, []outcome{{"hello-1", "stamp", true}}},
 		"loaded before an upgrade":  {loaded, upgrade, []outcome{{"hello-1", "", false}}},
 		"generic before an upgrade": {change: upgrade},
 		"half loaded":               {state: podapi.State{Version: "hello-1"}},
-		"unreachable":               {loaded, func(s *simulation, pod string) { s.fetchers[pod].deaf = true }, nil},
-		"of another key":            {loaded, func(s *simulation, _ string) { s.config.Token = "other" }, nil},
-		"dead":                      {loaded, func(s *simulation, pod string) { s.change(pod, exited(runtimeContainer, "Error", 1)) }, nil},
+		"unreachable":               {loaded, func(s *rig, pod string) { s.fetchers[pod].deaf = true }, nil},
+		"of another key":            {loaded, func(s *rig, _ string) { s.config.Token = "other" }, nil},
+		"dead":                      {loaded, func(s *rig, pod string) { s.change(pod, exited(runtimeContainer, "Error", 1)) }, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, func(s *simulation) {
+			simulate(t, func(s *rig) {
 				old, pod := s.generic(nodeRuntime)
 				s.resign()
 				if s.fetchers[pod].state = tc.state; tc.change != nil {
@@ -290,7 +290,7 @@ func TestAdoption(t *testing.T) {
 }
 
 func TestLeakedPodIsRemovedAndAStrangersIsNot(t *testing.T) {
-	simulate(t, func(s *simulation) {
+	simulate(t, func(s *rig) {
 		for name, owner := range map[string]metav1.OwnerReference{"leaked": testOwner, "strange": {UID: "other", Controller: new(true)}} {
 			pod, _ := s.config.instancePod(s.backend.Template(helloLoad(nodeRuntime, nil)), name, owner)
 			if _, err := s.Pods("shop").Create(s.Context(), pod, metav1.CreateOptions{}); err != nil {
@@ -305,7 +305,7 @@ func TestLeakedPodIsRemovedAndAStrangersIsNot(t *testing.T) {
 }
 
 func TestOutputIsNotDoubledByBrokenStreamsOrAnAdoption(t *testing.T) {
-	simulate(t, func(s *simulation) {
+	simulate(t, func(s *rig) {
 		var output bytes.Buffer
 		_, name := s.loaded(&output)
 		long := strings.Repeat("long ", 5000)

@@ -13,7 +13,7 @@ import (
 )
 
 // scopeOf returns what a router that follows the backend makes of a token.
-func (s *simulation) scopeOf(token string) (scope wire.Scope, good bool) {
+func (s *rig) scopeOf(token string) (scope wire.Scope, good bool) {
 	request := httptest.NewRequest(http.MethodGet, "/", nil)
 	request.Header.Set(wire.TokenHeader, token)
 	router := wire.Endpoint{Token: "the router's key", Pods: s.backend.Tokens()}
@@ -24,7 +24,7 @@ func (s *simulation) scopeOf(token string) (scope wire.Scope, good bool) {
 	return scope, good
 }
 
-func (s *simulation) loadedWithToken() (backend.Instance, string) {
+func (s *rig) loadedWithToken() (backend.Instance, string) {
 	i, name := s.generic(nodeRuntime)
 	if err := i.Load(s.Context(), helloLoad(nodeRuntime, io.Discard)); err != nil {
 		s.Fatal(err)
@@ -34,7 +34,7 @@ func (s *simulation) loadedWithToken() (backend.Instance, string) {
 }
 
 func TestTokenOutlastsPoolmgrAndEndsWithItsPod(t *testing.T) {
-	simulate(t, func(s *simulation) {
+	simulate(t, func(s *rig) {
 		first, firstToken := s.loadedWithToken()
 		_, secondToken := s.loadedWithToken()
 		earlier := s.backend
@@ -60,7 +60,7 @@ func TestTokenOutlastsPoolmgrAndEndsWithItsPod(t *testing.T) {
 }
 
 func TestPodFromBeforeThePartsHadOwnKeysServesUntilItIsReplaced(t *testing.T) {
-	simulate(t, func(s *simulation) {
+	simulate(t, func(s *rig) {
 		old, _ := s.loadedWithToken()
 		call := old.Endpoint().Token
 		s.config.Token, s.config.SharedKey = "poolmgr's own", s.config.Token

@@ -20,7 +20,7 @@ import (
 )
 
 // idleBroker is an embedded broker for which no worker ever starts.
-func idleBroker(w *world, dir string, maxAge time.Duration) (*ownBroker, topicsBroker) {
+func idleBroker(w *rig, dir string, maxAge time.Duration) (*ownBroker, topicsBroker) {
 	o := &ownBroker{dir: dir, maxBytes: 1 << 20, maxAge: maxAge, log: slog.New(slog.DiscardHandler)}
 	w.Cleanup(o.close)
 	link, err := o.connect(w.Context())
@@ -30,7 +30,7 @@ func idleBroker(w *world, dir string, maxAge time.Duration) (*ownBroker, topicsB
 
 func TestNeitherAgeNorTrafficDropsWhatALiveTriggerHasYetToRead(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newRig(t)
 	o, b := idleBroker(w, t.TempDir(), time.Nanosecond)
 	publish := func(topic string) error {
 		return b.publish(t.Context(), topic, message{body: make([]byte, 300<<10)})
@@ -72,7 +72,7 @@ func TestNeitherAgeNorTrafficDropsWhatALiveTriggerHasYetToRead(t *testing.T) {
 
 func TestAStreamWithJetStreamsOwnLimitOfAgeIsMigrated(t *testing.T) {
 	t.Parallel()
-	w, dir := newWorld(t), t.TempDir()
+	w, dir := newRig(t), t.TempDir()
 	o, b := idleBroker(w, dir, retentionTime)
 	_, err := b.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "gitfn", Subjects: []string{"topics.>"}, MaxAge: 7 * 24 * time.Hour})
 	w.must(err)

@@ -22,9 +22,9 @@ import (
 	"gitfn.dev/gitfn/test/need"
 )
 
-// external gives the world a NATS of n servers as gitfn's own broker, as on a cluster. It
+// external gives the rig a NATS of n servers as gitfn's own broker, as on a cluster. It
 // returns them, and a way to start one again.
-func (w *world) external(n int) (servers []*server.Server, start func(i int)) {
+func (w *rig) external(n int) (servers []*server.Server, start func(i int)) {
 	w.nats = NATS{Replicas: n, LoginDir: w.TempDir()}
 	w.must(os.WriteFile(filepath.Join(w.nats.LoginDir, "token"), []byte("sesame\n"), 0o600))
 	port := func() int {
@@ -67,7 +67,7 @@ func (w *world) external(n int) (servers []*server.Server, start func(i int)) {
 var hook = protocol.Owner{Namespace: "shop", Function: "hook"}
 
 // serveHook makes that function live, and nothing else.
-func (w *world) serveHook() {
+func (w *rig) serveHook() {
 	function := &live.Function{NamespacedName: hook.Key(), Limits: v1.FunctionSettings{}.Limits(v1.Node)}
 	w.show(&live.State{Loose: &live.Group{Functions: map[types.NamespacedName]*live.Function{hook.Key(): function}}})
 }
@@ -80,8 +80,8 @@ func asyncCall(body string, retries int) protocol.AsyncCall {
 }
 
 // accept tries until a replica has stored the call, as a sender of webhooks does.
-func (w *world) accept(replica protocol.Queue, call protocol.AsyncCall) (id string) {
-	w.eventually("the call is accepted", func() bool {
+func (w *rig) accept(replica protocol.Queue, call protocol.AsyncCall) (id string) {
+	w.until("the call is accepted", func() bool {
 		var err error
 		id, err = replica.Accept(w.Context(), call)
 		return err == nil
@@ -89,9 +89,9 @@ func (w *world) accept(replica protocol.Queue, call protocol.AsyncCall) (id stri
 	return id
 }
 
-func (w *world) awaitCall(id, state string) (status protocol.CallStatus) {
+func (w *rig) awaitCall(id, state string) (status protocol.CallStatus) {
 	w.Helper()
-	w.eventually("the call is "+state, func() bool {
+	w.until("the call is "+state, func() bool {
 		status, _ = w.queue.CallStatus(w.Context(), id)
 		return status.State == state
 	})
@@ -102,7 +102,7 @@ func TestReplicasShareCallsAndKeysWhileAServerGoes(t *testing.T) {
 	for _, n := range []int{1, 3} {
 		t.Run(fmt.Sprint(n, " servers"), func(t *testing.T) {
 			t.Parallel()
-			w := newWorld(t)
+			w := newRig(t)
 			servers, start := w.external(n)
 			w.serveHook()
 			w.answer(func(rw http.ResponseWriter, c call) {
@@ -149,7 +149,7 @@ func TestReplicasShareCallsAndKeysWhileAServerGoes(t *testing.T) {
 			if retried, err := w.queue.RetryFailed(w.Context(), protocol.FailedFilter{}); retried != 2 || err != nil {
 				w.Errorf("it retried %d, with the error %v", retried, err)
 			}
-			w.eventually("both have come again", func() bool { return len(w.received("")) == 2*calls+2 })
+			w.until("both have come again", func() bool { return len(w.received("")) == 2*calls+2 })
 			w.awaitFailed(0)
 		})
 	}
@@ -157,7 +157,7 @@ func TestReplicasShareCallsAndKeysWhileAServerGoes(t *testing.T) {
 
 func TestNamespacesOfAClusterShareNoTopics(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newRig(t)
 	w.external(1)
 	w.push(spec{ResponseTopic: "out"})
 	w.start()
@@ -167,7 +167,7 @@ func TestNamespacesOfAClusterShareNoTopics(t *testing.T) {
 	}
 	w.must(publish("rival"))
 	w.must(publish("shop"))
-	w.eventually("the trigger has answered", func() bool { return len(w.positions("shop", "out")) == 1 })
+	w.until("the trigger has answered", func() bool { return len(w.positions("shop", "out")) == 1 })
 	if got, rivals := w.received(""), w.positions("rival", ">"); len(got) != 1 || got[0].body != "shop" || len(rivals) != 1 {
 		t.Errorf("the trigger got %v, and the rival's topics have %v", got, rivals)
 	}
@@ -178,7 +178,7 @@ func TestNamespacesOfAClusterShareNoTopics(t *testing.T) {
 
 func TestAttemptsCountOnAndOnlyTheUnfinishedOfABatchComeAgain(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newRig(t)
 	w.embed()
 	w.serveHook()
 	w.answer(func(rw http.ResponseWriter, c call) {
@@ -210,7 +210,7 @@ func TestAttemptsCountOnAndOnlyTheUnfinishedOfABatchComeAgain(t *testing.T) {
 
 func TestWithoutABrokerCallsAreRefused(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newRig(t)
 	w.nats.Servers = []string{}
 	w.push(spec{})
 	w.start()

@@ -14,7 +14,7 @@ import (
 
 func TestTheEmbeddedBrokerKeepsTheNewestAcrossARestart(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newRig(t)
 	publish := w.embed()
 	w.push(spec{})
 	stop := w.start()
@@ -30,7 +30,7 @@ func TestTheEmbeddedBrokerKeepsTheNewestAcrossARestart(t *testing.T) {
 }
 
 // positions returns those of the messages that a namespace's topic holds.
-func (w *world) positions(namespace, topic string) (kept []string) {
+func (w *rig) positions(namespace, topic string) (kept []string) {
 	w.Helper()
 	body, err := w.queue.Read(w.Context(), protocol.Topics{Namespace: namespace}, topic)
 	w.must(err)
@@ -43,8 +43,8 @@ func (w *world) positions(namespace, topic string) (kept []string) {
 	return kept
 }
 
-// embed gives the world a broker that holds three of the messages that it returns a way to publish.
-func (w *world) embed() (publish func(topic string, n int) error) {
+// embed gives the rig a broker that holds three of the messages that it returns a way to publish.
+func (w *rig) embed() (publish func(topic string, n int) error) {
 	w.dir = w.TempDir()
 	return func(topic string, n int) error {
 		return w.queue.Publish(w.Context(), protocol.Topics{}, protocol.Message{Topic: topic, Body: fmt.Append(nil, topic, n, strings.Repeat(" ", 300<<10))})
@@ -55,7 +55,7 @@ func stuck(rw http.ResponseWriter, _ call) { undelivered(rw, http.StatusServiceU
 
 func TestAFullEmbeddedBrokerWaitsForATrigger(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newRig(t)
 	publish := w.embed()
 	w.answer(stuck)
 	w.push(spec{ResponseTopic: "out"})
@@ -78,13 +78,13 @@ func TestAFullEmbeddedBrokerWaitsForATrigger(t *testing.T) {
 	// The trigger catches up, though its answers need room too.
 	w.answer(func(rw http.ResponseWriter, c call) { fmt.Fprint(rw, c.body[:100<<10]) })
 	for n := 3; n < 10; n++ {
-		w.eventually("there is room", func() bool { return publish("in", n) == nil })
+		w.until("there is room", func() bool { return publish("in", n) == nil })
 	}
 	w.await("in", 10)
 
 	// A position that is left behind holds nobody up.
 	w.answer(stuck)
-	w.eventually("there is room", func() bool { return publish("in", 10) == nil })
+	w.until("there is room", func() bool { return publish("in", 10) == nil })
 	w.push(spec{Broker: &v1.Broker{Type: v1.NATS, SecretRef: &v1.SecretReference{Name: "absent"}}})
 	w.awaitProblem("the Secret absent")
 	for n := range 5 {
@@ -94,7 +94,7 @@ func TestAFullEmbeddedBrokerWaitsForATrigger(t *testing.T) {
 
 func TestATriggersOwnAnswersPushOutNoneOfItsMessages(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newRig(t)
 	publish := w.embed()
 	w.answer(stuck)
 	w.push(spec{ResponseTopic: "out", Concurrency: new(int32(1))})

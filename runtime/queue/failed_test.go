@@ -10,14 +10,14 @@ import (
 	"gitfn.dev/gitfn/internal/wire"
 )
 
-func (w *world) fail(owner protocol.Owner, id string, body []byte) error {
+func (w *rig) fail(owner protocol.Owner, id string, body []byte) error {
 	work := protocol.Work{ID: id, Kind: protocol.WatchKind, Trigger: "watch", Request: protocol.Request{Method: http.MethodPost, Path: "/", Body: body}}
 	return w.queue.Fail(w.Context(), protocol.Failure{Owner: owner, Work: work, Attempts: 1, Error: "no"})
 }
 
 func TestARepositoryReachesOnlyItsOwnFailedWork(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newRig(t)
 	w.serveHook()
 	w.start()
 	ours, theirs := hook, hook
@@ -50,7 +50,7 @@ func TestARepositoryReachesOnlyItsOwnFailedWork(t *testing.T) {
 
 func TestTheWorkOfAPreviewThatHasGoneNeverReachesProduction(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newRig(t)
 	w.serveHook()
 	w.answer(func(rw http.ResponseWriter, c call) {
 		if channel := c.header.Get(protocol.ChannelHeader); channel != "gone" {
@@ -69,7 +69,7 @@ func TestTheWorkOfAPreviewThatHasGoneNeverReachesProduction(t *testing.T) {
 
 func TestFailedWorkFillsItsRoomAndPushesNothingOut(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newRig(t)
 	w.serveHook()
 	w.start()
 	preview := hook
@@ -92,5 +92,5 @@ func TestFailedWorkFillsItsRoomAndPushesNothingOut(t *testing.T) {
 	w.awaitFailed(5)
 	_, err := w.queue.DropFailed(t.Context(), protocol.FailedFilter{ID: "0"})
 	w.must(err)
-	w.eventually("there is room again", func() bool { return w.fail(preview, "4", nil) == nil })
+	w.until("there is room again", func() bool { return w.fail(preview, "4", nil) == nil })
 }

@@ -43,7 +43,7 @@ func bodies(messages []brokers.Message) (sorted []string) {
 }
 
 // wantBodies waits until a topic has as many messages as want, and checks that they are those.
-func (w *world) wantBodies(b brokers.Broker, topic string, want ...brokers.Message) {
+func (w *rig) wantBodies(b brokers.Broker, topic string, want ...brokers.Message) {
 	w.Helper()
 	if got := w.awaitTopic(b, topic, len(want)); !slices.Equal(bodies(got), bodies(want)) {
 		w.Errorf("%s has %d messages, which are not the %d whole ones", topic, len(got), len(want))
@@ -52,7 +52,7 @@ func (w *world) wantBodies(b brokers.Broker, topic string, want ...brokers.Messa
 
 func TestKafkaRefusesBatchesButGetsEveryRecordThatFits(t *testing.T) {
 	t.Parallel()
-	b, w := brokers.StartKafka(t, nil), newWorld(t)
+	b, w := brokers.StartKafka(t, nil), newRig(t)
 	b.Create("in")
 	for _, topic := range []string{"out", "failed"} {
 		w.must(b.Cluster.CreateTopic(topic, 1, map[string]string{"max.message.bytes": "20000"}))
@@ -77,7 +77,7 @@ func TestKafkaTopicDecidesHowLargeARecordCanBe(t *testing.T) {
 	t.Parallel()
 	b := brokers.StartKafka(t, []kfake.Opt{kfake.BrokerConfigs(map[string]string{"message.max.bytes": "5000000"})})
 	b.Create("failed")
-	writer, w := got(dialKafka(b.Spec().Servers, login{}, subscription{})), newWorld(t)
+	writer, w := got(dialKafka(b.Spec().Servers, login{}, subscription{})), newRig(t)
 	defer writer.close()
 	large := noise(3 << 20)
 	w.must(writer.publish(t.Context(), "failed", message{body: []byte(large)}))
@@ -107,7 +107,7 @@ func refuseCompression(cluster *kfake.Cluster) {
 
 func TestKafkaThatRefusesCompressionIsWrittenTo(t *testing.T) {
 	t.Parallel()
-	b, w := brokers.StartKafka(t, nil), newWorld(t)
+	b, w := brokers.StartKafka(t, nil), newRig(t)
 	b.Create("in", "out")
 	w.must(b.Cluster.CreateTopic("failed", 1, map[string]string{"max.message.bytes": "20000"}))
 	good, bad := brokers.Message{Body: strings.Repeat("good", 1000)}, brokers.Message{Body: strings.Repeat("bad", 1000)}
@@ -129,7 +129,7 @@ func TestNATSIsReadWithinItsLimits(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			b, w := brokers.StartNATS(t, limits.config), newWorld(t)
+			b, w := brokers.StartNATS(t, limits.config), newRig(t)
 			b.Stop()
 			b.JetStream = limits.server
 			b.Start()

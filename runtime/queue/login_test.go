@@ -59,8 +59,8 @@ func signedCertificate(name string) (ca, cert, key string) {
 }
 
 // begin starts a trigger that logs in with the Secret.
-func begin(t *testing.T, b brokers.Broker) *world {
-	w, broker := newWorld(t), b.Spec()
+func begin(t *testing.T, b brokers.Broker) *rig {
+	w, broker := newRig(t), b.Spec()
 	broker.SecretRef = &v1.SecretReference{Name: "login"}
 	b.Create("in")
 	w.push(spec{Broker: broker})
@@ -69,7 +69,7 @@ func begin(t *testing.T, b brokers.Broker) *world {
 }
 
 // wantIn checks that a Secret lets a new message through.
-func (w *world) wantIn(b brokers.Broker, secret map[string]string) {
+func (w *rig) wantIn(b brokers.Broker, secret map[string]string) {
 	w.Helper()
 	w.setSecret(secret)
 	body := rand.Text()
@@ -78,7 +78,7 @@ func (w *world) wantIn(b brokers.Broker, secret map[string]string) {
 	w.awaitProblem("")
 }
 
-func (w *world) wantOut(problem string, secret map[string]string) {
+func (w *rig) wantOut(problem string, secret map[string]string) {
 	w.Helper()
 	w.setSecret(secret)
 	if w.awaitProblem(problem); strings.Contains(w.problem(), "hunter2") {

@@ -28,7 +28,7 @@ func undelivered(rw http.ResponseWriter, status int) {
 }
 
 func TestPositionOutlivesRestartsAndCommits(t *testing.T) {
-	onEachBroker(t, func(w *world, b brokers.Broker) {
+	onEachBroker(t, func(w *rig, b brokers.Broker) {
 		b.Send("in", numbered("early", 5)...)
 		w.push(spec{Broker: b.Spec()})
 		stop := w.start()
@@ -47,12 +47,12 @@ func TestPositionOutlivesRestartsAndCommits(t *testing.T) {
 }
 
 func TestLatestSkipsThePastButNoDowntime(t *testing.T) {
-	onEachBroker(t, func(w *world, b brokers.Broker) {
+	onEachBroker(t, func(w *rig, b brokers.Broker) {
 		b.Send("in", numbered("past", 6)...)
 		w.push(spec{Broker: b.Spec(), StartAt: v1.Latest})
 		stop := w.start()
 		// These go to Kafka's first partition, so that the others have had no message.
-		w.eventually("it reads", func() bool { b.Send("in", brokers.Message{Body: "probe"}); return len(w.received("probe")) > 0 })
+		w.until("it reads", func() bool { b.Send("in", brokers.Message{Body: "probe"}); return len(w.received("probe")) > 0 })
 		stop()
 		b.Send("in", numbered("down", 6)...)
 		w.start()
@@ -64,7 +64,7 @@ func TestLatestSkipsThePastButNoDowntime(t *testing.T) {
 }
 
 func TestAnswersAndFailuresGoToTheirTopics(t *testing.T) {
-	onEachBroker(t, func(w *world, b brokers.Broker) {
+	onEachBroker(t, func(w *rig, b brokers.Broker) {
 		b.Create("out", "failed")
 		w.answer(func(rw http.ResponseWriter, c call) {
 			switch {
@@ -119,7 +119,7 @@ func TestAnswersAndFailuresGoToTheirTopics(t *testing.T) {
 }
 
 func TestNothingIsGivenUpWhileFunctionOrTopicIsMissing(t *testing.T) {
-	onEachBroker(t, func(w *world, b brokers.Broker) {
+	onEachBroker(t, func(w *rig, b brokers.Broker) {
 		w.answer(func(rw http.ResponseWriter, _ call) { undelivered(rw, http.StatusNotFound) })
 		b.Send("in", brokers.Message{Body: "patient"})
 		if redis, isRedis := b.(*brokers.Redis); isRedis { // It would make a key that is missing.
@@ -128,7 +128,7 @@ func TestNothingIsGivenUpWhileFunctionOrTopicIsMissing(t *testing.T) {
 		w.push(spec{Broker: b.Spec(), ErrorTopic: "failed"})
 		stop := w.start()
 		w.awaitProblem("the router says no")
-		w.eventually("it is sent again and again", func() bool { return len(w.received("patient")) > 4 })
+		w.until("it is sent again and again", func() bool { return len(w.received("patient")) > 4 })
 
 		w.answer(func(rw http.ResponseWriter, _ call) { rw.WriteHeader(http.StatusBadRequest) })
 		w.awaitProblem("messages wait for the topic failed")
@@ -148,7 +148,7 @@ func TestNothingIsGivenUpWhileFunctionOrTopicIsMissing(t *testing.T) {
 }
 
 func TestTheBacklogCountsWhatIsNotDone(t *testing.T) {
-	onEachBroker(t, func(w *world, b brokers.Broker) {
+	onEachBroker(t, func(w *rig, b brokers.Broker) {
 		b.Send("in", numbered("done", 7)...)
 		w.push(spec{Broker: b.Spec()})
 		w.start()
@@ -163,7 +163,7 @@ func TestTheBacklogCountsWhatIsNotDone(t *testing.T) {
 }
 
 func TestMessagesThatWaitForARetryBlockNothingAndAreKept(t *testing.T) {
-	onEachBroker(t, func(w *world, b brokers.Broker) {
+	onEachBroker(t, func(w *rig, b brokers.Broker) {
 		var now, most atomic.Int32
 		var full sync.WaitGroup
 		full.Add(3)
@@ -194,7 +194,7 @@ func TestMessagesThatWaitForARetryBlockNothingAndAreKept(t *testing.T) {
 }
 
 func TestWithoutAnErrorTopicOrderHoldsAndAFailureIsListed(t *testing.T) {
-	onEachBroker(t, func(w *world, b brokers.Broker) {
+	onEachBroker(t, func(w *rig, b brokers.Broker) {
 		w.answer(func(rw http.ResponseWriter, c call) {
 			if c.body == "b" {
 				rw.WriteHeader(http.StatusInternalServerError)
@@ -223,7 +223,7 @@ func TestWithoutAnErrorTopicOrderHoldsAndAFailureIsListed(t *testing.T) {
 }
 
 func TestReplicasShareTheWorkAndAPreviewTakesNone(t *testing.T) {
-	onEachBroker(t, func(w *world, b brokers.Broker) {
+	onEachBroker(t, func(w *rig, b brokers.Broker) {
 		b.Create("out")
 		b.Send("in", numbered("past", 30)...)
 		named := b.Spec()
@@ -246,11 +246,11 @@ func TestReplicasShareTheWorkAndAPreviewTakesNone(t *testing.T) {
 			return len(bodies)
 		}
 		stop := w.start()
-		w.eventually("the preview reads", func() bool { b.Send("in", brokers.Message{Body: "probe"}); return in("branch", "probe") > 0 })
+		w.until("the preview reads", func() bool { b.Send("in", brokers.Message{Body: "probe"}); return in("branch", "probe") > 0 })
 		w.start()
 		b.Send("in", numbered("new", 100)...)
 		stop()
-		w.eventually("both have all", func() bool { return in("main", "new") == 100 && in("branch", "new") == 100 && in("main", "past") == 30 })
+		w.until("both have all", func() bool { return in("main", "new") == 100 && in("branch", "new") == 100 && in("main", "past") == 30 })
 		if n := in("branch", "past"); n > 0 {
 			w.Errorf("the preview got %d old messages", n)
 		}
@@ -261,7 +261,7 @@ func TestReplicasShareTheWorkAndAPreviewTakesNone(t *testing.T) {
 }
 
 func TestAnOutageIsReportedAndRiddenOut(t *testing.T) {
-	onEachBroker(t, func(w *world, b brokers.Broker) {
+	onEachBroker(t, func(w *rig, b brokers.Broker) {
 		b.Send("in", numbered("before", 1)...)
 		w.push(spec{Broker: b.Spec()})
 		w.start()
@@ -278,7 +278,7 @@ func TestAnOutageIsReportedAndRiddenOut(t *testing.T) {
 
 func TestNATSConsumersAndStreamsOfOthers(t *testing.T) {
 	t.Parallel()
-	b, w := brokers.StartNATS(t, ""), newWorld(t)
+	b, w := brokers.StartNATS(t, ""), newRig(t)
 	push := func(group string) {
 		broker := b.Spec()
 		broker.Group = group

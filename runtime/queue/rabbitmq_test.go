@@ -47,17 +47,17 @@ ssl_cert_login_from = common_name
 auth_mechanisms.1 = PLAIN
 auth_mechanisms.2 = EXTERNAL`, dir, secure))
 
-	run := func(name string, test func(*world)) {
+	run := func(name string, test func(*rig)) {
 		t.Run(name, func(t *testing.T) {
 			for _, queue := range []string{"in", "out", "failed"} {
 				got(b.Channel().QueueDelete(queue, false, false, false))
 			}
 			b.Arguments = nil
 			b.Create("in")
-			test(newWorld(t))
+			test(newRig(t))
 		})
 	}
-	run("logins rotate", func(w *world) {
+	run("logins rotate", func(w *rig) {
 		plain := b.Spec().Servers[0]
 		w.push(spec{Broker: &v1.Broker{Type: v1.RabbitMQ, SecretRef: &v1.SecretReference{Name: "login"}}})
 		w.start()
@@ -70,7 +70,7 @@ auth_mechanisms.2 = EXTERNAL`, dir, secure))
 		w.wantOut("access to vhost 'shop' refused", map[string]string{"url": "amqp://" + plain + "/shop"})
 		w.wantIn(b, map[string]string{"url": secure, "ca.crt": ca, "tls.crt": cert, "tls.key": key})
 	})
-	run("a virtual host on the second server", func(w *world) {
+	run("a virtual host on the second server", func(w *rig) {
 		address := "amqp://" + b.Spec().Servers[0] + "/shop"
 		w.setSecret(map[string]string{"username": "ada", "password": "o/n@e"})
 		servers := []string{"amqp://" + net.JoinHostPort(need.Host(), need.Port(w)) + "/shop", address}
@@ -81,7 +81,7 @@ auth_mechanisms.2 = EXTERNAL`, dir, secure))
 		w.must(got(conn.Channel()).Publish("", "in", false, false, amqp.Publishing{Body: []byte("shop")}))
 		w.await("shop", 1)
 	})
-	run("properties pass, and headers give no orders", func(w *world) {
+	run("properties pass, and headers give no orders", func(w *rig) {
 		b.Create("out", "failed")
 		w.answer(func(rw http.ResponseWriter, c call) {
 			if c.header.Get("X-Gitfn-Key") == "bad" {
@@ -99,7 +99,7 @@ auth_mechanisms.2 = EXTERNAL`, dir, secure))
 		w.push(spec{Broker: b.Spec(), ResponseTopic: "out", ErrorTopic: "failed"})
 		stop := w.start()
 		take := func(queue string) (d amqp.Delivery) {
-			w.eventually(queue+" has a message", func() bool { d, _, _ = channel.Get(queue, true); return d.DeliveryTag != 0 })
+			w.until(queue+" has a message", func() bool { d, _, _ = channel.Get(queue, true); return d.DeliveryTag != 0 })
 			return d
 		}
 		if d := take("out"); d.CorrelationId != "good" || d.ContentType != "text/csv" || d.DeliveryMode != amqp.Persistent {
@@ -114,7 +114,7 @@ auth_mechanisms.2 = EXTERNAL`, dir, secure))
 			w.Errorf("the calls were %v", w.received(""))
 		}
 	})
-	run("only a message that is too large is refused", func(w *world) {
+	run("only a message that is too large is refused", func(w *rig) {
 		b.Create("out", "failed")
 		w.answer(func(rw http.ResponseWriter, c call) {
 			if fmt.Fprint(rw, c.body); strings.HasPrefix(c.body, "long") {
@@ -137,7 +137,7 @@ auth_mechanisms.2 = EXTERNAL`, dir, secure))
 			w.Errorf("headers beyond a frame: %v", err)
 		}
 	})
-	run("a full queue holds messages up", func(w *world) {
+	run("a full queue holds messages up", func(w *rig) {
 		b.Arguments = amqp.Table{"x-max-length": int32(1), "x-overflow": "reject-publish"}
 		b.Create("full")
 		b.Send("in", numbered("m", 2)...)
@@ -147,7 +147,7 @@ auth_mechanisms.2 = EXTERNAL`, dir, secure))
 		w.awaitProblem("the queue may be full")
 		w.wantBodies(b, "full", numbered("m", 2)...)
 	})
-	run("retries on a quorum queue hold nothing up", func(w *world) {
+	run("retries on a quorum queue hold nothing up", func(w *rig) {
 		got(b.Channel().QueueDelete("in", false, false, false))
 		w.answer(echoOrFail)
 		w.push(spec{Broker: b.Spec(), Retries: 100, Concurrency: new(int32(2))})
@@ -161,12 +161,12 @@ auth_mechanisms.2 = EXTERNAL`, dir, secure))
 		w.awaitBacklog(0)
 		b.Send("in", numbered("later", 5)...)
 		w.await("later", 5)
-		w.eventually("the added consumers have gone", func() bool {
+		w.until("the added consumers have gone", func() bool {
 			b.Send("in", brokers.Message{Body: "probe"})
 			return got(b.Channel().QueueDeclarePassive("in", false, false, false, false, nil)).Consumers <= 3
 		})
 	})
-	run("a deleted queue is read again once it is back", func(w *world) {
+	run("a deleted queue is read again once it is back", func(w *rig) {
 		w.push(spec{Broker: b.Spec()})
 		w.start()
 		b.Send("in", numbered("before", 1)...)
@@ -176,11 +176,11 @@ auth_mechanisms.2 = EXTERNAL`, dir, secure))
 		b.Send("in", numbered("after", 1)...)
 		w.await("after", 1)
 	})
-	run("a preview takes nothing", func(w *world) { w.wantPreviewTakesNothing(b) })
+	run("a preview takes nothing", func(w *rig) { w.wantPreviewTakesNothing(b) })
 }
 
 // wantPreviewTakesNothing checks a broker that gives each message to one reader.
-func (w *world) wantPreviewTakesNothing(b brokers.Broker) {
+func (w *rig) wantPreviewTakesNothing(b brokers.Broker) {
 	w.push(spec{Broker: b.Spec()}, "branch")
 	w.start()
 	w.start()

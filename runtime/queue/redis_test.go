@@ -23,7 +23,7 @@ func init() { redisPreviewLife = 3 * time.Second }
 func TestRedisLoginsRotate(t *testing.T) {
 	t.Parallel()
 	cert, key, _ := certificate()
-	file, port, w := filepath.Join(t.TempDir(), "pem"), need.Port(t), newWorld(t)
+	file, port, w := filepath.Join(t.TempDir(), "pem"), need.Port(t), newRig(t)
 	w.must(os.WriteFile(file, []byte(cert+key), 0o600))
 	b := brokers.StartRedis(t, "--requirepass", "one", "--user", "ada", "on", ">two", "~in", "+@stream",
 		"--tls-port", port, "--tls-cert-file", file, "--tls-key-file", file, "--tls-ca-cert-file", file)
@@ -49,7 +49,7 @@ func TestRedisEntryWithNoBodyIsJSON(t *testing.T) {
 
 func TestRedisEntryStaysWithItsReaderUntilThatIsGone(t *testing.T) {
 	t.Parallel()
-	b, w := brokers.StartRedis(t), newWorld(t)
+	b, w := brokers.StartRedis(t), newRig(t)
 	broker := b.Spec()
 	broker.Group = "ours"
 	w.must(b.Client.XGroupCreateMkStream(t.Context(), "in", "ours", "0").Err())
@@ -69,7 +69,7 @@ func TestRedisEntryStaysWithItsReaderUntilThatIsGone(t *testing.T) {
 	b.Send("in", brokers.Message{Body: "abandoned"})
 	w.must(b.Client.XReadGroup(t.Context(), &redis.XReadGroupArgs{Group: "ours", Consumer: "gone", Streams: []string{"in", ">"}}).Err())
 	w.start()
-	w.eventually("an entry is claimed", func() bool { return len(w.received("")) > 1 })
+	w.until("an entry is claimed", func() bool { return len(w.received("")) > 1 })
 	if calls := w.received(""); calls[1].body != "abandoned" {
 		t.Errorf("the calls were %v", calls)
 	}
@@ -77,16 +77,16 @@ func TestRedisEntryStaysWithItsReaderUntilThatIsGone(t *testing.T) {
 
 func TestRedisForgetsOnlyPreviewsThatHaveEnded(t *testing.T) {
 	t.Parallel()
-	b, w := brokers.StartRedis(t), newWorld(t)
+	b, w := brokers.StartRedis(t), newRig(t)
 	b.Send("in", brokers.Message{Body: "past"})
 	groups := func() []redis.XInfoGroup { return got(b.Client.XInfoGroups(t.Context(), "in").Result()) }
 	w.push(spec{Broker: b.Spec()}, "quiet", "ended")
 	w.start()
-	w.eventually("all three read", func() bool {
+	w.until("all three read", func() bool {
 		return len(slices.DeleteFunc(groups(), func(g redis.XInfoGroup) bool { return g.Consumers == 0 })) == 3
 	})
 	w.push(spec{Broker: b.Spec()}, "quiet")
-	w.eventually("a new connection deletes a group", func() bool {
+	w.until("a new connection deletes a group", func() bool {
 		got(dial(t.Context(), b.Spec(), got(readLogin(b.Spec(), nil)), subscription{topic: "in", group: named("shop", "orders").group(spec{Topic: "in"})})).close()
 		return len(groups()) < 3
 	})
@@ -97,7 +97,7 @@ func TestRedisForgetsOnlyPreviewsThatHaveEnded(t *testing.T) {
 
 func TestRedisListIsDrainedEvenWhenRedisIsFull(t *testing.T) {
 	t.Parallel()
-	b, w := brokers.StartRedis(t), newWorld(t)
+	b, w := brokers.StartRedis(t), newRig(t)
 	b.Send("in", brokers.Message{Body: "in a stream"})
 	b.List = true
 	w.push(spec{Broker: b.Spec()})
@@ -110,12 +110,12 @@ func TestRedisListIsDrainedEvenWhenRedisIsFull(t *testing.T) {
 	w.must(b.Client.ConfigSet(t.Context(), "maxmemory", "1").Err())
 	w.start()
 	w.await("m", 50)
-	w.eventually("nothing is left", func() bool { return b.Client.XLen(t.Context(), "in:gitfn").Val() == 0 && len(b.Read("in")) == 0 })
+	w.until("nothing is left", func() bool { return b.Client.XLen(t.Context(), "in:gitfn").Val() == 0 && len(b.Read("in")) == 0 })
 }
 
 func TestRedisListLosesNothingToAPreview(t *testing.T) {
 	t.Parallel()
 	b := brokers.StartRedis(t)
 	b.List = true
-	newWorld(t).wantPreviewTakesNothing(b)
+	newRig(t).wantPreviewTakesNothing(b)
 }

@@ -16,7 +16,7 @@ import (
 
 func TestThreeServersRestartInTurnAndRefuseNoCall(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newRig(t)
 	address := func() string { return net.JoinHostPort(need.Host(), need.Port(t)) }
 	peers := []string{address(), address(), address()}
 	var configs []natsserver.Config

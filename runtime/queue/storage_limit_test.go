@@ -29,8 +29,8 @@ func serveNATS(t *testing.T, config natsserver.Config) (stop func()) {
 	return stop
 }
 
-// useOneServer makes a server the world's own broker, and returns its Config.
-func (w *world) useOneServer() natsserver.Config {
+// useOneServer makes a server the rig's own broker, and returns its Config.
+func (w *rig) useOneServer() natsserver.Config {
 	address := net.JoinHostPort(need.Host(), need.Port(w))
 	w.nats = NATS{Servers: []string{address}, Own: true, Token: "queue"}
 	return natsserver.Config{Dir: w.TempDir(), Listen: address}
@@ -38,7 +38,7 @@ func (w *world) useOneServer() natsserver.Config {
 
 func TestANearlyFullServerTakesNoNewWorkAndCanBeEmptied(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newRig(t)
 	config := w.useOneServer()
 	config.MaxBytes = 4 << 20
 	serveNATS(t, config)
@@ -54,18 +54,18 @@ func TestANearlyFullServerTakesNoNewWorkAndCanBeEmptied(t *testing.T) {
 	}
 	w.must(publish())
 	w.must(fail("large", 3800<<10))
-	w.eventually("messages are refused", func() bool { return wire.StatusOf(publish()) == http.StatusInsufficientStorage })
+	w.until("messages are refused", func() bool { return wire.StatusOf(publish()) == http.StatusInsufficientStorage })
 	if _, err := w.queue.Accept(t.Context(), protocol.AsyncCall{Owner: owner}); wire.StatusOf(err) != http.StatusInsufficientStorage {
 		t.Errorf("a call got %v", err)
 	}
 	w.must(fail("small", 100)) // Work that was accepted before can still end.
 	got(w.queue.DropFailed(t.Context(), protocol.FailedFilter{}))
-	w.eventually("there is room again", func() bool { return publish() == nil })
+	w.until("there is room again", func() bool { return publish() == nil })
 }
 
 func TestAMessageWaitsForAServerThatRestarts(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newRig(t)
 	config := w.useOneServer()
 	stop := serveNATS(t, config)
 	w.push(spec{})

@@ -20,21 +20,22 @@ import (
 	"gitfn.dev/gitfn/runtime/internal/podapi"
 	v1 "gitfn.dev/gitfn/specs/v1"
 	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // imagePod is a loaded pod whose image is a handler.
-func imagePod(t testing.TB, function http.HandlerFunc) *pod {
+func imagePod(t testing.TB, function http.HandlerFunc) *rig {
 	p, _ := imageAndPod(t, function, 0)
 	return p
 }
 
-func imageAndPod(t testing.TB, function http.HandlerFunc, linger time.Duration) (*pod, *httptest.Server) {
+func imageAndPod(t testing.TB, function http.HandlerFunc, linger time.Duration) (*rig, *httptest.Server) {
 	image := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get(protocol.VersionHeader) != "" {
 			function(w, r)
 		}
 	}))
-	p := newPod(t, v1.Runtime{})
+	p := newRig(t, v1.Runtime{})
 	p.config.Image, p.config.Linger = image.Listener.Addr().String(), max(linger, p.config.Linger)
 	p.startSidecar()
 	t.Cleanup(func() { kill(image) })
@@ -47,7 +48,7 @@ func kill(image *httptest.Server) {
 }
 
 // send writes a request on a connection of its own.
-func (p *pod) send(line string, headers ...string) net.Conn {
+func (p *rig) send(line string, headers ...string) net.Conn {
 	conn, err := net.Dial("tcp", p.config.Listener.Addr().String())
 	if err != nil {
 		p.t.Fatal(err)
@@ -71,7 +72,7 @@ func (h holder) serve(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprint(w, "ok")
 }
 
-func (p *pod) drain() <-chan struct{} {
+func (p *rig) drain() <-chan struct{} {
 	return inBackground(func() {
 		if err := p.control.Call(p.t.Context(), http.MethodPost, "/drain", nil, nil); err != nil {
 			p.t.Error(err)
@@ -205,12 +206,12 @@ func TestImageThatDiesIdleFailsNoRequest(t *testing.T) {
 
 	p, image = imageAndPod(t, newHolder().serve, 0)
 	kill(image)
-	await(t, p.refuses, "the port to close with no request")
+	poll.Until(t, "the port closes with no request", p.refuses)
 }
 
 func TestLoadWaitsForTheImageAndIsSentOnce(t *testing.T) {
 	t.Parallel()
-	p := newPod(t, v1.Runtime{})
+	p := newRig(t, v1.Runtime{})
 	p.config.Image = "127.0.0.1:" + need.Port(t)
 	p.startSidecar()
 	var loadErr error

@@ -19,8 +19,8 @@ import (
 )
 
 // standinPod has the stand-in as its image. Its sidecar is yet to start.
-func standinPod(t testing.TB, runtime v1.Runtime) *pod {
-	p := newPod(t, runtime)
+func standinPod(t testing.TB, runtime v1.Runtime) *rig {
+	p := newRig(t, runtime)
 	p.startProcess(nil, "standin", "-listen", "127.0.0.1:0", "-root", p.root)
 	p.awaitLog("\n")
 	p.config.Image = strings.TrimSpace(strings.TrimPrefix(p.log.String(), "listening on"))
@@ -33,7 +33,7 @@ type report struct {
 	Header http.Header
 }
 
-func (p *pod) report(headers ...string) (r report) {
+func (p *rig) report(headers ...string) (r report) {
 	p.t.Helper()
 	answer := p.ask("GET /", "", append(headers, "X-Standin", "report")...)
 	if err := json.Unmarshal([]byte(strings.TrimPrefix(answer, "200 ")), &r); err != nil {
@@ -122,24 +122,24 @@ func TestFailedLoads(t *testing.T) {
 		return podapi.Load{Artifact: v1.Artifact{Code: v1.Code{Checksum: sum}}}
 	}
 	for name, tc := range map[string]struct {
-		load      func(*pod) podapi.Load
+		load      func(*rig) podapi.Load
 		rejection bool
 		want      string
 	}{
-		"the image's refusal": {func(p *pod) podapi.Load { return of(p.zip(tree{"a": ""})) }, true, "400 Bad Request\nthe stand-in cannot load"},
-		"too many files":      {func(p *pod) podapi.Load { return of(p.zip(tree{"a": "", "b": "", "c": ""})) }, true, "limit of 2 files"},
-		"a path that leaves the folder": {func(p *pod) podapi.Load {
+		"the image's refusal": {func(p *rig) podapi.Load { return of(p.zip(tree{"a": ""})) }, true, "400 Bad Request\nthe stand-in cannot load"},
+		"too many files":      {func(p *rig) podapi.Load { return of(p.zip(tree{"a": "", "b": "", "c": ""})) }, true, "limit of 2 files"},
+		"a path that leaves the folder": {func(p *rig) podapi.Load {
 			escaping := strings.ReplaceAll(string(storagetest.Zip(t, tree{"xx/evil": ""})), "xx/evil", "../evil")
 			return podapi.Load{Artifact: p.literal(escaping)}
 		}, true, "../evil"},
-		"a key that leaves the folder": {func(p *pod) podapi.Load {
+		"a key that leaves the folder": {func(p *rig) podapi.Load {
 			return podapi.Load{Artifact: p.literal("cat"), Secrets: map[string]map[string][]byte{"db": {"../../x": nil}}}
 		}, true, "cannot be a file's name"},
-		"an archive that storage has lost": {func(*pod) podapi.Load { return of(script.Checksum) }, false, "fetch archive"},
-		"a token for other archives": {func(p *pod) podapi.Load {
+		"an archive that storage has lost": {func(*rig) podapi.Load { return of(script.Checksum) }, false, "fetch archive"},
+		"a token for other archives": {func(p *rig) podapi.Load {
 			return podapi.Load{Artifact: p.literal("cat"), Token: wire.Delegate(partsToken, wire.Scope{})}
 		}, false, "not good for that"},
-		"damaged content": {func(p *pod) podapi.Load {
+		"damaged content": {func(p *rig) podapi.Load {
 			artifact := p.literal("cat")
 			_ = filepath.WalkDir(p.root, func(path string, entry os.DirEntry, _ error) error {
 				if strings.HasSuffix(path, script.Checksum.Sum[8:]) && !entry.IsDir() {

@@ -21,6 +21,7 @@ import (
 	"gitfn.dev/gitfn/runtime/internal/podapi"
 	v1 "gitfn.dev/gitfn/specs/v1"
 	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // probes holds a function that does the same in each language.
@@ -44,18 +45,18 @@ var goProbe = sync.OnceValues(func() ([]byte, error) {
 })
 
 // ownPod runs `fetcher runtime`, with env set on its container.
-func ownPod(t testing.TB, runtime v1.Runtime, env ...string) *pod {
+func ownPod(t testing.TB, runtime v1.Runtime, env ...string) *rig {
 	if tool, ok := map[v1.Language]string{v1.Node: "node", v1.Python: "python3"}[runtime.Language]; ok {
 		need.Tool(t, tool)
 	}
-	p := newPod(t, runtime)
+	p := newRig(t, runtime)
 	p.startProcess(env, "fetcher", "runtime", "--root", p.root, string(runtime.Language))
 	return p.startSidecar().awaitReady()
 }
 
 var hasFlask = sync.OnceValue(func() bool { return exec.Command("python3", "-s", "-c", "import flask").Run() == nil })
 
-func (p *pod) probe() v1.Artifact {
+func (p *rig) probe() v1.Artifact {
 	language := p.spec.Runtime.Language
 	name := "probe" + map[v1.Language]string{v1.Node: ".js", v1.Python: ".py", v1.Go: ".go", v1.Binary: ".sh"}[language]
 	content, err := os.ReadFile(filepath.Join(probes, name))
@@ -73,7 +74,7 @@ func (p *pod) probe() v1.Artifact {
 	return v1.Artifact{Code: v1.Code{Checksum: p.zip(tree{"fn/" + name: string(content)}), Main: "fn/" + name}}
 }
 
-func (p *pod) variables() map[string]string {
+func (p *rig) variables() map[string]string {
 	variables := map[string]string{}
 	for line := range strings.Lines(strings.TrimPrefix(p.ask("GET /env", ""), "200 ")) {
 		name, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "=")
@@ -82,7 +83,7 @@ func (p *pod) variables() map[string]string {
 	return variables
 }
 
-func (p *pod) exitStatus() int {
+func (p *rig) exitStatus() int {
 	p.t.Helper()
 	awaitClosed(p.t, "the runtime's exit", p.ended)
 	return p.process.ProcessState.ExitCode()
@@ -140,7 +141,7 @@ func TestEvictionReachesTheFunctionAfterItsRequests(t *testing.T) {
 
 		p.terminate()
 		_ = p.process.Process.Signal(syscall.SIGTERM)
-		await(t, p.refuses, "the port to close")
+		poll.Until(t, "the port closes", p.refuses)
 		expectBlocked(t, "the request", held)
 		answer()
 		<-held
@@ -159,9 +160,9 @@ func TestEvictionReachesTheFunctionAfterItsRequests(t *testing.T) {
 
 func TestSIGTERMToEitherContainerEndsBoth(t *testing.T) {
 	t.Parallel()
-	for _, terminate := range []func(*pod){
-		func(p *pod) { p.terminate() },
-		func(p *pod) { _ = p.process.Process.Signal(syscall.SIGTERM) },
+	for _, terminate := range []func(*rig){
+		func(p *rig) { p.terminate() },
+		func(p *rig) { _ = p.process.Process.Signal(syscall.SIGTERM) },
 	} {
 		p := ownPod(t, v1.Runtime{Language: v1.Binary})
 		terminate(p.mustLoad(podapi.Load{Artifact: p.probe()}))
@@ -180,7 +181,7 @@ func TestRequestThatOutlastsTheDrainDoesNotHoldBackSIGTERM(t *testing.T) {
 	p.awaitLog("holding")
 	ctx, giveUp := context.WithCancel(t.Context())
 	drained := inBackground(func() { _ = p.control.Call(ctx, http.MethodPost, "/drain", nil, nil) })
-	await(t, func() bool { return p.state().Draining }, "the drain")
+	poll.Until(t, "the drain begins", func() bool { return p.state().Draining })
 	p.terminate()
 	expectBlocked(t, "the runtime", p.ended)
 	giveUp()
@@ -212,7 +213,7 @@ func TestCrashCutsRequestsAndShowsInTheExitStatus(t *testing.T) {
 		if status := p.exitStatus(); status != want || !strings.Contains(p.log.String(), "last words") {
 			t.Errorf("%s: exit status %d, want %d\n%s", code, status, want, &p.log)
 		}
-		await(t, p.refuses, "the port to close")
+		poll.Until(t, "the port closes", p.refuses)
 	}
 }
 
@@ -320,7 +321,7 @@ func TestOrphansAreReaped(t *testing.T) {
 		t.Errorf("the runtime has not adopted the orphan:\n%s", status)
 	}
 	_ = syscall.Kill(orphan, syscall.SIGKILL)
-	await(t, func() bool { _, err := os.Stat(file); return err != nil }, "the zombie to go")
+	poll.Until(t, "the zombie has gone", func() bool { _, err := os.Stat(file); return err != nil })
 }
 
 // BenchmarkColdStart times a load and the first answer of a pod that is ready.

@@ -17,6 +17,7 @@ import (
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/storage"
 	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // startSeaweed runs a real S3 server on loopback, with the bucket "gitfn", and
@@ -55,19 +56,17 @@ func startSeaweed(t *testing.T) (endpoint string) {
 
 	client, err := minio.New("127.0.0.1:"+ports[0], &minio.Options{Creds: credentials.NewEnvAWS(), MaxRetries: 1})
 	must(t, err)
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), poll.Patience)
 	defer cancel()
-	for ; ; time.Sleep(100 * time.Millisecond) {
+	poll.Until(t, "SeaweedFS takes an object", func() bool {
 		_ = client.MakeBucket(ctx, "gitfn", minio.MakeBucketOptions{}) // It is there after the first success.
-		_, err := client.PutObject(ctx, "gitfn", "logs/not/ours", strings.NewReader("x"), 1, minio.PutObjectOptions{})
-		if err == nil {
-			return client.EndpointURL().String()
-		}
-		if ctx.Err() != nil {
-			output, _ := os.ReadFile(log.Name())
-			t.Fatalf("SeaweedFS did not start: %v\n%s", err, output)
-		}
-	}
+		_, err = client.PutObject(ctx, "gitfn", "logs/not/ours", strings.NewReader("x"), 1, minio.PutObjectOptions{})
+		return err == nil
+	}, func() string {
+		output, _ := os.ReadFile(log.Name())
+		return fmt.Sprintf("%v\n%s", err, output)
+	})
+	return client.EndpointURL().String()
 }
 
 func TestBucket(t *testing.T) {

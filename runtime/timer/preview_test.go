@@ -10,7 +10,7 @@ import (
 )
 
 func TestAPreviewTicksByItselfAndLeavesProductionAlone(t *testing.T) {
-	simulate(t, func(w *world) {
+	simulate(t, func(w *rig) {
 		hourly := v1.TimeTriggerSpec{Cron: "@hourly"}
 		preview := func(channel string, triggers bool) *live.Channel {
 			group := &live.Group{Channel: channel, TimeTriggers: []*v1.TimeTrigger{object(v1.TimeTriggerSpec{Cron: "*/30 * * * *"})}}

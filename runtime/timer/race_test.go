@@ -1,19 +1,16 @@
 package timer_test
 
 import (
-	"context"
 	"testing"
-	"time"
-
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"gitfn.dev/gitfn/internal/protocol"
 	v1 "gitfn.dev/gitfn/specs/v1"
 	"gitfn.dev/gitfn/test/apiserver"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestReplicasRaceForEachTickOnARealServer(t *testing.T) {
-	w := newWorld(t, apiserver.Start(t).Client)
+	w := newRig(t, apiserver.Start(t).Client)
 	replicas := []*replica{w.begin(spec{Cron: "* * * * * *", ConcurrencyPolicy: v1.Allow}), w.start(), w.start(), w.start()}
 	ticks := func() map[string]int {
 		calls := map[string]int{}
@@ -22,10 +19,10 @@ func TestReplicasRaceForEachTickOnARealServer(t *testing.T) {
 		}
 		return calls
 	}
-	w.must(wait.PollUntilContextTimeout(t.Context(), 20*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+	poll.Until(t, "four ticks have fired, and the status shows one", func() bool {
 		status := w.status()
-		return len(ticks()) >= 4 && status.NextRun != nil && status.LastRun != nil && ticks()[status.LastRun.ID] > 0, nil
-	}))
+		return len(ticks()) >= 4 && status.NextRun != nil && status.LastRun != nil && ticks()[status.LastRun.ID] > 0
+	})
 	for _, r := range replicas {
 		r.stop()
 	}

@@ -27,7 +27,7 @@ func undelivered(rw http.ResponseWriter, _ *http.Request) {
 	wire.Fail(rw, wire.Errorf(http.StatusServiceUnavailable, "the function could not start"))
 }
 
-func (w *world) wantMessage(run v1.TimerRun, part string) {
+func (w *rig) wantMessage(run v1.TimerRun, part string) {
 	w.Helper()
 	if !strings.Contains(run.Message, part) {
 		w.Errorf("message %q, want %q in it", run.Message, part)
@@ -35,7 +35,7 @@ func (w *world) wantMessage(run v1.TimerRun, part string) {
 }
 
 func TestMethodAndPath(t *testing.T) {
-	simulate(t, func(w *world) {
+	simulate(t, func(w *rig) {
 		w.begin(spec{Cron: "@hourly", Method: "GET", Path: "/q1%2Fplan/a b#c?z=1&a=x y"})
 		w.until("1h")
 		if c := w.received()[0]; c.Method != http.MethodGet || c.ContentLength != 0 || c.RequestURI != "/functions/shop/report/q1%2Fplan/a%20b%23c?z=1&a=x%20y" {
@@ -48,7 +48,7 @@ func TestMethodAndPath(t *testing.T) {
 }
 
 func TestALongRunOutlivesCommits(t *testing.T) {
-	simulate(t, func(w *world) {
+	simulate(t, func(w *rig) {
 		w.answer(takes(40 * time.Minute))
 		r := w.begin(spec{Cron: "@hourly"})
 		w.until("1h5m")
@@ -84,7 +84,7 @@ func TestConcurrencyPolicyHoldsAcrossReplicas(t *testing.T) {
 		v1.Allow:  {[]string{"1m0s", "2m0s", "3m0s", "4m0s", "5m0s"}, 0},
 	} {
 		t.Run(string(policy), func(t *testing.T) {
-			simulate(t, func(w *world) {
+			simulate(t, func(w *rig) {
 				w.answer(takes(150 * time.Second))
 				w.begin(spec{Cron: "* * * * *", ConcurrencyPolicy: policy})
 				w.start()
@@ -98,7 +98,7 @@ func TestConcurrencyPolicyHoldsAcrossReplicas(t *testing.T) {
 
 func TestRetries(t *testing.T) {
 	t.Run("back off, with one ID", func(t *testing.T) {
-		simulate(t, func(w *world) {
+		simulate(t, func(w *rig) {
 			w.answer(fails)
 			w.begin(spec{Cron: "@hourly", Retries: 3})
 			w.until("1h0m2s")
@@ -116,7 +116,7 @@ func TestRetries(t *testing.T) {
 		})
 	})
 	t.Run("end with a success", func(t *testing.T) {
-		simulate(t, func(w *world) {
+		simulate(t, func(w *rig) {
 			w.answer(fails)
 			w.begin(spec{Cron: "@hourly", Retries: 3})
 			w.until("1h")
@@ -126,7 +126,7 @@ func TestRetries(t *testing.T) {
 		})
 	})
 	t.Run("end with the trigger", func(t *testing.T) {
-		simulate(t, func(w *world) {
+		simulate(t, func(w *rig) {
 			w.answer(fails)
 			w.begin(spec{Cron: "@hourly", Retries: 100})
 			w.until("1h0m2s")
@@ -140,7 +140,7 @@ func TestRetries(t *testing.T) {
 
 func TestAnUndeliveredCall(t *testing.T) {
 	t.Run("is no attempt, and follows a renamed function", func(t *testing.T) {
-		simulate(t, func(w *world) {
+		simulate(t, func(w *rig) {
 			w.answer(func(rw http.ResponseWriter, r *http.Request) {
 				if r.URL.Path != "/functions/shop/renamed/" {
 					undelivered(rw, r)
@@ -154,7 +154,7 @@ func TestAnUndeliveredCall(t *testing.T) {
 		})
 	})
 	t.Run("is given up in the end", func(t *testing.T) {
-		simulate(t, func(w *world) {
+		simulate(t, func(w *rig) {
 			w.answer(undelivered)
 			w.begin(spec{Cron: "@hourly"})
 			w.until("1h3m")
@@ -162,7 +162,7 @@ func TestAnUndeliveredCall(t *testing.T) {
 		})
 	})
 	t.Run("is one that found no router", func(t *testing.T) {
-		simulate(t, func(w *world) {
+		simulate(t, func(w *rig) {
 			away := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return nil, errors.New("refused") }}
 			router := w.router.Transport
 			w.router.Transport = roundTripper(func(r *http.Request) (*http.Response, error) {
@@ -191,7 +191,7 @@ func TestACallThatMayHaveRunIsNotRepeated(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, func(w *world) {
+			simulate(t, func(w *rig) {
 				w.begin(spec{Cron: "@hourly", Method: "GET"})
 				// This leaves an idle connection, on which net/http would repeat a GET.
 				w.until("59m59s")
@@ -218,7 +218,7 @@ func TestShutdown(t *testing.T) {
 		"sends no undelivered call": {undelivered, "Interrupted", 0, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, func(w *world) {
+			simulate(t, func(w *rig) {
 				w.answer(tc.function)
 				r := w.begin(spec{Cron: "@every 10s", ConcurrencyPolicy: v1.Allow, Retries: 1})
 				w.until("10s")
@@ -244,7 +244,7 @@ func TestShutdown(t *testing.T) {
 }
 
 func TestARunCutByACrash(t *testing.T) {
-	crash := func(w *world, s spec) *replica {
+	crash := func(w *rig, s spec) *replica {
 		w.answer(takes(time.Hour))
 		r := w.begin(s)
 		w.until("1h10m")
@@ -253,7 +253,7 @@ func TestARunCutByACrash(t *testing.T) {
 		return w.start()
 	}
 	t.Run("is listed if it has no retries", func(t *testing.T) {
-		simulate(t, func(w *world) {
+		simulate(t, func(w *rig) {
 			r := crash(w, spec{Cron: "@hourly"})
 			w.until("1h10m15s")
 			w.wantStatus("Interrupted", 1, 0)
@@ -266,7 +266,7 @@ func TestARunCutByACrash(t *testing.T) {
 		})
 	})
 	t.Run("is resumed by one replica if it has", func(t *testing.T) {
-		simulate(t, func(w *world) {
+		simulate(t, func(w *rig) {
 			crash(w, spec{Cron: "@hourly", Retries: 1})
 			w.start()
 			w.until("1h30m")
@@ -278,7 +278,7 @@ func TestARunCutByACrash(t *testing.T) {
 		})
 	})
 	t.Run("is listed even if its trigger has gone", func(t *testing.T) {
-		simulate(t, func(w *world) {
+		simulate(t, func(w *rig) {
 			w.answer(takes(time.Hour))
 			r := w.begin(spec{Cron: "@hourly", Retries: 3})
 			w.until("1h10m")
@@ -292,7 +292,7 @@ func TestARunCutByACrash(t *testing.T) {
 		})
 	})
 	t.Run("is listed with the others that overlapped", func(t *testing.T) {
-		simulate(t, func(w *world) {
+		simulate(t, func(w *rig) {
 			crash(w, spec{Cron: "1-3 1 * * *", ConcurrencyPolicy: v1.Allow})
 			w.until("1h20m")
 			w.wantFailed(1, 1, 1)
@@ -301,7 +301,7 @@ func TestARunCutByACrash(t *testing.T) {
 }
 
 func TestARunInARecordWithNoOpenRunsIsListed(t *testing.T) {
-	simulate(t, func(w *world) {
+	simulate(t, func(w *rig) {
 		r := w.begin(spec{Cron: "@hourly"})
 		w.until("1h")
 		r.stop()
@@ -320,7 +320,7 @@ func TestARunInARecordWithNoOpenRunsIsListed(t *testing.T) {
 }
 
 func TestRetriesGoOnAfterARestart(t *testing.T) {
-	simulate(t, func(w *world) {
+	simulate(t, func(w *rig) {
 		w.answer(fails)
 		r := w.begin(spec{Cron: "@hourly", Retries: 4})
 		w.until("1h0m4s")
@@ -333,7 +333,7 @@ func TestRetriesGoOnAfterARestart(t *testing.T) {
 }
 
 func TestFailedRunsWaitForTheListAndTicksGoOn(t *testing.T) {
-	simulate(t, func(w *world) {
+	simulate(t, func(w *rig) {
 		w.answer(fails)
 		w.failed.Full.Store(true)
 		r := w.begin(spec{Cron: "@hourly"})
@@ -351,7 +351,7 @@ func TestFailedRunsWaitForTheListAndTicksGoOn(t *testing.T) {
 }
 
 func TestRunNow(t *testing.T) {
-	simulate(t, func(w *world) {
+	simulate(t, func(w *rig) {
 		w.answer(takes(time.Minute))
 		r := w.begin(spec{Cron: "@hourly", Suspend: true})
 		w.until("0s")

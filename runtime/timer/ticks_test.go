@@ -18,7 +18,7 @@ import (
 type spec = v1.TimeTriggerSpec
 
 func TestATickCallsTheFunction(t *testing.T) {
-	simulate(t, func(w *world) {
+	simulate(t, func(w *rig) {
 		r := w.begin(spec{Cron: "0 6 * * *", TimeZone: "Asia/Kolkata"})
 		w.until("25h")
 		w.wantCalls("30m0s", "24h30m0s")
@@ -45,7 +45,7 @@ func TestATickCallsTheFunction(t *testing.T) {
 }
 
 func TestCommitsAndRestartsKeepTheRhythm(t *testing.T) {
-	simulate(t, func(w *world) {
+	simulate(t, func(w *rig) {
 		w.until("7s")
 		r := w.begin(spec{Cron: "@every 1m"})
 		for _, at := range []string{"30s", "1m6.999s", "1m7s", "2m"} {
@@ -64,7 +64,7 @@ func TestCommitsAndRestartsKeepTheRhythm(t *testing.T) {
 }
 
 func TestANewScheduleHasNoPast(t *testing.T) {
-	simulate(t, func(w *world) {
+	simulate(t, func(w *rig) {
 		w.begin(spec{Cron: "@daily"})
 		w.until("5h10m")
 		w.push(spec{Cron: "@hourly"})
@@ -75,7 +75,7 @@ func TestANewScheduleHasNoPast(t *testing.T) {
 }
 
 func TestSuspendedTicksNeitherRunNorCount(t *testing.T) {
-	simulate(t, func(w *world) {
+	simulate(t, func(w *rig) {
 		w.begin(spec{Cron: "@every 1h"})
 		w.until("1h30m")
 		w.push(spec{Cron: "@every 1h", Suspend: true})
@@ -103,7 +103,7 @@ func TestDowntime(t *testing.T) {
 		"a year is not counted to its end":   {"* * * * * *", "0s", "8760h", []string{"8760h0m0s"}, 100_000 + 15*60 - 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, func(w *world) {
+			simulate(t, func(w *rig) {
 				r := w.begin(spec{Cron: tc.cron})
 				w.until(tc.down)
 				r.stop()
@@ -120,7 +120,7 @@ func TestDowntime(t *testing.T) {
 }
 
 func TestNoCallWithoutAClaim(t *testing.T) {
-	simulate(t, func(w *world) {
+	simulate(t, func(w *rig) {
 		r := w.begin(spec{Cron: "0 9 * * *"})
 		w.until("8h59m")
 		r.link.down.Store(true)
@@ -136,7 +136,7 @@ func TestNoCallWithoutAClaim(t *testing.T) {
 
 func TestAClaimWhoseAnswerIsLost(t *testing.T) {
 	t.Run("runs once the server is back", func(t *testing.T) {
-		simulate(t, func(w *world) {
+		simulate(t, func(w *rig) {
 			r := w.begin(spec{Cron: "0 9 * * *"})
 			w.until("8h59m")
 			r.link.deaf.Store(true)
@@ -148,7 +148,7 @@ func TestAClaimWhoseAnswerIsLost(t *testing.T) {
 		})
 	})
 	t.Run("is not repeated after a restart", func(t *testing.T) {
-		simulate(t, func(w *world) {
+		simulate(t, func(w *rig) {
 			r := w.begin(spec{Cron: "0 9 * * *"})
 			w.until("8h59m")
 			r.link.deaf.Store(true)
@@ -167,7 +167,7 @@ func TestAClaimWhoseAnswerIsLost(t *testing.T) {
 func TestARemovedTrigger(t *testing.T) {
 	hourly := spec{Cron: "@hourly"}
 	t.Run("loses its Lease, and returns without old ticks", func(t *testing.T) {
-		simulate(t, func(w *world) {
+		simulate(t, func(w *rig) {
 			r := w.begin(hourly)
 			w.until("1h30m")
 			w.wantLeases(1)
@@ -185,7 +185,7 @@ func TestARemovedTrigger(t *testing.T) {
 		})
 	})
 	t.Run("returns without old ticks while its run goes on", func(t *testing.T) {
-		simulate(t, func(w *world) {
+		simulate(t, func(w *rig) {
 			w.answer(takes(100 * time.Minute))
 			w.begin(spec{Cron: "@hourly", ConcurrencyPolicy: v1.Allow})
 			w.until("1h30m")
@@ -198,7 +198,7 @@ func TestARemovedTrigger(t *testing.T) {
 		})
 	})
 	t.Run("loses no tick if it is back in a moment", func(t *testing.T) {
-		simulate(t, func(w *world) {
+		simulate(t, func(w *rig) {
 			w.begin(hourly)
 			w.until("59m59s")
 			w.push()
@@ -209,7 +209,7 @@ func TestARemovedTrigger(t *testing.T) {
 		})
 	})
 	t.Run("is tidied up if the timer was down", func(t *testing.T) {
-		simulate(t, func(w *world) {
+		simulate(t, func(w *rig) {
 			r := w.begin(hourly)
 			w.until("1m")
 			r.stop()
@@ -220,7 +220,7 @@ func TestARemovedTrigger(t *testing.T) {
 		})
 	})
 	t.Run("is not inferred from a Release that cannot be read", func(t *testing.T) {
-		simulate(t, func(w *world) {
+		simulate(t, func(w *rig) {
 			r := w.begin(hourly)
 			w.until("55m")
 			r.stop()
@@ -235,7 +235,7 @@ func TestARemovedTrigger(t *testing.T) {
 }
 
 func TestStatusReachesANewObject(t *testing.T) {
-	simulate(t, func(w *world) {
+	simulate(t, func(w *rig) {
 		w.answer(func(rw http.ResponseWriter, _ *http.Request) { rw.WriteHeader(http.StatusTeapot) })
 		w.push(spec{Cron: "@hourly"})
 		r := w.start()

@@ -30,7 +30,7 @@ func TestWatches(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for name, test := range map[string]func(*world){
+	for name, test := range map[string]func(*rig){
 		"sends-what-fission-does":       sendsWhatFissionDoes,
 		"resumes-without-a-replay":      resumesWithoutAReplay,
 		"follows-its-selector":          followsItsSelector,
@@ -44,12 +44,12 @@ func TestWatches(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(newWorld(t, config, cluster, name))
+			test(newRig(t, config, cluster, name))
 		})
 	}
 }
 
-func sendsWhatFissionDoes(w *world) {
+func sendsWhatFissionDoes(w *rig) {
 	w.set("a", "1")
 	w.push(v1.KubernetesWatchTriggerSpec{Kind: "configmaps"})
 	w.start()
@@ -65,7 +65,7 @@ func sendsWhatFissionDoes(w *world) {
 	w.wantNoMore()
 }
 
-func resumesWithoutAReplay(w *world) {
+func resumesWithoutAReplay(w *rig) {
 	var added []string
 	for i := range 200 {
 		w.set(fmt.Sprint("c", i), "old")
@@ -109,7 +109,7 @@ func resumesWithoutAReplay(w *world) {
 	}
 }
 
-func followsItsSelector(w *world) {
+func followsItsSelector(w *rig) {
 	w.set("web", "", "web")
 	w.set("gone", "", "web")
 	w.set("moves", "", "web")
@@ -133,7 +133,7 @@ func followsItsSelector(w *world) {
 	w.wantNoMore("db")
 }
 
-func retriesInOrder(w *world) {
+func retriesInOrder(w *rig) {
 	w.answer(func(c call) int {
 		if c.String() == "ADDED a=poison" {
 			return http.StatusInternalServerError
@@ -161,7 +161,7 @@ func retriesInOrder(w *world) {
 }
 
 // A router that dies during a call is no failure of the function's, and one that refuses for good is.
-func outlastsARouter(w *world) {
+func outlastsARouter(w *rig) {
 	var died atomic.Bool
 	w.answer(func(c call) int {
 		if c.object.GetName() == "huge" {
@@ -180,7 +180,7 @@ func outlastsARouter(w *world) {
 	w.awaitProblem("gave up on ADDED of ConfigMap huge")
 }
 
-func resumesBehindAStuckObject(w *world) {
+func resumesBehindAStuckObject(w *rig) {
 	// With no retries, an event that counted as an attempt would be lost.
 	w.push(v1.KubernetesWatchTriggerSpec{Kind: "ConfigMap", Retries: new(int32(0))})
 	stop := w.start()
@@ -196,7 +196,7 @@ func resumesBehindAStuckObject(w *world) {
 	w.set("brief", "")
 	w.remove("brief")
 	w.set("ahead", "")
-	w.eventually("the others have passed it", func() bool {
+	w.until("the others have passed it", func() bool {
 		p := w.position()
 		return p.Objects["ahead"].exists() && p.Objects["brief"] != mark{} && !p.Objects["brief"].exists()
 	})
@@ -213,7 +213,7 @@ func resumesBehindAStuckObject(w *world) {
 	}
 }
 
-func losesNothingWhenFull(w *world) {
+func losesNothingWhenFull(w *rig) {
 	w.push(configMaps)
 	w.start()
 	w.wantNoMore()
@@ -235,7 +235,7 @@ func losesNothingWhenFull(w *world) {
 	w.want(want...)
 }
 
-func saysWhatIsWrong(w *world) {
+func saysWhatIsWrong(w *rig) {
 	w.kinds = []string{"configmaps", "secrets", "namespaces"}
 	w.must(w.cluster.Create(w.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: w.key.Namespace, Name: "password"}}))
 	w.forbidden.Store(true)
@@ -256,7 +256,7 @@ func saysWhatIsWrong(w *world) {
 	w.wantNoMore()
 }
 
-func followsACustomKind(w *world) {
+func followsACustomKind(w *rig) {
 	object := func(text string) *unstructured.Unstructured {
 		var object unstructured.Unstructured
 		w.must(yaml.Unmarshal([]byte(text), &object))
@@ -270,8 +270,8 @@ func followsACustomKind(w *world) {
 	w.start()
 	for range 2 {
 		w.awaitProblem("install its CRD")
-		w.eventually("the CRD is made", func() bool { return w.cluster.Create(w.Context(), crd.DeepCopy()) == nil })
-		w.eventually("the mouse is made", func() bool { return w.cluster.Create(w.Context(), mouse.DeepCopy()) == nil })
+		w.until("the CRD is made", func() bool { return w.cluster.Create(w.Context(), crd.DeepCopy()) == nil })
+		w.until("the mouse is made", func() bool { return w.cluster.Create(w.Context(), mouse.DeepCopy()) == nil })
 		w.want("ADDED grey=small")
 		w.awaitProblem("")
 		w.must(w.cluster.Delete(w.Context(), mouse))
@@ -280,7 +280,7 @@ func followsACustomKind(w *world) {
 	}
 }
 
-func tidiesUp(w *world) {
+func tidiesUp(w *rig) {
 	w.push(configMaps)
 	stop := w.start()
 	w.wantNoMore()
@@ -290,7 +290,7 @@ func tidiesUp(w *world) {
 		stop()
 		w.state.Store(state)
 		stop = w.start()
-		w.eventually("the view has been read", func() bool { return w.followed.Load() == state })
+		w.until("the view has been read", func() bool { return w.followed.Load() == state })
 		w.push(configMaps)
 		w.wantNoMore()
 	}
@@ -299,5 +299,5 @@ func tidiesUp(w *world) {
 	w.publish()
 	w.must(w.cluster.Delete(w.Context(), &v1.KubernetesWatchTrigger{ObjectMeta: metav1.ObjectMeta{Namespace: w.key.Namespace, Name: w.key.Name}}))
 	w.start()
-	w.eventually("the position has gone", func() bool { return w.position().Kind == "" })
+	w.until("the position has gone", func() bool { return w.position().Kind == "" })
 }

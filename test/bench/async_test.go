@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -16,6 +17,7 @@ import (
 
 	"gitfn.dev/gitfn/test/gitserver"
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // The function is in Go and does nothing, so that gitfn takes as large a share of the time as it can.
@@ -58,13 +60,10 @@ func BenchmarkAsync(b *testing.B) {
 	check(b, os.WriteFile(script, []byte(`wrk.method = "POST"; wrk.body = "`+asyncBody+`"`), 0o600))
 	post := func(path string) slice { return loadFor(b, up.URL+path, asyncCallers, 1, "-s", script) }
 	awaitCount := func(n float64) {
-		for began := time.Now(); ; time.Sleep(5 * time.Millisecond) {
-			if count, _ := strconv.ParseFloat(up.Get("/count?count").Body, 64); count >= n {
-				return
-			} else if time.Since(began) > time.Minute {
-				b.Fatalf("only %.0f of %.0f calls have arrived", count, n)
-			}
-		}
+		poll.Closely(b, 5*time.Millisecond, fmt.Sprintf("%.0f calls have arrived", n), func() bool {
+			count, _ := strconv.ParseFloat(up.Get("/count?count").Body, 64)
+			return count >= n
+		})
 	}
 
 	var accepts, toPublish, drains, toSync []float64

@@ -14,6 +14,7 @@ import (
 
 	"gitfn.dev/gitfn/test/gitserver"
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
@@ -107,16 +108,12 @@ func deployUntried(b *testing.B, repo *gitserver.Repo, source string) *harness.U
 
 // awaitBody asks more often than the harness does, whose pauses would count as gitfn's time.
 func awaitBody(b *testing.B, site *harness.Site, path, text string) {
-	for began := time.Now(); site.Get(path).Body != text; time.Sleep(2 * time.Millisecond) {
-		if time.Since(began) > time.Minute {
-			b.Fatalf("%s does not answer %q", path, text)
-		}
-	}
+	poll.Closely(b, 2*time.Millisecond, path+" answers "+text, func() bool { return site.Get(path).Body == text })
 }
 
 // awaitQuiet returns once gitfn has used next to no CPU for a second.
 func awaitQuiet(b *testing.B, up *harness.Up) {
-	harness.Eventually(b, "gitfn is idle", func() bool {
+	poll.Until(b, "gitfn is idle", func() bool {
 		before := cpuTime(b, up)
 		time.Sleep(time.Second)
 		return cpuTime(b, up)-before <= 30*time.Millisecond

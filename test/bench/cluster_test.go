@@ -9,6 +9,7 @@ import (
 
 	"gitfn.dev/gitfn/test/gitserver"
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 const samples = 15
@@ -29,7 +30,8 @@ func deployToCluster(b *testing.B, functions int, settings ...string) (repo *git
 	repo.Write("app.yaml", specs.String())
 	site = harness.Deploy(b, repo)
 	return repo, site, func() {
-		harness.Eventually(b, "the pool is full", func() bool { return site.Metric("gitfn_pool_instances") >= 2 })
+		poll.Until(b, "the pool is full", func() bool { return site.Metric("gitfn_pool_instances") >= 2 })
+		// Let the machine go quiet, so that earlier work is not measured.
 		time.Sleep(2 * time.Second)
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"gitfn.dev/gitfn/test/gitserver"
 	"gitfn.dev/gitfn/test/harness"
 	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // BenchmarkColdStart runs on a cluster too, with fewer samples: each costs a pod.
@@ -38,9 +39,10 @@ func BenchmarkColdStart(b *testing.B) {
 	var pooled, bare []time.Duration
 	for n := range samples {
 		settle := func() {
-			harness.Eventually(b, "the pool is full", func() bool {
+			poll.Until(b, "the pool is full", func() bool {
 				return site.Metric("gitfn_pool_instances") >= 2 && (functions > 1 || site.Metric("gitfn_instances") == 0)
 			})
+			// Let the machine go quiet, so that earlier work is not measured.
 			time.Sleep(map[bool]time.Duration{false: 50 * time.Millisecond, true: time.Second}[harness.OnCluster()])
 		}
 		settle()
@@ -78,11 +80,12 @@ func directLoader(b *testing.B, samples int) func() time.Duration {
 	seen := 0
 	await := func() (socket string) {
 		seen++
-		harness.Eventually(b, "a new runtime waits", func() bool {
+		poll.Until(b, "a new runtime waits", func() bool {
 			sockets, _ := filepath.Glob(filepath.Join(temp, "*", fmt.Sprint(seen), "socket"))
 			socket = strings.Join(sockets, "")
 			return socket != "" && up.Metric("gitfn_pool_instances") == 1
 		})
+		// Let the machine go quiet, so that earlier work is not measured.
 		time.Sleep(50 * time.Millisecond)
 		return socket
 	}

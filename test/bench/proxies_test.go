@@ -22,6 +22,7 @@ import (
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/test/harness"
 	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // instanceOf finds the very instance that the router uses for /warm, for the baselines.
@@ -106,7 +107,7 @@ func startNginx(b *testing.B, instance protocol.Instance) string {
 	check(b, nginx.Start())
 	b.Cleanup(func() { _ = nginx.Wait() }) // It is killed.
 	url := "http://" + address
-	harness.Eventually(b, "nginx answers", func() bool {
+	poll.Until(b, "nginx answers", func() bool {
 		answer, _ := harness.Send(http.MethodGet, url+"/warm", "")
 		return answer.Body == "hello"
 	})

@@ -43,6 +43,7 @@ func BenchmarkPush(b *testing.B) {
 			if size.functions == 1000 {
 				reportIdle(b, up)
 			} else {
+				// The figure is the memory after ten idle seconds.
 				time.Sleep(10 * time.Second)
 				fmt.Printf("%-7s idle memory with %d functions: %d MiB\n", "", size.functions, memory(b, up))
 			}
@@ -128,6 +129,7 @@ func timePushes(b *testing.B, repo *gitserver.Repo, up *harness.Up, path string,
 	var lives, bares []time.Duration
 	up.Get(path)
 	for n := range pushes {
+		// Let the machine go quiet, so that earlier work is not measured.
 		time.Sleep(500 * time.Millisecond)
 		write(fmt.Sprint("baseline ", n))
 		repo.Commit("Baseline")

@@ -38,6 +38,7 @@ func BenchmarkRollback(b *testing.B) {
 				up.Run("resume").Want(b, 0)
 				up.Wait(commit)
 				up.WantBody("/f0", bad)
+				// Let the machine go quiet, so that earlier work is not measured.
 				time.Sleep(500 * time.Millisecond)
 
 				began := time.Now()

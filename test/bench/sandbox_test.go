@@ -10,6 +10,7 @@ import (
 
 	"gitfn.dev/gitfn/test/gitserver"
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // BenchmarkSandbox runs one gitfn with the sandbox and one without, and calls them in turns.
@@ -36,7 +37,7 @@ func BenchmarkSandbox(b *testing.B) {
 	}
 	with, without := inTurns(coldSamples, func(up *harness.Up, n int) time.Duration {
 		for _, up := range []*harness.Up{confined, free} {
-			harness.Eventually(b, "the pools are full", func() bool { return up.Metric("gitfn_pool_instances", `runtime="node"`) >= 2 })
+			poll.Until(b, "the pools are full", func() bool { return up.Metric("gitfn_pool_instances", `runtime="node"`) >= 2 })
 		}
 		time.Sleep(50 * time.Millisecond)
 		return timed(func() { up.WantBody(fmt.Sprint("/f", n), fmt.Sprint(n)) })

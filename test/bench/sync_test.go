@@ -74,6 +74,7 @@ func BenchmarkLargeRepository(b *testing.B) {
 			up.Wait(repo.CommitAndPush("First"))
 			var times []time.Duration
 			for n := range pushes {
+				// Let the machine go quiet, so that earlier work is not measured.
 				time.Sleep(300 * time.Millisecond)
 				rewrite(0, fmt.Sprint(remote, n))
 				commit := repo.Commit("Change")

@@ -15,6 +15,7 @@ import (
 
 	v1 "gitfn.dev/gitfn/specs/v1"
 	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // NATS is a nats-server. Each topic has a stream of its name.
@@ -49,17 +50,17 @@ func (n *NATS) Start() {
 	process.Stderr = n.t.Output()
 	must(n.t, process.Start())
 	n.process = process
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
-		conn, err := nats.Connect(n.address, n.Login...)
-		if err == nil {
-			n.JS, err = jetstream.New(conn, jetstream.WithDefaultTimeout(time.Minute))
-			must(n.t, err)
-			return
-		} else if time.Now().After(deadline) {
-			output, _ := os.ReadFile(log)
-			n.t.Fatalf("nats-server: %v\n%s", err, output)
-		}
-	}
+	var conn *nats.Conn
+	var err error
+	poll.Until(n.t, "nats-server takes a connection", func() bool {
+		conn, err = nats.Connect(n.address, n.Login...)
+		return err == nil
+	}, func() string {
+		output, _ := os.ReadFile(log)
+		return fmt.Sprintf("%v\n%s", err, output)
+	})
+	n.JS, err = jetstream.New(conn, jetstream.WithDefaultTimeout(time.Minute))
+	must(n.t, err)
 }
 
 // Stop implements Broker.

@@ -6,7 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
+
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // Page is a tab that shares no storage with any other.
@@ -112,11 +113,20 @@ func (p *Page) Eval(expression string) string {
 // Await returns once an expression is true.
 func (p *Page) Await(expression string) {
 	p.t.Helper()
-	for deadline := time.Now().Add(patience); p.Eval(expression) != "true"; time.Sleep(30 * time.Millisecond) {
-		if _, faults := p.Seen(); time.Now().After(deadline) || len(faults) > 0 {
-			p.t.Fatalf("gave up waiting for %s, which is %s; faults: %q; the page says:\n%s", expression, p.Eval(expression), faults, p.Eval("document.body.innerText"))
-		}
+	describe := func() string {
+		_, faults := p.Seen()
+		return fmt.Sprintf("it is %s; faults: %q; the page says:\n%s",
+			p.Eval(expression), faults, p.Eval("document.body.innerText"))
 	}
+	poll.Until(p.t, expression+" is true", func() bool {
+		if p.Eval(expression) == "true" {
+			return true
+		}
+		if _, faults := p.Seen(); len(faults) > 0 {
+			p.t.Fatalf("the page failed before %s was true: %s", expression, describe())
+		}
+		return false
+	}, describe)
 }
 
 // Find returns an expression for the first visible element that matches a selector and shows each of the texts.

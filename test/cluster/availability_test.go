@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestNoWarmRequestFails(t *testing.T) {
@@ -69,7 +70,7 @@ func TestNoWarmRequestFails(t *testing.T) {
 		kill(t, cluster.Site, pods[leader])
 		// Left alone, the pod would restart and go on with its own Lease.
 		cluster.Kubectl("", "delete", "pod", pods[leader], "--force", "--ignore-not-found").Want(t, 0)
-		harness.Eventually(t, part+" has a new leader", func() bool { now := holder(); return now != before && now != "" })
+		poll.Until(t, part+" has a new leader", func() bool { now := holder(); return now != before && now != "" })
 	}
 
 	sameInstance("helm upgrade", func() {
@@ -87,7 +88,7 @@ func TestNoWarmRequestFails(t *testing.T) {
 	during("helm upgrade with new function pods", func() {
 		before := site.Get("/probe").Header.Get("Pod")
 		upgrade(t, cluster, "images.pullPolicy=Never")
-		harness.Eventually(t, "the function's pod has been replaced, and has gone", func() bool {
+		poll.Until(t, "the function's pod has been replaced, and has gone", func() bool {
 			return site.Get("/probe").Header.Get("Pod") != before && site.Kubectl("", "get", "pod", before).Code != 0
 		})
 	})
@@ -97,7 +98,7 @@ func TestNoWarmRequestFails(t *testing.T) {
 	})
 	sameInstance("killing poolmgr", func() {
 		takeOver("poolmgr")
-		harness.Eventually(t, "the new poolmgr has adopted the instance", func() bool {
+		poll.Until(t, "the new poolmgr has adopted the instance", func() bool {
 			return site.Run("logs", "probe").Code == 0 && site.Metric("gitfn_instances", `function="probe"`) == 1
 		})
 	})
@@ -117,7 +118,8 @@ func TestNoWarmRequestFails(t *testing.T) {
 	sameInstance("without the API server", func() {
 		clusterScript(t, "stop-api")
 		defer clusterScript(t, "start-api")
-		time.Sleep(15 * time.Second) // Longer than the leaders' Leases last.
+		// No request may fail, so there is nothing to wait for. The leaders' Leases end sooner.
+		time.Sleep(15 * time.Second)
 	})
 	during("the API server's return", func() { push("after the outage") })
 }

@@ -17,6 +17,7 @@ import (
 
 	"gitfn.dev/gitfn/test/gitserver"
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
@@ -59,7 +60,7 @@ func upgrade(t *testing.T, cluster *harness.Cluster, values string) {
 func awaitRollout(t *testing.T, cluster *harness.Cluster) {
 	t.Helper()
 	cluster.Kubectl("", "rollout", "status", "deployments,statefulsets", "--timeout", "3m").Want(t, 0)
-	harness.Eventually(t, "the old pods have gone", func() bool {
+	poll.Until(t, "the old pods have gone", func() bool {
 		return !slices.ContainsFunc(cluster.Pods(harness.System, harness.Part("")), func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
 	})
 }

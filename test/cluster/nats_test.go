@@ -66,7 +66,7 @@ func (s tenant) call(body string) string {
 // mustCall repeats a call until the broker takes it.
 func (s tenant) mustCall(body string) (id string) {
 	s.t.Helper()
-	harness.Eventually(s.t, "a call is accepted", func() bool { id = s.call(body); return id != "" })
+	poll.Until(s.t, "a call is accepted", func() bool { id = s.call(body); return id != "" })
 	return id
 }
 
@@ -79,7 +79,7 @@ func (s tenant) publish(topic, body string) {
 
 func (s tenant) awaitFailed(n int) (failed []protocol.FailedWork) {
 	s.t.Helper()
-	harness.Eventually(s.t, fmt.Sprint("the list of failed work has ", n), func() bool {
+	poll.Until(s.t, fmt.Sprint("the list of failed work has ", n), func() bool {
 		var list api.FailedList
 		err := json.Unmarshal([]byte(s.Run("failed", "list", "-o", "json").Output), &list)
 		failed = list.Failed

@@ -14,6 +14,7 @@ import (
 	"gitfn.dev/gitfn/test/gitserver"
 	"gitfn.dev/gitfn/test/harness"
 	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // neighbour answers with what it gets from a URL, or with "unreachable".
@@ -70,7 +71,7 @@ func TestNoOtherPodReachesAFunctionsPod(t *testing.T) {
 	}
 
 	t.Log("the parts' metrics")
-	harness.Eventually(t, "Prometheus gets the names", func() bool { return cluster.Metric("gitfn_instances", `function="payroll"`) > 0 })
+	poll.Until(t, "Prometheus gets the names", func() bool { return cluster.Metric("gitfn_instances", `function="payroll"`) > 0 })
 	for _, pod := range cluster.Pods(harness.System, harness.Part("")) {
 		got := visit("GET", pod.Status.PodIP, "8889", "/metrics")
 		if strings.Contains(got, "payroll") || strings.Contains(got, "gitfn-test-") {

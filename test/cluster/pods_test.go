@@ -12,6 +12,7 @@ import (
 
 	"gitfn.dev/gitfn/test/gitserver"
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestStatusSaysWhyNoPodStarts(t *testing.T) {
@@ -63,12 +64,12 @@ func TestLostPodIsReplaced(t *testing.T) {
 				t.Fatalf("after the loss of %s: %+v", pod, answer)
 			}
 		}
-		harness.Eventually(t, pod+" has gone", func() bool { return !slices.Contains(names(cluster.Pods(site.Namespace, "")), pod) })
+		poll.Until(t, pod+" has gone", func() bool { return !slices.Contains(names(cluster.Pods(site.Namespace, "")), pod) })
 	}
 	hold := func() (*harness.Gate, <-chan harness.Answer) {
 		gate := harness.NewGate(t)
 		held := begin(site.URL + "/probe?hold=" + gate.URL)
-		harness.Eventually(t, "the request is inside the pod", func() bool { return gate.Arrived() == 1 })
+		poll.Until(t, "the request is inside the pod", func() bool { return gate.Arrived() == 1 })
 		return gate, held
 	}
 
@@ -88,7 +89,7 @@ func TestLostPodIsReplaced(t *testing.T) {
 	if err := cluster.Core.Pods(site.Namespace).EvictV1(t.Context(), &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod}}); err != nil {
 		t.Fatal(err)
 	}
-	harness.Eventually(t, "another pod answers", func() bool { return serving() != pod })
+	poll.Until(t, "another pod answers", func() bool { return serving() != pod })
 	gate.Open()
 	if answer := <-held; answer.Body != "one" {
 		t.Errorf("the request inside the evicted pod: %d %s", answer.Status, answer.Body)

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // release.sh installs the release, and then runs this.
@@ -23,12 +24,12 @@ func TestUpgradeFromTheReleaseFailsNoRequest(t *testing.T) {
 	stop := harness.SteadyLoad(t, site.URL+"/probe", site.URL+"/relay")
 	helm(t, "upgrade", "gitfn", harness.Path("deploy", "chart"), "--reset-then-reuse-values", "--set", "images.tag=test")
 	awaitRollout(t, cluster)
-	harness.Eventually(t, "the release's pods have been replaced", func() bool {
+	poll.Until(t, "the release's pods have been replaced", func() bool {
 		return !slices.ContainsFunc(names(cluster.Pods(site.Namespace, harness.Instances)), func(pod string) bool { return slices.Contains(before, pod) })
 	})
 	t.Logf("%d requests", len(stop()))
 
-	harness.Eventually(t, "the new timer has fired", func() bool { return site.Metric("gitfn_timer_runs_total", `result="Succeeded"`) > 0 })
+	poll.Until(t, "the new timer has fired", func() bool { return site.Metric("gitfn_timer_runs_total", `result="Succeeded"`) > 0 })
 	if failed := site.Metric("gitfn_timer_runs_total", `result="Failed"`); failed > 0 {
 		t.Errorf("%v runs of the timer failed", failed)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"gitfn.dev/gitfn/test/brokers"
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestPartsCannotTakeEachOthersCredentials(t *testing.T) {
@@ -43,7 +44,7 @@ func TestQueueConsumerGetsOnlyItsTriggersSecrets(t *testing.T) {
 	site.AwaitOutput([]string{"status"}, "the Secret login does not exist")
 	site.SetSecret("login", "token", "private")
 	broker.Send("in", brokers.Message{Body: "hello"})
-	harness.Eventually(t, "the answer is in its topic", func() bool { return len(broker.Read("out")) > 0 })
+	poll.Until(t, "the answer is in its topic", func() bool { return len(broker.Read("out")) > 0 })
 
 	own, err := cluster.Core.Secrets(harness.System).Get(t.Context(), "gitfn-key-queue", metav1.GetOptions{})
 	if err != nil {

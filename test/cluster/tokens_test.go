@@ -14,6 +14,7 @@ import (
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/test/gitserver"
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // relay calls the probe through $GITFN_URL, and so with its pod's token.
@@ -78,6 +79,6 @@ func TestTokensOutlastRestartsAndEndWithTheirOwner(t *testing.T) {
 	}
 
 	site.Kubectl("", "delete", "pod", pod).Want(t, 0)
-	harness.Eventually(t, "the token has ended", func() bool { return tokenGets(http.StatusUnauthorized) })
+	poll.Until(t, "the token has ended", func() bool { return tokenGets(http.StatusUnauthorized) })
 	site.AwaitBody("/relay", "one")
 }

@@ -8,13 +8,14 @@ import (
 
 	"gitfn.dev/gitfn/test/gitserver"
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestUninstallLeavesNoPodAndOneInstallServes(t *testing.T) {
 	cluster, _, old := deployProbe(t, "minInstances: 1")
 	old.WantBody("/probe", "one")
 	helm(t, "uninstall", "gitfn")
-	harness.Eventually(t, "no pod is left", func() bool {
+	poll.Until(t, "no pod is left", func() bool {
 		return len(cluster.Pods("", "gitfn.dev/role"))+len(cluster.Pods(harness.System, "")) == 0
 	})
 

@@ -8,6 +8,7 @@ import (
 
 	"gitfn.dev/gitfn/test/gitserver"
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestWatchSeesEachChangeOnceAcrossRestarts(t *testing.T) {
@@ -26,7 +27,7 @@ func TestWatchSeesEachChangeOnceAcrossRestarts(t *testing.T) {
 	site.WantAudit("a ADDED on", "b ADDED on", "c ADDED on")
 
 	scale("0")
-	harness.Eventually(t, "no watcher is left", func() bool { return len(cluster.Pods(harness.System, harness.Part("watcher"))) == 0 })
+	poll.Until(t, "no watcher is left", func() bool { return len(cluster.Pods(harness.System, harness.Part("watcher"))) == 0 })
 	site.SetFlag("a", "off")
 	site.Kubectl("", "delete", "configmap", "b").Want(t, 0)
 	site.SetFlag("d", "on")
@@ -44,7 +45,7 @@ func TestWatchSeesEachChangeOnceAcrossRestarts(t *testing.T) {
 	// The chart's values decide which kinds can be watched.
 	site.Kubectl(harness.Object("KubernetesWatchTrigger", "accounts", "functionRef: {name: audit}", "kind: ServiceAccount")+
 		harness.Object("KubernetesWatchTrigger", "pods", "functionRef: {name: audit}", "kind: pod", "labelSelector: gitfn.dev/role=instance"), "create", "-f", "-").Want(t, 0)
-	harness.Eventually(t, "the trigger says why it does not fire", func() bool {
+	poll.Until(t, "the trigger says why it does not fire", func() bool {
 		problem := site.Kubectl("", "get", "watch", "accounts", "-o", "jsonpath={.status.problem}").Want(t, 0)
 		return strings.Contains(problem, "add serviceaccounts to the chart's watcher.kinds")
 	})

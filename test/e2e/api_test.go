@@ -16,6 +16,7 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 	"gitfn.dev/gitfn/test/gitserver"
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func typedClient(t *testing.T, up *harness.Site) *client.Client {
@@ -50,7 +51,7 @@ func TestLooseFunctionRunsThroughTheAPIAlone(t *testing.T) {
 	}
 	awaitReason := func(reason, message string) {
 		t.Helper()
-		harness.Eventually(t, "the Function is "+reason, func() bool {
+		poll.Until(t, "the Function is "+reason, func() bool {
 			function, err := c.Functions("default").Get(ctx, "hello", metav1.GetOptions{})
 			ok(nil, err)
 			ready := meta.FindStatusCondition(function.Status.Conditions, v1.Ready)
@@ -88,7 +89,7 @@ func TestLooseFunctionRunsThroughTheAPIAlone(t *testing.T) {
 	}
 
 	ok(nil, c.Functions("default").Delete(ctx, "hello", metav1.DeleteOptions{}))
-	harness.Eventually(t, "the route has gone", func() bool { return up.Get("/hello").Status == http.StatusNotFound })
+	poll.Until(t, "the route has gone", func() bool { return up.Get("/hello").Status == http.StatusNotFound })
 }
 
 func TestDriftIsRepairedAndNeverReachesTraffic(t *testing.T) {
@@ -105,7 +106,7 @@ func TestDriftIsRepairedAndNeverReachesTraffic(t *testing.T) {
 		`{"metadata": {"labels": {"gitfn.dev/repository": null, "mine": "stays"}}, "spec": {"env": [{"name": "WHO", "value": "kubectl"}]}}`).Want(t, 0)
 	up.Kubectl("", "delete", "httptrigger", "hello", "--wait=false").Want(t, 0)
 	up.Kubectl("", "delete", "functionversions", "--all", "-n", "gitfn-system", "--wait=false").Want(t, 0)
-	harness.Eventually(t, "the edits are undone", func() bool {
+	poll.Until(t, "the edits are undone", func() bool {
 		return get("function/hello", "{.spec}{.metadata.labels}") == `{"package":"hello"}{"gitfn.dev/repository":"main","mine":"stays","team":"web"}` &&
 			get("httptrigger/hello", "{.status.conditions[0].status}") == "True" &&
 			strings.Contains(up.Kubectl("", "get", "functionversions", "-A").Output, "hello")
@@ -154,7 +155,7 @@ func TestRenamedRepositoryAdoptsItsFunctions(t *testing.T) {
 	}
 
 	up.Kubectl("", "delete", "repository", "shop").Want(t, 0)
-	harness.Eventually(t, "a deleted Repository's functions have gone", func() bool {
+	poll.Until(t, "a deleted Repository's functions have gone", func() bool {
 		return up.Get("/hello").Status == http.StatusNotFound && up.Kubectl("", "get", "function", "hello").Code != 0
 	})
 }
@@ -212,7 +213,7 @@ func TestDeletedReleaseIsMadeAgain(t *testing.T) {
 		up.Kubectl("", "delete", "releases", "--all", "-n", "gitfn-system", "--wait=false").Want(t, 0, "deleted")
 	}
 	deleteAll()
-	harness.Eventually(t, "the Release is back", func() bool { return strings.Contains(up.Kubectl("", "get", "releases", "-A").Output, "True") })
+	poll.Until(t, "the Release is back", func() bool { return strings.Contains(up.Kubectl("", "get", "releases", "-A").Output, "True") })
 
 	// While the head is rejected, nothing can make the live one again.
 	repo.Write("bad.yaml", harness.Object("Function", "bad", "package: none"))

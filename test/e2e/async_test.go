@@ -10,6 +10,7 @@ import (
 
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 const octets = "application/octet-stream"
@@ -142,7 +143,7 @@ func TestAcceptedCallsOutliveKills(t *testing.T) {
 				}
 			})
 		}
-		harness.Eventually(t, "calls pile up", func() bool { return count.Load() > 300 })
+		poll.Until(t, "calls pile up", func() bool { return count.Load() > 300 })
 		up.Kill()
 		callers.Wait()
 		release()
@@ -150,7 +151,7 @@ func TestAcceptedCallsOutliveKills(t *testing.T) {
 		awaitCall(t, up.Site, held, protocol.CallSucceeded)
 		w.await(fmt.Sprint("held", round), 2)
 	}
-	harness.Eventually(t, "every call that got a 202 has arrived", func() bool {
+	poll.Until(t, "every call that got a 202 has arrived", func() bool {
 		for _, s := range w.saw("load") {
 			accepted.Delete(s.id())
 		}
@@ -211,7 +212,7 @@ func TestAFloodStopsOnlyItsOwnWebhook(t *testing.T) {
 	up := serve(t, repo, "--previews", "try")
 	repo.Git("push", "--quiet", repo.Bare, "HEAD:refs/heads/try")
 	preview := []string{"Host", "try.localhost"}
-	harness.Eventually(t, "the preview serves", func() bool { return up.Get("/other", preview...).Status == http.StatusAccepted })
+	poll.Until(t, "the preview serves", func() bool { return up.Get("/other", preview...).Status == http.StatusAccepted })
 
 	release := w.hold("flood")
 	body := "flood" + strings.Repeat("x", 1<<20-len("flood"))
@@ -241,7 +242,7 @@ func TestAFloodStopsOnlyItsOwnWebhook(t *testing.T) {
 		t.Error("the metric does not say that it is full")
 	}
 	release()
-	harness.Eventually(t, "there is room again", func() bool { return up.Get("/hook").Status == http.StatusAccepted })
+	poll.Until(t, "there is room again", func() bool { return up.Get("/hook").Status == http.StatusAccepted })
 	up.Kill() // A stop would wait for calls that are of no more interest.
 }
 
@@ -281,7 +282,7 @@ func TestPrivateCallsAndTopics(t *testing.T) {
 	setSpec(t, site, `{"previews": {"branches": "try", "triggers": true}}`)
 	repo.Git("push", "--quiet", repo.Bare, "HEAD:refs/heads/try")
 	var inPreview string
-	harness.Eventually(t, "the preview takes a call", func() bool {
+	poll.Until(t, "the preview takes a call", func() bool {
 		inPreview = invocationID(site.Get("/front?say=preview&key=1", "Host", "try.localhost"))
 		return inPreview != ""
 	})

@@ -6,6 +6,7 @@ import (
 
 	"gitfn.dev/gitfn/test/harness"
 	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/poll"
 	"gitfn.dev/gitfn/test/registry"
 )
 
@@ -40,11 +41,11 @@ func TestTimerFiresAndTheLogShowsIt(t *testing.T) {
 	repo.Write("tick.sh", `echo "fired by $HTTP_X_FISSION_TIMER_NAME" >&2`)
 	site := harness.Deploy(t, repo)
 	fired := func(timer string) int { return strings.Count(site.Run("logs", "tick").Want(t, 0), "fired by "+timer) }
-	harness.Eventually(t, "the timer has fired twice", func() bool { return fired("often") >= 2 })
+	poll.Until(t, "the timer has fired twice", func() bool { return fired("often") >= 2 })
 	site.Kubectl("", "wait", "timetrigger/often", "--for", "jsonpath={.status.lastRun.result}=Succeeded", "--timeout", "2m").Want(t, 0)
 
 	site.Run("timer", "run", "paused").Want(t, 0, "succeeded")
-	harness.Eventually(t, "the suspended timer has fired once", func() bool { return fired("paused") == 1 })
+	poll.Until(t, "the suspended timer has fired once", func() bool { return fired("paused") == 1 })
 }
 
 func TestRotatedSecretFailsNoRequest(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 
 	v1 "gitfn.dev/gitfn/specs/v1"
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestBadCommitIsRejectedWhole(t *testing.T) {
@@ -233,11 +234,11 @@ func TestNewerCommitKeepsTheBuildThatItShares(t *testing.T) {
 		harness.Object("Function", "slow", "package: slow", "route: /slow"))
 	repo.Write(harness.Handler("binary", "slow", "built"))
 	repo.CommitAndPush("Add a slow build")
-	harness.Eventually(t, "the build runs", func() bool { return readFile(runs) != "" })
+	poll.Until(t, "the build runs", func() bool { return readFile(runs) != "" })
 
 	writeApp(repo, "binary", "two", "hello")
 	newer := repo.CommitAndPush("Change another function")
-	harness.Eventually(t, "the newer commit is being prepared", func() bool { return strings.Contains(up.Log(), newer[:7]+" preparing") })
+	poll.Until(t, "the newer commit is being prepared", func() bool { return strings.Contains(up.Log(), newer[:7]+" preparing") })
 	if status := up.Status(); status.State != v1.Pending {
 		t.Errorf("state %s during the build", status.State)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"gitfn.dev/gitfn/test/harness"
 	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // Each script loads the completion as the help says, and prints what a Tab after $LINE offers.
@@ -39,7 +40,7 @@ func TestShellsCompleteLiveNames(t *testing.T) {
 	// Completion gives up on a server after a second, which a loaded machine can need.
 	await := func(t *testing.T, command func() *exec.Cmd, want string) {
 		t.Helper()
-		harness.Eventually(t, "completion offers "+want, func() bool { return strings.Contains(harness.Run(t, command()).Want(t, 0), want) })
+		poll.Until(t, "completion offers "+want, func() bool { return strings.Contains(harness.Run(t, command()).Want(t, 0), want) })
 	}
 	for line, want := range map[string]string{
 		"invoke ": "hello\norders\n:", "function get o": "orders\n:", "route create --function ": "hello\norders\n:", "timer run ": "nightly\n:",

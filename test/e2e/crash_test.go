@@ -12,6 +12,7 @@ import (
 
 	v1 "gitfn.dev/gitfn/specs/v1"
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestKillAtEachStepLeavesOneWholeCommit(t *testing.T) {
@@ -43,7 +44,7 @@ func TestKillAtEachStepLeavesOneWholeCommit(t *testing.T) {
 				t.Errorf("killed at %s: %s answers for %s, and a for %s", step, name, got, serving)
 			}
 		}
-		harness.Eventually(t, "the status shows what serves", func() bool {
+		poll.Until(t, "the status shows what serves", func() bool {
 			status := up.Status()
 			return status.State == v1.Unreachable && status.Live == serving
 		})
@@ -74,7 +75,7 @@ func TestNoChildOutlivesKill(t *testing.T) {
 	}
 	family := up.Descendants("")
 	up.Kill()
-	harness.Eventually(t, "all of gitfn's processes have gone", func() bool { return !slices.ContainsFunc(family, harness.IsRunning) })
+	poll.Until(t, "all of gitfn's processes have gone", func() bool { return !slices.ContainsFunc(family, harness.IsRunning) })
 }
 
 // gated is a Node handler that notes its start in DIR/started, and answers text once DIR/gate exists.
@@ -98,7 +99,7 @@ func begin(t *testing.T, url, dir string, headers ...string) (finish func() harn
 		}
 		answered <- answer
 	}()
-	harness.Eventually(t, "the call has started", func() bool { return readFile(filepath.Join(dir, "started")) != "" })
+	poll.Until(t, "the call has started", func() bool { return readFile(filepath.Join(dir, "started")) != "" })
 	return func() harness.Answer {
 		writeFile(t, filepath.Join(dir, "gate"), "")
 		return <-answered
@@ -115,7 +116,7 @@ func TestInterruptDrainsAndTheNextRunKeepsTheRelease(t *testing.T) {
 
 	finish := begin(t, up.URL+"/slow", dir)
 	up.Signal(syscall.SIGINT)
-	harness.Eventually(t, "gitfn is stopping", func() bool { return strings.Contains(up.Log(), "stopping") })
+	poll.Until(t, "gitfn is stopping", func() bool { return strings.Contains(up.Log(), "stopping") })
 	if answer := finish(); answer.Body != "finished" {
 		t.Errorf("the open request got %d %q", answer.Status, answer.Body)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"gitfn.dev/gitfn/internal/api"
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // The page itself is tested in test/dashboard. On a cluster, this takes a forwarded port, and several routers.
@@ -42,7 +43,7 @@ func TestTheDashboardsLinkAndTraffic(t *testing.T) {
 	for range 20 {
 		site.WantBody("/plotted", "one", "Connection", "close")
 	}
-	harness.Eventually(t, "the plots have each request, and there is an instance", func() bool {
+	poll.Until(t, "the plots have each request, and there is an instance", func() bool {
 		var function struct {
 			Points    []struct{ Requests int }
 			Instances []any

@@ -3,7 +3,7 @@ package e2e
 import (
 	"testing"
 
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestOrphanPolicyOutlastsARestart(t *testing.T) {
@@ -15,7 +15,7 @@ func TestOrphanPolicyOutlastsARestart(t *testing.T) {
 	up.Start().AwaitReady()
 
 	up.Kubectl("", "delete", "repository", "main").Want(t, 0)
-	harness.Eventually(t, "the deletion has been dealt with", func() bool {
+	poll.Until(t, "the deletion has been dealt with", func() bool {
 		channels := up.Kubectl("", "get", "channels", "--all-namespaces", "-o", "jsonpath={.items[*].spec.repository.deleted}{.items[*].kind}")
 		return channels.Want(t, 0) != "Channel"
 	})

@@ -6,12 +6,13 @@ import (
 	"testing"
 
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // awaitEvent returns once `kubectl describe` shows an Event with all the texts in its line.
 func awaitEvent(t *testing.T, site *harness.Site, object string, texts ...string) {
 	t.Helper()
-	harness.Eventually(t, object+" has the Event "+strings.Join(texts, " "), func() bool {
+	poll.Until(t, object+" has the Event "+strings.Join(texts, " "), func() bool {
 		_, events, _ := strings.Cut(site.Kubectl("", "describe", object).Output, "\nEvents:")
 		for line := range strings.Lines(events) {
 			found := true
@@ -48,7 +49,7 @@ func TestEvents(t *testing.T) {
 	second := repo.CommitAndPush("Mend")
 	site.Wait(second)
 	site.Run("secret", "delete", "db").Want(t, 0)
-	harness.Eventually(t, "the function cannot start", func() bool {
+	poll.Until(t, "the function cannot start", func() bool {
 		return site.Metric("gitfn_instances") == 0 && site.Get("/shop").Status == 503
 	})
 	awaitEvent(t, site, "functions.gitfn.dev/shop", "Warning", "CannotStart", "gitfn-poolmgr", "db")

@@ -9,6 +9,7 @@ import (
 
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestFailedWorkOfEveryKindIsKeptUntilItIsRetriedOrDropped(t *testing.T) {
@@ -79,7 +80,7 @@ func TestFailedWorkOfEveryKindIsKeptUntilItIsRetriedOrDropped(t *testing.T) {
 		t.Error("the message came back changed")
 	}
 	site.AwaitOutput([]string{"messages", "answers"}, "answer 200", byTrigger["orders"].ID)
-	harness.Eventually(t, "the timer's run has come again", func() bool {
+	poll.Until(t, "the timer's run has come again", func() bool {
 		return strings.Count(fmt.Sprint(w.saw("")), "x-request-id:"+byTrigger["nightly"].ID) == 2
 	})
 	awaitFailed(t, site, 0)

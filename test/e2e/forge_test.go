@@ -10,6 +10,7 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 	"gitfn.dev/gitfn/test/gitserver"
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestGiteaDrivesGitfnAndHearsOfEachCommitThroughFaults(t *testing.T) {
@@ -20,7 +21,7 @@ func TestGiteaDrivesGitfnAndHearsOfEachCommitThroughFaults(t *testing.T) {
 	awaitIn := func(context, commit, state, text string) gitserver.CommitStatus {
 		t.Helper()
 		var got gitserver.CommitStatus
-		harness.Eventually(t, fmt.Sprintf("%s says %s, %q", context, state, text), func() bool {
+		poll.Until(t, fmt.Sprintf("%s says %s, %q", context, state, text), func() bool {
 			got = gitea.Status(commit, context)
 			return got.State == state && strings.Contains(got.Description, text)
 		})
@@ -101,7 +102,7 @@ func TestGiteaDrivesGitfnAndHearsOfEachCommitThroughFaults(t *testing.T) {
 	shown := up.Run("status", "-o", "json").Output + up.Kubectl("", "get", "repositories", "-o", "yaml").Want(t, 0)
 	up.SetSecret("gitfn-forge", "token", renewed)
 	awaitIn(context, third, "success", "Live")
-	harness.Eventually(t, "the warning goes", func() bool { return !strings.Contains(up.Run("status").Output, "cannot post") })
+	poll.Until(t, "the warning goes", func() bool { return !strings.Contains(up.Run("status").Output, "cannot post") })
 	stopLoad()
 
 	t.Log("a restart, and another Repository on the source")
@@ -117,7 +118,7 @@ func TestGiteaDrivesGitfnAndHearsOfEachCommitThroughFaults(t *testing.T) {
 	if after := gitea.Statuses(third); len(after) != before {
 		t.Errorf("%d statuses became %v in a restart", before, after)
 	}
-	harness.Eventually(t, "the preview's link has the new port", func() bool {
+	poll.Until(t, "the preview's link has the new port", func() bool {
 		return gitea.Status(previewed, context+"/preview").URL == up.Status().Previews[0].URL
 	})
 	up.Kubectl(harness.Object("Repository", "other", "url: "+gitea.URL, "path: missing", "secretRef: {name: gitfn-source}", "commitStatus: {forge: gitea}"), "create", "-f", "-").Want(t, 0)

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 	"gitfn.dev/gitfn/test/sopstest"
 )
 
@@ -32,7 +33,7 @@ func TestGuardedRoutes(t *testing.T) {
 	site.WantBody("/open", "||", "X-Gitfn-Subject", "root")
 	await := func(status int, path string, headers ...string) {
 		t.Helper()
-		harness.Eventually(t, path+" gives "+http.StatusText(status), func() bool { return site.Get(path, headers...).Status == status })
+		poll.Until(t, path+" gives "+http.StatusText(status), func() bool { return site.Get(path, headers...).Status == status })
 	}
 
 	t.Log("a commit waits for its keys, and its checks go through the guard")

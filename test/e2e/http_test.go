@@ -14,6 +14,7 @@ import (
 	"github.com/coder/websocket"
 
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestLargeBodyEchoesInEachLanguage(t *testing.T) {
@@ -131,7 +132,7 @@ func TestAdminListenerWantsItsToken(t *testing.T) {
 	up.Run("status", "--kubeconfig", up.Kubeconfig()).Want(t, 0, "Live")
 
 	for _, metric := range []string{"gitfn_requests_total", "gitfn_cold_starts_total", "gitfn_pool_instances", "gitfn_syncs_total", "gitfn_push_to_live_seconds_count"} {
-		harness.Eventually(t, metric+" is above zero", func() bool { return up.Metric(metric) > 0 })
+		poll.Until(t, metric+" is above zero", func() bool { return up.Metric(metric) > 0 })
 	}
 }
 
@@ -166,7 +167,7 @@ func TestStreamsOutliveIdlenessAndAPush(t *testing.T) {
 
 	// Once an instance that was used later has gone, these two would have too.
 	site.WantBody("/idle", "idle")
-	harness.Eventually(t, "the idle function has scaled to zero", func() bool { return site.Metric("gitfn_instances", `function="idle"`) == 0 })
+	poll.Until(t, "the idle function has scaled to zero", func() bool { return site.Metric("gitfn_instances", `function="idle"`) == 0 })
 	for _, file := range []string{"socket.js", "events.mjs"} {
 		repo.Write(file, strings.ReplaceAll(repo.Read(file), "old", "new"))
 	}

@@ -12,6 +12,7 @@ import (
 
 	v1 "gitfn.dev/gitfn/specs/v1"
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestBurstStartsNoMoreInstancesThanItNeeds(t *testing.T) {
@@ -34,7 +35,7 @@ func TestBurstStartsNoMoreInstancesThanItNeeds(t *testing.T) {
 			served[answer.Body]++
 		})
 	}
-	harness.Eventually(t, "all calls have started", func() bool { return len(readFile(filepath.Join(dir, "started"))) == 120 })
+	poll.Until(t, "all calls have started", func() bool { return len(readFile(filepath.Join(dir, "started"))) == 120 })
 	loaded := up.Metric("gitfn_instances", `function="burst"`)
 	writeFile(t, filepath.Join(dir, "gate"), "")
 	clients.Wait()
@@ -89,7 +90,7 @@ func TestMinInstancesMeansNoColdStart(t *testing.T) {
 	write("one")
 	commit := repo.CommitAndPush("First")
 	up := harness.Start(t, repo.Bare)
-	harness.Eventually(t, "the status names the missing Secret", func() bool {
+	poll.Until(t, "the status names the missing Secret", func() bool {
 		status := up.Status()
 		return status.State == v1.Pending && len(status.Problems) == 1 && strings.Contains(status.Problems[0].Message, "gitfn secret set")
 	})
@@ -105,7 +106,7 @@ func TestMinInstancesMeansNoColdStart(t *testing.T) {
 	write("two")
 	up.Wait(repo.CommitAndPush("Second"))
 	up.SetSecret("db", "password", "wrong")
-	harness.Eventually(t, "the failed rotation is logged", func() bool { return strings.Contains(up.Run("logs", "warm").Output, "the database refuses") })
+	poll.Until(t, "the failed rotation is logged", func() bool { return strings.Contains(up.Run("logs", "warm").Output, "the database refuses") })
 	up.Run("status").Want(t, 0, "Live", "warning: function warm gets no new instance", "the database refuses")
 	up.WantBody("/warm", "two,first,first")
 	up.SetSecret("db", "password", "second")
@@ -114,7 +115,7 @@ func TestMinInstancesMeansNoColdStart(t *testing.T) {
 
 	// The push has left instances of the old version, which its own end would also remove.
 	victim := ""
-	harness.Eventually(t, "only rotated instances answer", func() bool {
+	poll.Until(t, "only rotated instances answer", func() bool {
 		answer := up.Get("/warm")
 		victim = answer.Header.Get("Pid")
 		return answer.Body == "two,second,second"
@@ -123,11 +124,11 @@ func TestMinInstancesMeansNoColdStart(t *testing.T) {
 	if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
 		t.Fatal(err)
 	}
-	harness.Eventually(t, "the instance has gone", func() bool { return !harness.IsRunning(pid) })
+	poll.Until(t, "the instance has gone", func() bool { return !harness.IsRunning(pid) })
 	if answer := up.Get("/warm"); answer.Status != http.StatusOK {
 		t.Errorf("after the kill: %d %s", answer.Status, answer.Body)
 	}
-	harness.Eventually(t, "the instance is replaced", func() bool {
+	poll.Until(t, "the instance is replaced", func() bool {
 		return strings.Contains(up.Run("logs", "warm").Output, "killed") && instances() >= min(before, 2)
 	})
 	if cold := up.Metric("gitfn_cold_starts_total"); cold != 0 {
@@ -165,7 +166,7 @@ func TestLongCallOutlivesPushesAndARotation(t *testing.T) {
 	if answer := finish(); answer.Body != "the long way" || answer.Revision() != commit {
 		t.Errorf("the long call got %+v", answer)
 	}
-	harness.Eventually(t, "the replaced instance has handled SIGTERM", func() bool { return readFile(farewell) == "bye" })
+	poll.Until(t, "the replaced instance has handled SIGTERM", func() bool { return readFile(farewell) == "bye" })
 }
 
 func TestConfigMapInTheCommitFlipsWithIt(t *testing.T) {
@@ -195,7 +196,7 @@ func TestConfigMapInTheCommitFlipsWithIt(t *testing.T) {
 	site.Kubectl("", "patch", "configmap", "look", "-p", `{"data": {"COLOUR": "green"}, "immutable": true}`).Want(t, 0)
 	site.Kubectl("", "patch", "configmap", "outside", "-p", `{"data": {"mark": "?"}}`).Want(t, 0)
 	site.AwaitBody("/show", "blue blue?")
-	harness.Eventually(t, "the hand edit is undone", func() bool { return mirrored() == "blue" })
+	poll.Until(t, "the hand edit is undone", func() bool { return mirrored() == "blue" })
 
 	repo.Write("app.yaml", repo.Read("app.yaml")+"---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: outside}\ndata: {mark: .}\n")
 	site.Run("wait", repo.CommitAndPush("Claim a ConfigMap that exists")).Want(t, 0, "warning: ", "does not own")

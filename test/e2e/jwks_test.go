@@ -11,6 +11,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestAnIssuersLastKeyCanBeWithdrawn(t *testing.T) {
@@ -44,7 +45,7 @@ func TestAnIssuersLastKeyCanBeWithdrawn(t *testing.T) {
 	up.WantBody("/user", "ok", "Authorization", token)
 
 	withdrawn.Store(true)
-	harness.Eventually(t, "the key's token is refused", func() bool {
+	poll.Until(t, "the key's token is refused", func() bool {
 		up.Get("/user", "Authorization", unknown) // It asks for a fetch, which otherwise comes after 5 minutes.
 		return up.Get("/user", "Authorization", token).Status == http.StatusUnauthorized
 	})

@@ -9,6 +9,7 @@ import (
 
 	"gitfn.dev/gitfn/test/harness"
 	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestFullLogCostsWritesInProportionToNewLines(t *testing.T) {
@@ -25,7 +26,7 @@ func TestFullLogCostsWritesInProportionToNewLines(t *testing.T) {
 
 	// writtenAt returns all that gitfn has written, to files and sockets, by the time a line is stored.
 	writtenAt := func(line string) (written int) {
-		harness.Eventually(t, line+" is stored", func() bool {
+		poll.Until(t, line+" is stored", func() bool {
 			segments, _ := filepath.Glob(filepath.Join(up.Data, "storage/objects/logs/default/talk*/*"))
 			return len(segments) > 0 && strings.Contains(readFile(segments[len(segments)-1]), line)
 		})

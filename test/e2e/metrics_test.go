@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestMetricsNameNothingToStrangers(t *testing.T) {
@@ -18,7 +19,7 @@ func TestMetricsNameNothingToStrangers(t *testing.T) {
 		token := strings.TrimSpace(up.Run("token", "--metrics").Want(t, 0))
 		admin := strings.TrimSpace(up.Run("token").Want(t, 0))
 		url := up.AdminURL + "/metrics"
-		harness.Eventually(t, "the request is counted", func() bool {
+		poll.Until(t, "the request is counted", func() bool {
 			return strings.Contains(up.Get(url, "Authorization", "Bearer "+token).Body, `function="payroll"`)
 		})
 		for _, tc := range []struct {

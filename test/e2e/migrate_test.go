@@ -24,6 +24,7 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 	"gitfn.dev/gitfn/test/harness"
 	old "gitfn.dev/gitfn/test/oldfission"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func handlerOf(language, text string) []byte {
@@ -93,7 +94,7 @@ func installFission(t *testing.T, config *rest.Config, state old.State, storage 
 		resource := client.Resource(schema.GroupVersionResource{Group: "fission.io", Version: "v1", Resource: plural}).Namespace("default")
 		for _, object := range state[plural] {
 			object["apiVersion"], object["kind"] = "fission.io/v1", kind
-			harness.Eventually(t, "the API server takes a "+kind, func() bool { return create(resource, object) == nil })
+			poll.Until(t, "the API server takes a "+kind, func() bool { return create(resource, object) == nil })
 		}
 	}
 	server, err := url.Parse(config.Host)
@@ -194,7 +195,7 @@ func TestEveryDumpIsRestoredAndThenAdopted(t *testing.T) {
 	edited := kinds.Package.New("default", "tpr-literal").(*v1.Package)
 	edited.Spec = v1.PackageSpec{Environment: "python", Source: &v1.Archive{Literal: handlerOf("python", "edited")}}
 	must(t)(nil, store.Update(t.Context(), edited))
-	harness.Eventually(t, "the edit serves", func() bool { return up.Do(http.MethodPost, "/tpr/literal", "").Body == "edited" })
+	poll.Until(t, "the edit serves", func() bool { return up.Do(http.MethodPost, "/tpr/literal", "").Body == "edited" })
 	restore("tpr").Want(t, 1, "exist and differ", "Package default/tpr-literal")
 	restore("tpr", "--overwrite").Want(t, 0, "Objects written: 1.")
 	wantAnswer(up.URL+"/tpr/literal", up.Do(http.MethodPost, "/tpr/literal", ""))

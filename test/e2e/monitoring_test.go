@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 var (
@@ -58,7 +59,7 @@ func TestDashboardAlertsAndManualNameRealMetrics(t *testing.T) {
 	var served string
 	var missing []string
 	defer func() { t.Logf("missing: %q", missing) }()
-	harness.Eventually(t, "gitfn has each metric that is named", func() bool {
+	poll.Until(t, "gitfn has each metric that is named", func() bool {
 		served = up.Get(up.AdminURL + "/metrics").Body
 		has := labelsOf(served)
 		missing = slices.DeleteFunc(slices.Sorted(maps.Keys(named)), func(name string) bool { _, ok := has[name]; return ok })
@@ -84,7 +85,7 @@ func TestDashboardAlertsAndManualNameRealMetrics(t *testing.T) {
 		"gitfn_instances_lost_total": {`function="dies"`, `function="broken"`},
 		"gitfn_trigger_failing":      {`trigger="widgets"`, `trigger="tick"`},
 	} {
-		harness.Eventually(t, name+" is 1 for "+labels[0], func() bool { return up.Metric(name, labels[0]) == 1 })
+		poll.Until(t, name+" is 1 for "+labels[0], func() bool { return up.Metric(name, labels[0]) == 1 })
 		if got := up.Metric(name, labels[1]); got != 0 {
 			t.Errorf("%s is %v for %s", name, got, labels[1])
 		}

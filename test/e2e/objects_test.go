@@ -16,6 +16,7 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 	"gitfn.dev/gitfn/test/harness"
 	old "gitfn.dev/gitfn/test/oldfission"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // writeScript returns a file that answers text. With padding, it is too large for a literal.
@@ -121,7 +122,7 @@ func useFewRights(t *testing.T, site *harness.Site) {
 		cmd.Env = append(cmd.Env, "GITFN_TOKEN="+token)
 		return harness.Run(t, cmd)
 	}
-	harness.Eventually(t, "the role holds", func() bool { return as(token, "timer", "list").Code == 0 })
+	poll.Until(t, "the role holds", func() bool { return as(token, "timer", "list").Code == 0 })
 	as(token, "timer", "create", "mine", "--function", "managed", "--cron", "@daily").Want(t, 0)
 	as(token, "timer", "delete", "mine").Want(t, 1, "forbidden")
 	as(token, "timer", "list", "-n", "default").Want(t, 1, "forbidden")

@@ -10,6 +10,7 @@ import (
 
 	"gitfn.dev/gitfn/test/gitserver"
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 	"gitfn.dev/gitfn/test/sopstest"
 )
 
@@ -40,7 +41,7 @@ func TestPinsStayPut(t *testing.T) {
 	}
 	await := func(object, path, want string) {
 		t.Helper()
-		harness.Eventually(t, fmt.Sprintf("%s of %s has %q", path, object, want), func() bool { return strings.Contains(field(object, path), want) })
+		poll.Until(t, fmt.Sprintf("%s of %s has %q", path, object, want), func() bool { return strings.Contains(field(object, path), want) })
 	}
 	await("httptrigger/old", ".status.pin.commit", first)
 	await("httptrigger/old", `.metadata.annotations.gitfn\.dev/file`, "app.yaml")
@@ -133,7 +134,7 @@ func TestEncryptedSecretsFlipWithTheirCommit(t *testing.T) {
 	repo.Git("push", repo.Bare, "HEAD:refs/heads/try")
 	previewSays := func(body string) {
 		t.Helper()
-		harness.Eventually(t, "the preview says "+body, func() bool { return strings.HasPrefix(up.Get("/hello", "Host", "try.localhost").Body, body) })
+		poll.Until(t, "the preview says "+body, func() bool { return strings.HasPrefix(up.Get("/hello", "Host", "try.localhost").Body, body) })
 	}
 	previewSays("//0")
 	up.AwaitOutput([]string{"status"}, "runs without the Secret db")
@@ -144,7 +145,7 @@ func TestEncryptedSecretsFlipWithTheirCommit(t *testing.T) {
 	up.Run("rollback").Want(t, 0)
 	up.AwaitBody("/hello", "hunter-one/hunter-one/10")
 	up.Kubectl("", "delete", "secret", one).Want(t, 0)
-	harness.Eventually(t, "the Secret is made again", func() bool { return len(stored()) == 2 })
+	poll.Until(t, "the Secret is made again", func() bool { return len(stored()) == 2 })
 
 	said += up.Log() + up.Run("status", "-o", "json").Output + up.Run("diff").Output + up.Kubectl("", "get", "gitfn", "-A", "-o", "yaml").Want(t, 0)
 	err := filepath.WalkDir(filepath.Join(up.Data, "storage"), func(path string, _ fs.DirEntry, _ error) error {
@@ -180,7 +181,7 @@ func TestPinsAreSignedAndOutliveLostStorage(t *testing.T) {
 	up.Wait(good)
 	commit("branch", pinned)
 	repo.Git("push", repo.Bare, "HEAD:refs/heads/try")
-	harness.Eventually(t, "the preview is live", func() bool {
+	poll.Until(t, "the preview is live", func() bool {
 		return up.Kubectl("", "get", "repository/main", "-o", "jsonpath={.status.previews[0].state}").Output == "Live"
 	})
 
@@ -189,9 +190,9 @@ func TestPinsAreSignedAndOutliveLostStorage(t *testing.T) {
 		_, err := os.Stat(filepath.Join(storage, "objects", "builds", "sentinel"))
 		return err == nil
 	}
-	harness.Eventually(t, "storage is marked as whole", isWhole)
+	poll.Until(t, "storage is marked as whole", isWhole)
 	must(t)(nil, os.Rename(storage, storage+".lost"))
-	harness.Eventually(t, "storage is whole again", isWhole)
+	poll.Until(t, "storage is whole again", isWhole)
 	up.WantBody("/hello", "branch", "Host", "try.localhost")
 	if own, productions := up.WantBody("/old", "signed", "Host", "try.localhost"), up.WantBody("/old", "signed"); own.Header.Get("X-Gitfn-Version") == productions.Header.Get("X-Gitfn-Version") {
 		t.Error("the preview's pin runs production's version")

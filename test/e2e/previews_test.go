@@ -9,6 +9,7 @@ import (
 
 	v1 "gitfn.dev/gitfn/specs/v1"
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestPreviews(t *testing.T) {
@@ -36,7 +37,7 @@ module.exports = async ({request}) => ({status: 200, body: request.query.calls ?
 	}
 	await := func(branch, commit string, state v1.State) (found v1.PreviewStatus) {
 		t.Helper()
-		harness.Eventually(t, branch+" is "+string(state), func() bool {
+		poll.Until(t, branch+" is "+string(state), func() bool {
 			for _, found = range repositoryStatus(t, site).Previews {
 				if found.Branch == branch {
 					return found.Latest == commit && found.State == state
@@ -56,7 +57,7 @@ module.exports = async ({request}) => ({status: 200, body: request.query.calls ?
 	site.WantBody("/show?calls=1", "1")
 	site.WantBody("/show?calls=1", "1", "Host", host("try-cart"))
 	site.SetSecret("db"+v1.PreviewSecretSuffix, "password", "stand-in")
-	harness.Eventually(t, "the preview gets its own Secret", func() bool { return site.Get("/show", "Host", host("try-cart")).Body == "one preview stand-in" })
+	poll.Until(t, "the preview gets its own Secret", func() bool { return site.Get("/show", "Host", host("try-cart")).Body == "one preview stand-in" })
 
 	// A bad commit leaves the branch's last good one serving.
 	write("two")
@@ -78,15 +79,15 @@ module.exports = async ({request}) => ({status: 200, body: request.query.calls ?
 	site.AwaitOutput([]string{"status"}, `such as "try-late", get no preview, as the limit is 2`)
 	repo.Git("push", "--quiet", repo.Bare, ":try/Cart")
 	await("try-late", first, v1.Live)
-	harness.Eventually(t, "the preview goes with its branch", func() bool { return site.Get("/show", "Host", host("try-cart")).Status == http.StatusNotFound })
+	poll.Until(t, "the preview goes with its branch", func() bool { return site.Get("/show", "Host", host("try-cart")).Status == http.StatusNotFound })
 
 	// Previews serve without git, and go when they are turned off.
 	must(t)(nil, os.Rename(repo.Bare, repo.Bare+".away"))
 	setSpec(t, site, `{"interval": "2s"}`)
-	harness.Eventually(t, "the source is missed", func() bool { return site.Status().State == v1.Unreachable })
+	poll.Until(t, "the source is missed", func() bool { return site.Status().State == v1.Unreachable })
 	site.WantBody("/show", "one preview stand-in", "Host", twin.Host)
 	setSpec(t, site, `{"previews": null}`)
-	harness.Eventually(t, "the previews go", func() bool { return !strings.Contains(site.Get("/show", "Host", twin.Host).Body, "preview stand-in") })
+	poll.Until(t, "the previews go", func() bool { return !strings.Contains(site.Get("/show", "Host", twin.Host).Body, "preview stand-in") })
 
 	for _, exchange := range stop() {
 		if exchange.Body != "one production real" {
@@ -118,7 +119,7 @@ func TestCheckingOutABranchLeavesProductionAlone(t *testing.T) {
 	up.Start().Wait(first)
 	up.Stop()
 	up.Start().Wait(first)
-	harness.Eventually(t, "the host is closed", func() bool {
+	poll.Until(t, "the host is closed", func() bool {
 		return strings.Contains(up.Get("/hello", "Host", "feature-cart.localhost").Body, "no preview")
 	})
 }
@@ -157,6 +158,6 @@ func TestPreviewIsRetriedAndAwaitedDuringASuspensionAndLosesSecretsAtOnce(t *tes
 
 	setSpec(t, up.Site, `{"previews": {"secrets": false}}`)
 	up.AwaitOutput([]string{"status"}, "preview try: Rejected")
-	harness.Eventually(t, "the preview has stopped", func() bool { return up.Get("/show", "Host", "try.localhost").Status == http.StatusNotFound })
+	poll.Until(t, "the preview has stopped", func() bool { return up.Get("/show", "Host", "try.localhost").Status == http.StatusNotFound })
 	up.WantBody("/show", "real")
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestUpAndWaitSayWhatTheyWaitFor(t *testing.T) {
@@ -17,7 +18,7 @@ func TestUpAndWaitSayWhatTheyWaitFor(t *testing.T) {
 		harness.Function("slow", "node", "slow", "secrets: [mail]"))
 	commit := repo.CommitAndPush("First")
 	up := harness.Start(t, repo.Bare)
-	harness.Eventually(t, "gitfn up names the build", func() bool { return strings.Contains(up.Log(), commit[:7]+" prepare: building slow\n") })
+	poll.Until(t, "gitfn up names the build", func() bool { return strings.Contains(up.Log(), commit[:7]+" prepare: building slow\n") })
 	if !strings.HasPrefix(up.Log(), "setting up the data directory "+up.Data+"\n") {
 		t.Errorf("the first start said:\n%s", up.Log())
 	}

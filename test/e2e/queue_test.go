@@ -10,6 +10,7 @@ import (
 
 	"gitfn.dev/gitfn/test/brokers"
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func publishTo(t *testing.T, site *harness.Site, topic, body string, flags ...string) harness.Result {
@@ -41,7 +42,7 @@ func TestQueueExampleOnGitfnsOwnBroker(t *testing.T) {
 	site.Wait(repo.CommitAndPush("Price the orders"))
 	site.AwaitOutput([]string{"messages", "orders.priced"}, `{"item":"tea","count":2,"total":700}`)
 	site.AwaitOutput([]string{"messages", "orders.failed"}, `{"item": "soup", "count": 1}`, "Gitfn-Error: status 422: we sell no soup", "Gitfn-Attempts: 2", "Trace: 7")
-	harness.Eventually(t, "the metrics count both", func() bool {
+	poll.Until(t, "the metrics count both", func() bool {
 		return site.Metric("gitfn_queue_messages_total") == 2 && site.Metric("gitfn_queue_messages_total", `result="Failed"`) == 1 &&
 			site.Metric("gitfn_queue_retries_total") == 1 && site.Metric("gitfn_queue_messages_held") == 0
 	})
@@ -87,7 +88,7 @@ func TestQueueTriggersOnEitherBackend(t *testing.T) {
 	nats.Create("in", "out")
 	for _, broker := range []brokers.Broker{nats, kafka, rabbit, redis} {
 		broker.Send("in", brokers.Message{Body: "hello", Header: map[string][]string{"x-fission-mqtrigger-topic": {"forged"}, "X-Gitfn-Caller": {"a/b"}}})
-		harness.Eventually(t, "the answer is in its topic", func() bool { return len(broker.Read("out")) > 0 })
+		poll.Until(t, "the answer is in its topic", func() bool { return len(broker.Read("out")) > 0 })
 		if got := broker.Read("out")[0].Body; got != "hello from in" {
 			t.Errorf("the answer is %q", got)
 		}
@@ -163,7 +164,7 @@ func TestTenThousandMessagesOutliveKillsARestartAndAPush(t *testing.T) {
 			continue
 		}
 		for name := range all {
-			harness.Eventually(t, name+" has delivered "+held, func() bool { return readFile(filepath.Join(dir, name+held)) != "" })
+			poll.Until(t, name+" has delivered "+held, func() bool { return readFile(filepath.Join(dir, name+held)) != "" })
 		}
 		trouble()
 		must(t)(nil, os.Remove(filepath.Join(dir, held)))
@@ -174,7 +175,7 @@ func TestTenThousandMessagesOutliveKillsARestartAndAPush(t *testing.T) {
 
 	for name, broker := range all {
 		calls := 0
-		harness.Eventually(t, "all of "+name+" have reached the function", func() bool {
+		poll.Until(t, "all of "+name+" have reached the function", func() bool {
 			seen, done := map[string]bool{}, readFile(filepath.Join(dir, name))
 			for line := range strings.Lines(done) {
 				n, _, _ := strings.Cut(line, " ")
@@ -184,7 +185,7 @@ func TestTenThousandMessagesOutliveKillsARestartAndAPush(t *testing.T) {
 			return len(seen) == 5*round
 		})
 		t.Logf("%s: %d repeats", name, calls-5*round)
-		harness.Eventually(t, "the poison is in the error topic", func() bool { return len(broker.Read("failed")) > 0 })
+		poll.Until(t, "the poison is in the error topic", func() bool { return len(broker.Read("failed")) > 0 })
 		for _, m := range broker.Read("failed") {
 			// A list has no headers.
 			if why := fmt.Sprint(m.Header["Gitfn-Attempts"], m.Header["Gitfn-Error"]); m.Body != "poison" || broker != list && why != "[3] [status 500: indigestible]" {
@@ -192,6 +193,6 @@ func TestTenThousandMessagesOutliveKillsARestartAndAPush(t *testing.T) {
 			}
 		}
 		broker.Send(name, brokers.Message{Body: "last"})
-		harness.Eventually(t, "the new code gets messages", func() bool { return strings.Contains(readFile(filepath.Join(dir, name)), "last new") })
+		poll.Until(t, "the new code gets messages", func() bool { return strings.Contains(readFile(filepath.Join(dir, name)), "last new") })
 	}
 }

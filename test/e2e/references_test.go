@@ -11,6 +11,7 @@ import (
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/test/gitserver"
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestEveryReferenceServesRoutesAndTimers(t *testing.T) {
@@ -55,7 +56,7 @@ func TestEveryReferenceServesRoutesAndTimers(t *testing.T) {
 
 	fire := func(timer, function, text string) {
 		t.Helper()
-		harness.Eventually(t, "the timer "+timer+" runs", func() bool {
+		poll.Until(t, "the timer "+timer+" runs", func() bool {
 			run := site.Command("timer", "run", site.Namespace+"/"+timer)
 			run.Args = append(run.Args, "--repo=") // A loose timer is no Repository's.
 			return harness.Run(t, run).Code == 0
@@ -72,8 +73,8 @@ func TestEveryReferenceServesRoutesAndTimers(t *testing.T) {
 			fire(origin+kind, "hello", r.body)
 		}
 		bodies := map[string]bool{}
-		harness.Eventually(t, "the weighted route is there", func() bool { return site.Get("/"+origin+"split").Status != http.StatusNotFound })
-		harness.Eventually(t, "both weighted functions have answered", func() bool {
+		poll.Until(t, "the weighted route is there", func() bool { return site.Get("/"+origin+"split").Status != http.StatusNotFound })
+		poll.Until(t, "both weighted functions have answered", func() bool {
 			bodies[site.Get("/"+origin+"split").Body] = true
 			return len(bodies) > 1
 		})

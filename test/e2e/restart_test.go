@@ -19,6 +19,7 @@ import (
 	"gitfn.dev/gitfn/test/harness"
 	"gitfn.dev/gitfn/test/need"
 	"gitfn.dev/gitfn/test/pebble"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestSystemdStartsGitfnForItsFirstCaller(t *testing.T) {
@@ -151,7 +152,7 @@ func TestRestartsUnderLoadRefuseAndFailNothing(t *testing.T) {
 	hammer(t, harness.Client, "GET", up.AdminURL+"/healthz", http.StatusOK)
 	for restarts := 0; ; restarts++ {
 		enough := served.Load() + 50
-		harness.Eventually(t, "this run serves", func() bool { return served.Load() >= enough || t.Failed() })
+		poll.Until(t, "this run serves", func() bool { return served.Load() >= enough || t.Failed() })
 		if restarts == 3 {
 			break
 		}
@@ -205,10 +206,11 @@ func TestStopWaitsForOpenWorkAndServesMeanwhile(t *testing.T) {
 	}
 	defer stream.Body.Close()
 	up.WantBody("/work", "call 1")
-	harness.Eventually(t, "the calls and the task are open", func() bool { return long.Arrived() == 2 && hold.Arrived() == 1 })
+	poll.Until(t, "the calls and the task are open", func() bool { return long.Arrived() == 2 && hold.Arrived() == 1 })
 
 	up.Signal(syscall.SIGTERM)
-	time.Sleep(38 * time.Second) // This is past the time that streams get.
+	// gitfn must not stop yet, so there is nothing to wait for. This is past the time that streams get.
+	time.Sleep(38 * time.Second)
 	up.WantBody("/cold", "cold")
 	long.Open()
 	if got := <-call; got != "ended <nil>" {
@@ -217,7 +219,8 @@ func TestStopWaitsForOpenWorkAndServesMeanwhile(t *testing.T) {
 	if err := timer.Wait(); err != nil {
 		t.Errorf("the timer's long run failed: %v", err)
 	}
-	time.Sleep(7 * time.Second) // This is past the time that the last requests get.
+	// Nor may it stop once the time for the last requests has passed.
+	time.Sleep(7 * time.Second)
 	up.WantBody("/cold", "cold")
 	hold.Open()
 	if code := up.Exit(); code != 0 || done.Arrived() != 1 {
@@ -240,7 +243,7 @@ func TestWorkInWaitUntilOutlivesIdlenessAndAPush(t *testing.T) {
 	// Once an instance that was used later has gone, one with no open work would have too.
 	outlastIdleness := func() {
 		site.WantBody("/idle", "idle")
-		harness.Eventually(t, "the idle function has scaled to zero", func() bool { return site.Metric("gitfn_instances", `function="idle"`) == 0 })
+		poll.Until(t, "the idle function has scaled to zero", func() bool { return site.Metric("gitfn_instances", `function="idle"`) == 0 })
 	}
 
 	site.WantBody("/work", "call 1")
@@ -251,5 +254,5 @@ func TestWorkInWaitUntilOutlivesIdlenessAndAPush(t *testing.T) {
 	site.WantBody("/work", "new")
 	outlastIdleness()
 	hold.Open()
-	harness.Eventually(t, "both tasks have ended", func() bool { return done.Arrived() == 2 })
+	poll.Until(t, "both tasks have ended", func() bool { return done.Arrived() == 2 })
 }

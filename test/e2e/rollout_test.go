@@ -11,6 +11,7 @@ import (
 
 	v1 "gitfn.dev/gitfn/specs/v1"
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // setSpec merges JSON into the spec of a Site's Repository.
@@ -64,7 +65,7 @@ func TestCanary(t *testing.T) {
 	// drive requests the function that changes, until the commit is no longer Pending.
 	drive := func(commit string) (answered map[string]int) {
 		answered = map[string]int{}
-		harness.Eventually(t, "the canary ends", func() bool {
+		poll.Until(t, "the canary ends", func() bool {
 			for range 10 {
 				answered[site.Get("/shop").Revision()]++
 			}
@@ -80,7 +81,7 @@ func TestCanary(t *testing.T) {
 
 	repo.Write("shop.sh", "exit 1")
 	broken := repo.CommitAndPush("Break")
-	harness.Eventually(t, "the healthy function's traffic does not count", func() bool {
+	poll.Until(t, "the healthy function's traffic does not count", func() bool {
 		canary := repositoryStatus(t, site).Canary
 		return canary != nil && canary.Step == 1 && canary.Weight == 30 && strings.Contains(canary.Message, "of which 0 have come")
 	})
@@ -105,14 +106,14 @@ func TestCanary(t *testing.T) {
 	// A new route answers from the first step on, and a newer commit takes the canary's place.
 	writeApp(repo, "binary", "one", "shop", "healthy", "extra")
 	repo.CommitAndPush("Add a function")
-	harness.Eventually(t, "the canary begins", func() bool { return repositoryStatus(t, site).Canary != nil })
+	poll.Until(t, "the canary begins", func() bool { return repositoryStatus(t, site).Canary != nil })
 	for range 5 {
 		site.WantBody("/extra", "one")
 	}
 	writeApp(repo, "binary", "one", "shop", "healthy")
 	repo.Write("shop.sh", "printf three")
 	last := repo.CommitAndPush("Take it back")
-	harness.Eventually(t, "the next canary begins", func() bool {
+	poll.Until(t, "the next canary begins", func() bool {
 		status := repositoryStatus(t, site)
 		return status.Latest == last && status.Canary != nil
 	})
@@ -133,7 +134,7 @@ func TestApprovalOfAHeldCommitDoesNotSkipItsCanary(t *testing.T) {
 	empty := repo.CommitAndPush("Remove every function")
 	site.Run("wait", empty).Want(t, 1, "Held")
 	site.Run("approve").Want(t, 0)
-	harness.Eventually(t, "the canary begins", func() bool { return site.Status().Canary != nil })
+	poll.Until(t, "the canary begins", func() bool { return site.Status().Canary != nil })
 	site.Run("approve").Want(t, 0)
 	site.Wait(empty)
 }
@@ -148,7 +149,7 @@ func TestARetryLeavesACanaryAtItsStep(t *testing.T) {
 	step := func() int32 { return cmp.Or(repositoryStatus(t, site).Canary, &v1.CanaryStatus{}).Step }
 	// The canary gets just the requests for one step, so it stays in the second.
 	answered := 0
-	harness.Eventually(t, "the second step begins", func() bool {
+	poll.Until(t, "the second step begins", func() bool {
 		if answered < 10 && step() == 1 && site.Get("/hello").Revision() == commit {
 			answered++
 		}

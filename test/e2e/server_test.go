@@ -13,6 +13,7 @@ import (
 
 	"gitfn.dev/gitfn/test/harness"
 	"gitfn.dev/gitfn/test/pebble"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // visit returns the answer and the serial number of the certificate, or status 0 and the error.
@@ -66,12 +67,12 @@ func TestASmallServerFromFirstStartToRestore(t *testing.T) {
 
 	t.Log("names")
 	_, serial := want("GET", up.URL+"/show", http.StatusOK, "https")
-	harness.Eventually(t, "a route's host has a certificate before any caller", func() bool {
+	poll.Until(t, "a route's host has a certificate before any caller", func() bool {
 		return up.Metric("gitfn_certificate_expiry_timestamp_seconds", `name="api.fn.test"`) > float64(time.Now().Unix())
 	})
 	want("GET", on("api.fn.test")+"/api", http.StatusOK, "https")
 	up.AwaitOutput([]string{"status"}, on("try.preview.fn.test"))
-	harness.Eventually(t, "the preview answers", func() bool {
+	poll.Until(t, "the preview answers", func() bool {
 		got, _ := visit(t, ca, "GET", on("try.preview.fn.test")+"/show")
 		return got.Status == http.StatusOK
 	})
@@ -128,7 +129,7 @@ func TestCertificatesAreRenewedOverHTTPWhenTheCAReachesOnlyThat(t *testing.T) {
 	up := harness.Start(t, slices.Concat([]string{repo.Bare, "--domain", "fn.test", "--http-listen", ca.HTTP}, ca.Flags)...)
 	up.Wait(commit)
 	serials := map[string]bool{}
-	harness.Eventually(t, "a second certificate serves", func() bool {
+	poll.Until(t, "a second certificate serves", func() bool {
 		got, serial := visit(t, ca, "GET", up.URL+"/hello")
 		if got.Status != http.StatusOK {
 			t.Fatalf("got %d %s", got.Status, got.Body)

@@ -20,6 +20,7 @@ import (
 	"gitfn.dev/gitfn/test/gitserver"
 	"gitfn.dev/gitfn/test/harness"
 	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/poll"
 	"gitfn.dev/gitfn/test/registry"
 )
 
@@ -75,7 +76,7 @@ func TestShopRunsInTwoStages(t *testing.T) {
 		t.Errorf("the order is %+v", order)
 	}
 	up.Run("timer", "run", "nightly").Want(t, 0)
-	harness.Eventually(t, "the nightly report is in the log", func() bool { return strings.Contains(up.Run("logs", "nightly").Output, "production: took 28.50") })
+	poll.Until(t, "the nightly report is in the log", func() bool { return strings.Contains(up.Run("logs", "nightly").Output, "production: took 28.50") })
 
 	requests := private.Requests()
 	repo.Write("lib/node/web.js", repo.Read("lib/node/web.js")+"// Only code has changed.\n")
@@ -85,7 +86,7 @@ func TestShopRunsInTwoStages(t *testing.T) {
 	if private.Requests() != requests {
 		t.Error("a code-only push asked the registry")
 	}
-	harness.Eventually(t, "the log names the restarted functions", func() bool {
+	poll.Until(t, "the log names the restarted functions", func() bool {
 		return strings.Contains(up.Log(), "updated checkout, order, payment, products, settle\n")
 	})
 
@@ -160,7 +161,7 @@ func startPostgres(t *testing.T, schema string) (address, socketFolder string) {
 		must(t)(nil, server.Wait())
 	})
 	address = "postgres://shop@/postgres?host=" + url.QueryEscape(dir)
-	harness.Eventually(t, "PostgreSQL is up", func() bool { return command("pg_isready", "--dbname", address).Run() == nil })
+	poll.Until(t, "PostgreSQL is up", func() bool { return command("pg_isready", "--dbname", address).Run() == nil })
 	load := command("psql", "--set", "ON_ERROR_STOP=1", address)
 	load.Stdin = strings.NewReader(readFile(schema))
 	harness.Run(t, load).Want(t, 0)

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"gitfn.dev/gitfn/internal/api"
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestSigningOutEndsTheSessionAndItsStreams(t *testing.T) {
@@ -51,7 +51,7 @@ func TestSigningOutEndsTheSessionAndItsStreams(t *testing.T) {
 			}()
 		}
 		want(http.StatusNoContent, http.MethodDelete, "/api/dashboard/session", session)
-		harness.Eventually(t, "both streams end", func() bool { return closed.Load() == 2 })
+		poll.Until(t, "both streams end", func() bool { return closed.Load() == 2 })
 	}
 	check := func() {
 		for i := range ended {

@@ -12,6 +12,7 @@ import (
 	"gitfn.dev/gitfn/test/gitserver"
 	"gitfn.dev/gitfn/test/harness"
 	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestPushGoesLiveFromEachKindOfSource(t *testing.T) {
@@ -40,7 +41,7 @@ func TestPushGoesLiveFromEachKindOfSource(t *testing.T) {
 			}
 			up.Env = []string{"HOME=" + home, "PATH=" + home, "SSH_AUTH_SOCK="}
 			up.Start().AwaitReady()
-			harness.Eventually(t, "the status says that the source is empty", func() bool {
+			poll.Until(t, "the status says that the source is empty", func() bool {
 				return strings.Contains(up.Run("status").Output, "no commit")
 			})
 
@@ -122,7 +123,7 @@ func TestRefusedTokenShowsNowhere(t *testing.T) {
 	need.Tool(t, "kubectl")
 	url := repo.HTTP(gitserver.HTTPOptions{Username: "deploy", Password: "another"}).URL
 	up := harness.Start(t, strings.Replace(url, "://", "://deploy:tok123@", 1), "--verbose").AwaitReady()
-	harness.Eventually(t, "the source is unreachable", func() bool { return up.Status().State == v1.Unreachable })
+	poll.Until(t, "the source is unreachable", func() bool { return up.Status().State == v1.Unreachable })
 	for where, text := range map[string]string{
 		"status":  up.Run("status").Want(t, 0, "credentials", "refused"),
 		"wait":    up.Run("wait", "--timeout", "1s").Want(t, 3),

@@ -9,6 +9,7 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 	"gitfn.dev/gitfn/test/gitserver"
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // The developer has git, the forge and the Repository's token. Polls are an hour apart, so
@@ -31,7 +32,7 @@ func TestFromABranchToAGreenCommit(t *testing.T) {
 	const production, preview, host = "gitfn/default/main", "gitfn/default/main/preview", "feature-coupons.localhost"
 	awaitMark := func(commit, context, state, text string, meanwhile func()) (mark gitserver.CommitStatus) {
 		t.Helper()
-		harness.Eventually(t, "the forge shows "+state+" with "+text, func() bool {
+		poll.Until(t, "the forge shows "+state+" with "+text, func() bool {
 			meanwhile()
 			mark = forge.Status(commit, context)
 			return mark.State == state && strings.Contains(mark.Description, text)
@@ -62,7 +63,7 @@ func TestFromABranchToAGreenCommit(t *testing.T) {
 	up.WantBody("/cart", "two", "Host", host)
 	up.WantBody("/cart", "one")
 	up.Run("invoke", "cart", "--preview", "feature/coupons").Want(t, 0, "two")
-	harness.Eventually(t, "the preview's logs show", func() bool {
+	poll.Until(t, "the preview's logs show", func() bool {
 		return strings.Contains(developer.run("logs", "cart", "--preview", "feature/coupons").Output, "with coupons")
 	})
 	if output := developer.run("logs", "cart").Want(t, 0); strings.Contains(output, "with coupons") {
@@ -79,7 +80,7 @@ func TestFromABranchToAGreenCommit(t *testing.T) {
 	if line, _ := progress.ReadString('\n'); !strings.HasPrefix(line, "canary "+merge[:7]+" takes 30% of the requests, in step 1 of 2") {
 		t.Errorf("during the canary, `gitfn wait` printed %q", line)
 	}
-	harness.Eventually(t, "the preview has gone", func() bool {
+	poll.Until(t, "the preview has gone", func() bool {
 		return len(up.Status().Previews) == 0 && up.Get("/cart", "Host", host).Revision() != feature
 	})
 

@@ -13,6 +13,7 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 	"gitfn.dev/gitfn/test/gitserver"
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestHandoverFailsNoRequest(t *testing.T) {
@@ -47,7 +48,7 @@ func TestHandoverFailsNoRequest(t *testing.T) {
 			if first == "heir" {
 				up.Run("wait", taken, "--repo", "default/heir").Want(t, 1, "app.yaml:", "belongs to Repository default/main")
 				mark()
-				harness.Eventually(t, "the conflict clears by itself", func() bool { return up.Status("--repo", "default/heir").State == v1.Live })
+				poll.Until(t, "the conflict clears by itself", func() bool { return up.Status("--repo", "default/heir").State == v1.Live })
 			}
 			up.Wait(taken, "--repo", "default/heir")
 
@@ -98,11 +99,11 @@ func TestLostStorageIsFilledAgain(t *testing.T) {
 		return len(found)
 	}
 	isWhole := func() bool { return count("builds/sentinel") == 1 }
-	harness.Eventually(t, "storage is marked as whole", isWhole)
+	poll.Until(t, "storage is marked as whole", isWhole)
 	stored := count("sha256/*")
 	// In one step, as a volume is replaced.
 	must(t)(nil, os.Rename(storage, storage+".lost"))
-	harness.Eventually(t, fmt.Sprintf("storage has its %d archives again", stored), func() bool { return isWhole() && count("sha256/*") == stored })
+	poll.Until(t, fmt.Sprintf("storage has its %d archives again", stored), func() bool { return isWhole() && count("sha256/*") == stored })
 
 	for _, name := range []string{"plain", "built", "loose"} {
 		up.WantBody("/"+name, name)

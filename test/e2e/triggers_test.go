@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestTimerFiresEachTickOnceAcrossPushesAndAKill(t *testing.T) {
@@ -31,12 +32,12 @@ func TestTimerFiresEachTickOnceAcrossPushesAndAKill(t *testing.T) {
 		}
 		writeApp(repo, "binary", strconv.Itoa(n), "other")
 		up.Wait(repo.CommitAndPush("Unrelated"))
-		time.Sleep(200 * time.Millisecond)
+		time.Sleep(200 * time.Millisecond) // This sets the rate of the pushes.
 	}
 	up.Kill()
 	before := ticks()
 	up.Start()
-	harness.Eventually(t, "ticks go on after the restart", func() bool { return ticks() >= before+2 })
+	poll.Until(t, "ticks go on after the restart", func() bool { return ticks() >= before+2 })
 
 	up.Run("timer", "run", "paused").Want(t, 0, "succeeded")
 	seen := map[string]bool{}
@@ -49,7 +50,7 @@ func TestTimerFiresEachTickOnceAcrossPushesAndAKill(t *testing.T) {
 	if n := strings.Count(readFile(file), "paused "); n != 1 {
 		t.Errorf("a suspended timer that was run once fired %d times", n)
 	}
-	harness.Eventually(t, "the status has the last and the next run", func() bool {
+	poll.Until(t, "the status has the last and the next run", func() bool {
 		trigger, err := typedClient(t, up.Site).TimeTriggers("default").Get(t.Context(), "often", metav1.GetOptions{})
 		must(t)(nil, err)
 		status := trigger.Status

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestAWatchMissesNothingAcrossAKill(t *testing.T) {
@@ -21,7 +22,7 @@ func TestAWatchMissesNothingAcrossAKill(t *testing.T) {
 	await := func(events ...string) {
 		t.Helper()
 		for _, event := range events {
-			harness.Eventually(t, "the function has got "+event, func() bool { return strings.Contains(readFile(seen), event+"\n") })
+			poll.Until(t, "the function has got "+event, func() bool { return strings.Contains(readFile(seen), event+"\n") })
 		}
 	}
 	up.SetFlag("changed", "on")
@@ -29,7 +30,7 @@ func TestAWatchMissesNothingAcrossAKill(t *testing.T) {
 	await("ADDED changed", "ADDED deleted")
 	up.SetFlag("changed", "off")
 	up.Kubectl("", "delete", "configmap", "deleted").Want(t, 0)
-	harness.Eventually(t, "both events wait", func() bool { return up.Metric("gitfn_watch_retries_total", `trigger="all"`) >= 6 })
+	poll.Until(t, "both events wait", func() bool { return up.Metric("gitfn_watch_retries_total", `trigger="all"`) >= 6 })
 	up.Kill()
 	writeFile(t, open, "")
 	up.Start().AwaitReady()
@@ -45,7 +46,7 @@ func TestWatchExampleSeesEachChangeOnce(t *testing.T) {
 	up.SetFlag("b", "on")
 	up.SetFlag("a", "off")
 	up.WantAudit("a ADDED on", "a MODIFIED off", "b ADDED on")
-	harness.Eventually(t, "the events are counted", func() bool {
+	poll.Until(t, "the events are counted", func() bool {
 		return up.Metric("gitfn_watch_events_total", `trigger="flags"`, `result="Succeeded"`) == 3
 	})
 
@@ -74,5 +75,5 @@ func TestWatchExampleSeesEachChangeOnce(t *testing.T) {
 	}
 	repo.Write("specs/audit.yaml", specs[:strings.LastIndex(specs, "---")])
 	up.Wait(repo.CommitAndPush("Stop watching"))
-	harness.Eventually(t, "the position has gone", func() bool { return positions() == "" })
+	poll.Until(t, "the position has gone", func() bool { return positions() == "" })
 }

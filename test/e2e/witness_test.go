@@ -15,6 +15,7 @@ import (
 	"gitfn.dev/gitfn/test/gitserver"
 	"gitfn.dev/gitfn/test/harness"
 	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // crashNow is the status with which a witness tells a function to end its process.
@@ -109,7 +110,7 @@ func (w *witness) saw(prefix string) []sighting {
 
 func (w *witness) await(prefix string, n int) []sighting {
 	w.t.Helper()
-	harness.Eventually(w.t, fmt.Sprintf("the function has got %d of %q", n, prefix), func() bool { return len(w.saw(prefix)) >= n })
+	poll.Until(w.t, fmt.Sprintf("the function has got %d of %q", n, prefix), func() bool { return len(w.saw(prefix)) >= n })
 	return w.saw(prefix)
 }
 
@@ -141,7 +142,7 @@ func runJSON[T any](t *testing.T, site *harness.Site, args ...string) (value T) 
 
 func awaitCall(t *testing.T, site *harness.Site, id, state string) (call protocol.CallStatus) {
 	t.Helper()
-	harness.Eventually(t, "the call is "+state, func() bool {
+	poll.Until(t, "the call is "+state, func() bool {
 		call = runJSON[protocol.CallStatus](t, site, "calls", "get", id)
 		return call.State == state
 	})
@@ -151,7 +152,7 @@ func awaitCall(t *testing.T, site *harness.Site, id, state string) (call protoco
 // awaitFailed waits until the list has just n entries.
 func awaitFailed(t *testing.T, site *harness.Site, n int) (failed []protocol.FailedWork) {
 	t.Helper()
-	harness.Eventually(t, fmt.Sprint("the list of failed work has ", n), func() bool {
+	poll.Until(t, fmt.Sprint("the list of failed work has ", n), func() bool {
 		failed = runJSON[api.FailedList](t, site, "failed", "list").Failed
 		return len(failed) == n
 	})

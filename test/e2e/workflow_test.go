@@ -17,6 +17,7 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 	"gitfn.dev/gitfn/test/gitserver"
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func decodeOutput[T any](t *testing.T, output string) (value T) {
@@ -159,7 +160,7 @@ func TestAJobNeedsOnlyTheTokenOfItsRepository(t *testing.T) {
 	ci, bank := newJob(t, up, repo.Work, "default/main"), newJob(t, up, other.Work, "default/bank")
 	ci.run("diff").Want(t, 0, first[:7]+" changes nothing")
 	up.Kubectl("", "patch", "httptrigger", "slow", "--subresource", "status", "--type", "merge", "-p", `{"status": {"problem": "it is stuck"}}`).Want(t, 0)
-	harness.Eventually(t, "the status warns of a trigger", func() bool {
+	poll.Until(t, "the status warns of a trigger", func() bool {
 		return strings.Contains(ci.run("status").Output, "warning: HTTPTrigger slow: it is stuck")
 	})
 
@@ -203,7 +204,7 @@ func TestAJobNeedsOnlyTheTokenOfItsRepository(t *testing.T) {
 	outputs += ci.run("wait", repo.CommitAndPush("Take the ledger")).Want(t, 1, "belongs to another owner")
 
 	outputs += ci.run("status").Want(t, 0, "default/main: Rejected") + ci.run("history").Want(t, 0, "Not pushed")
-	harness.Eventually(t, "the job sees its own logs", func() bool { return strings.Contains(ci.run("logs", "hello").Output, "from the shop") })
+	poll.Until(t, "the job sees its own logs", func() bool { return strings.Contains(ci.run("logs", "hello").Output, "from the shop") })
 	for _, name := range []string{"ledger", "audit", "default/audit"} {
 		outputs += ci.run("logs", name).Want(t, 1, "is live")
 	}

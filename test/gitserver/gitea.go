@@ -21,6 +21,7 @@ import (
 
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // Gitea reaches no host but this one. It listens on a socket behind the Server, so that it can be stopped at no cost.
@@ -105,15 +106,14 @@ func (r *Repo) Gitea() *Gitea {
 			r.t.Logf("gitea said:\n%s", &said)
 		}
 	})
-	for deadline := time.After(3 * time.Minute); g.try(http.MethodGet, "/version", nil, nil) != nil; {
+	poll.Until(r.t, "gitea answers", func() bool {
 		select {
-		case <-time.After(50 * time.Millisecond):
 		case <-exited:
 			r.t.Fatal("gitea exited")
-		case <-deadline:
-			r.t.Fatal("gitea does not answer")
+		default:
 		}
-	}
+		return g.try(http.MethodGet, "/version", nil, nil) == nil
+	})
 	create := command("admin", "user", "create", "--username", giteaUser, "--password", giteaPassword, "--email", "team@example.com", "--must-change-password=false")
 	if output, err := create.CombinedOutput(); err != nil {
 		r.t.Fatalf("create a user: %v\n%s", err, output)

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // SetFlag creates or updates a ConfigMap that examples/watch audits.
@@ -21,7 +23,7 @@ var auditLine = regexp.MustCompile(`audit: (\w+) ConfigMap (\S+)(?: \{"is":"(\w*
 func (s *Site) WantAudit(want ...string) {
 	s.t.Helper()
 	var lines [][]string
-	Eventually(s.t, fmt.Sprintf("the log has %q", want), func() bool {
+	poll.Until(s.t, fmt.Sprintf("the log has %q", want), func() bool {
 		lines = auditLine.FindAllStringSubmatch(s.Run("logs", "audit").Output, -1)
 		return len(lines) >= len(want)
 	})

@@ -17,6 +17,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"gitfn.dev/gitfn/test/gitserver"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 const (
@@ -130,7 +131,7 @@ func (c *Cluster) NewSite() *Site {
 		c.check(c.Core.Namespaces().Delete(context.Background(), name, metav1.DeleteOptions{}))
 		c.check(c.Core.Pods(name).DeleteCollection(context.Background(), metav1.DeleteOptions{GracePeriodSeconds: new(int64(1))}, metav1.ListOptions{}))
 	})
-	Eventually(c.t, "the namespace admits pods", func() bool {
+	poll.Until(c.t, "the namespace admits pods", func() bool {
 		_, err := c.Core.ServiceAccounts(name).Get(context.Background(), "default", metav1.GetOptions{})
 		return err == nil
 	})

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"gitfn.dev/gitfn/internal/protocol"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // Client reaches the URL of any Site.
@@ -73,7 +74,7 @@ func (s *Site) WantBody(path, body string, headers ...string) Answer {
 // AwaitBody returns once a GET gives this body.
 func (s *Site) AwaitBody(path, body string) {
 	s.t.Helper()
-	Eventually(s.t, "GET "+path+" gives "+strconv.Quote(body), func() bool { return s.Get(path).Body == body })
+	poll.Until(s.t, "GET "+path+" gives "+strconv.Quote(body), func() bool { return s.Get(path).Body == body })
 }
 
 // Metric returns the sum of a metric's series that have each of the labels, written like `function="a"`.

@@ -16,6 +16,7 @@ import (
 	"gitfn.dev/gitfn/internal/api"
 	"gitfn.dev/gitfn/test/gitserver"
 	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // Site is a gitfn as the users of one Repository see it, on either backend.
@@ -71,7 +72,7 @@ func (s *Site) Run(args ...string) Result {
 // AwaitOutput returns once a gitfn command prints each of the texts.
 func (s *Site) AwaitOutput(args []string, texts ...string) {
 	s.t.Helper()
-	Eventually(s.t, fmt.Sprintf("gitfn %s prints %q", args, texts), func() bool {
+	poll.Until(s.t, fmt.Sprintf("gitfn %s prints %q", args, texts), func() bool {
 		output := s.Run(args...).Output
 		return !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(output, text) })
 	})

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // Up is a `gitfn up`, with a data directory and ports of its own.
@@ -92,7 +94,7 @@ func (u *Up) Start() *Up {
 		defer close(exited)
 		_ = cmd.Wait() // Exit reads the outcome.
 	}()
-	Eventually(u.t, "gitfn listens", func() bool {
+	poll.Until(u.t, "gitfn listens", func() bool {
 		found := addresses.FindStringSubmatch(u.Log()[from:])
 		if found != nil {
 			u.URL, u.AdminURL = found[1], found[2]
@@ -142,7 +144,7 @@ func (u *Up) HasExited() bool {
 // Exit waits for the current run to end, and returns its exit code.
 func (u *Up) Exit() int {
 	u.t.Helper()
-	Eventually(u.t, "gitfn exits", u.HasExited)
+	poll.Until(u.t, "gitfn exits", u.HasExited)
 	return u.cmd.ProcessState.ExitCode()
 }
 
@@ -174,6 +176,6 @@ func (u *Up) Stop() {
 // AwaitReady returns once /readyz gives 200.
 func (u *Up) AwaitReady() *Up {
 	u.t.Helper()
-	Eventually(u.t, "gitfn is ready", func() bool { return u.Get(u.AdminURL+"/readyz").Status == http.StatusOK })
+	poll.Until(u.t, "gitfn is ready", func() bool { return u.Get(u.AdminURL+"/readyz").Status == http.StatusOK })
 	return u
 }

@@ -12,6 +12,7 @@ import (
 	"gitfn.dev/gitfn/test/gitserver"
 	"gitfn.dev/gitfn/test/harness"
 	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestRequests(t *testing.T) {
@@ -141,9 +142,9 @@ func tryWaiting(t *testing.T, up *harness.Up, limit int, gate *harness.Gate) {
 		}
 	}
 	send(1)
-	harness.Eventually(t, "the one instance is busy", func() bool { return gate.Arrived() == 1 })
+	poll.Until(t, "the one instance is busy", func() bool { return gate.Arrived() == 1 })
 	send(limit)
-	harness.Eventually(t, "all wait", func() bool { return up.Metric("gitfn_requests_waiting") == float64(limit) })
+	poll.Until(t, "all wait", func() bool { return up.Metric("gitfn_requests_waiting") == float64(limit) })
 	send(over)
 	for i := 0; i < over && !t.Failed(); i++ {
 		answer := <-answers

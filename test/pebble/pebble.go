@@ -18,8 +18,8 @@ import (
 	"testing"
 	"time"
 
-	"gitfn.dev/gitfn/test/harness"
 	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // CA is a running Pebble.
@@ -72,7 +72,7 @@ func Start(t testing.TB, life time.Duration) *CA {
 	}
 
 	roots := x509.NewCertPool()
-	harness.Eventually(t, "Pebble answers", func() bool {
+	poll.Until(t, "Pebble answers", func() bool {
 		for _, address := range []*net.TCPAddr{directory, dns} {
 			conn, err := net.DialTCP("tcp", nil, address)
 			if err != nil {

@@ -19,6 +19,7 @@ import (
 
 	"gitfn.dev/gitfn/test/harness"
 	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // capWithCgroup starts gitfn in a new cgroup below this one, which has one limit. It is
@@ -41,7 +42,7 @@ func (m *machine) capWithCgroup(controller string, most int) {
 		if m.URL != "" {
 			m.Kill()
 		}
-		harness.Eventually(m.t, "the cgroup is empty", func() bool { return os.Remove(group) == nil })
+		poll.Until(m.t, "the cgroup is empty", func() bool { return os.Remove(group) == nil })
 	})
 	m.must(os.WriteFile(filepath.Join(group, file), []byte(strconv.Itoa(most)), 0))
 	m.must(os.Chmod(group, 0o755))
@@ -87,8 +88,8 @@ func TestOneBoundOnInstances(t *testing.T) {
 	m.deploy()
 
 	statuses := m.burst(120, "/a", "/b", "/c")
-	harness.Eventually(t, "six requests run, and no other instance waits", func() bool { return gate.Arrived() >= 6 && len(m.Descendants("serve.py")) == 6 })
-	harness.Eventually(t, "the others wait", func() bool { return m.Metric("gitfn_requests_waiting") == 114 })
+	poll.Until(t, "six requests run, and no other instance waits", func() bool { return gate.Arrived() >= 6 && len(m.Descendants("serve.py")) == 6 })
+	poll.Until(t, "the others wait", func() bool { return m.Metric("gitfn_requests_waiting") == 114 })
 	if arrived, processes := gate.Arrived(), m.Descendants("serve.py"); arrived != 6 || len(processes) != 6 {
 		t.Errorf("%d requests run, in the processes %v", arrived, processes)
 	}
@@ -112,9 +113,9 @@ func TestABurstOnABinaryFunctionEndsIn429(t *testing.T) {
 	m.deploy()
 
 	statuses := m.burst(400, "/greedy")
-	harness.Eventually(t, "the function runs its share", func() bool { return gate.Arrived() == 6 })
+	poll.Until(t, "the function runs its share", func() bool { return gate.Arrived() == 6 })
 	second := m.burst(20, "/second")
-	harness.Eventually(t, "a second flood gets some of the rest", func() bool { return gate.Arrived() == 7 })
+	poll.Until(t, "a second flood gets some of the rest", func() bool { return gate.Arrived() == 7 })
 	defer second()
 	defer gate.Open()
 	m.WantBody("/quiet", "1")
@@ -155,7 +156,7 @@ func TestAForkLoopHarmsOnlyItsFunction(t *testing.T) {
 
 		statuses := m.burst(1, "/greedy?stay")
 		if k.hasNamespaces() {
-			harness.Eventually(t, "the function is refused", func() bool { return m.Get("/greedy").Status == http.StatusTooManyRequests })
+			poll.Until(t, "the function is refused", func() bool { return m.Get("/greedy").Status == http.StatusTooManyRequests })
 		} else {
 			m.AwaitOutput([]string{"logs", "greedy"}, "too many processes")
 		}
@@ -314,7 +315,7 @@ func TestEachSandboxGetsACgroupWhereOneIsDelegated(t *testing.T) {
 	}
 	t.Cleanup(func() {
 		m.Kill()
-		harness.Eventually(t, "the cgroups are empty", func() bool { return exec.Command("find", group, "-type", "d", "-delete").Run() == nil })
+		poll.Until(t, "the cgroups are empty", func() bool { return exec.Command("find", group, "-type", "d", "-delete").Run() == nil })
 	})
 	harness.Run(t, exec.Command("chown", "-R", fmt.Sprint(m.user.Uid), group)).Want(t, 0)
 	const delegate = `mount --bind "$0" /sys/fs/cgroup && echo $$ > "/sys/fs/cgroup/$1/cgroup.procs" && shift && exec "$@"`
@@ -336,7 +337,7 @@ func TestEachSandboxGetsACgroupWhereOneIsDelegated(t *testing.T) {
 			t.Errorf("%s holds %q", file, limit)
 		}
 	}
-	harness.Eventually(t, "the group goes with its instance", func() bool {
+	poll.Until(t, "the group goes with its instance", func() bool {
 		_, err := os.Stat(own)
 		return err != nil
 	})

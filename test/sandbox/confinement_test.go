@@ -17,6 +17,7 @@ import (
 	"gitfn.dev/gitfn/test/gitserver"
 	"gitfn.dev/gitfn/test/harness"
 	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // ordinary is what must work as it does with no sandbox. Each line is Python, for testdata/probe.py.
@@ -39,8 +40,8 @@ var ordinary = []string{
 	`import _sqlite3, _ssl, ctypes; ctypes.CDLL("libm.so.6")`,
 }
 
-// scene is a gitfn with things around it that a function must not reach.
-type scene struct {
+// rig is a gitfn with things around it that a function must not reach.
+type rig struct {
 	*machine
 	kernel kernel
 	// refused holds the statements that reach for them. They do no harm where they work.
@@ -48,9 +49,9 @@ type scene struct {
 	allowed []string
 }
 
-// setScene deploys a function that runs statements, beside one that has a Secret and a guarded route.
-func setScene(k kernel, m *machine) *scene {
-	t, s := m.t, &scene{machine: m, kernel: k, allowed: slices.Clone(ordinary)}
+// newRig deploys a function that runs statements, beside one that has a Secret and a guarded route.
+func newRig(k kernel, m *machine) *rig {
+	t, s := m.t, &rig{machine: m, kernel: k, allowed: slices.Clone(ordinary)}
 	need.Tool(t, "python3")
 	need.Tool(t, "node")
 	probe, err := os.ReadFile("testdata/probe.py")
@@ -148,7 +149,7 @@ func setScene(k kernel, m *machine) *scene {
 	return s
 }
 
-func (s *scene) refuse(format string, args ...any) {
+func (s *rig) refuse(format string, args ...any) {
 	s.refused = append(s.refused, fmt.Sprintf(format, args...))
 }
 
@@ -158,7 +159,7 @@ func asJSON(statements ...[]string) string {
 }
 
 // check compares the probe's answer with what should have worked and what should not.
-func (s *scene) check(who, answer string, allowed, refused []string) {
+func (s *rig) check(who, answer string, allowed, refused []string) {
 	s.t.Helper()
 	var results map[string]string
 	if err := json.Unmarshal([]byte(answer), &results); err != nil {
@@ -181,7 +182,7 @@ var ownCode = []string{`open("data.db", "a")`, `open("main.py", "a")`, `os.chmod
 
 func TestFunctionsBuildsAndPreviewsAreConfined(t *testing.T) {
 	eachKernel(t, kernels, func(t *testing.T, k kernel, m *machine) {
-		s := setScene(k, m)
+		s := newRig(k, m)
 		allowed := append(slices.Clone(s.allowed), `assert "GITFN_SECRETS" in get(os.environ["GITFN_URL"] + "/sibling")`)
 		refused := slices.Concat(s.refused, ownCode)
 		s.check("a function", m.Do("POST", "/probe", asJSON(allowed, refused)).Body, allowed, refused)
@@ -204,7 +205,7 @@ func TestFunctionsBuildsAndPreviewsAreConfined(t *testing.T) {
 func TestWithTheSandboxOffNothingIsRefused(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t, thisKernel, "--sandbox=off")
-	s := setScene(thisKernel, m)
+	s := newRig(thisKernel, m)
 	all := slices.Concat(s.allowed, s.refused, ownCode)
 	if scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); os.Geteuid() != 0 && len(scope) > 0 && scope[0] != '0' {
 		all = slices.DeleteFunc(all, func(statement string) bool { return strings.Contains(statement, `/mem"`) })
@@ -276,7 +277,7 @@ func TestNothingOutlivesItsInstanceOrGitfn(t *testing.T) {
 			if len(pids) != 1 {
 				t.Fatalf("the function left the processes %v", pids)
 			}
-			harness.Eventually(t, "the function's daemon ends", func() bool {
+			poll.Until(t, "the function's daemon ends", func() bool {
 				command, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pids[0]))
 				return len(command) == 0
 			})

@@ -9,6 +9,7 @@ import (
 
 	"gitfn.dev/gitfn/test/harness"
 	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestAWriteBesideTheCodeIsRefusedAndExplained(t *testing.T) {
@@ -75,7 +76,7 @@ func TestDataOutlivesEverything(t *testing.T) {
 		m.WantBody("/f", "cc", host...)
 
 		m.repo.Git("push", "--quiet", m.repo.Bare, ":refs/heads/try")
-		harness.Eventually(t, "the preview's data goes with it", func() bool {
+		poll.Until(t, "the preview's data goes with it", func() bool {
 			entries, _ := os.ReadDir(filepath.Join(m.Data, "functions"))
 			return len(entries) == 1
 		})

@@ -25,6 +25,7 @@ import (
 	"gitfn.dev/gitfn/test/gitserver"
 	"gitfn.dev/gitfn/test/harness"
 	old "gitfn.dev/gitfn/test/oldfission"
+	"gitfn.dev/gitfn/test/poll"
 	"gitfn.dev/gitfn/test/sopstest"
 )
 
@@ -106,7 +107,7 @@ func populate(t *testing.T) *harness.Up {
 	publish(t, up, "unread", "kept", "-H", "Trace: 7")
 	publish(t, up, "in", "earlier")
 	up.AwaitOutput([]string{"messages", "out"}, "got earlier")
-	harness.Eventually(t, "the message is done with", func() bool { return up.Metric("gitfn_queue_messages_total") == 1 })
+	poll.Until(t, "the message is done with", func() bool { return up.Metric("gitfn_queue_messages_total") == 1 })
 	return up
 }
 

@@ -26,6 +26,7 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 	"gitfn.dev/gitfn/test/harness"
 	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
@@ -223,7 +224,7 @@ func runTimer(t *testing.T, up *harness.Up) time.Time {
 	}
 	before := status().LastRun
 	up.Run("timer", "run", "rare").Want(t, 0)
-	harness.Eventually(t, "the status has the run", func() bool {
+	poll.Until(t, "the status has the run", func() bool {
 		last := status().LastRun
 		return last != nil && last.Result == "Succeeded" && (before == nil || last.ID != before.ID)
 	})

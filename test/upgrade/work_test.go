@@ -15,6 +15,7 @@ import (
 	"gitfn.dev/gitfn/internal/api"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // workCode notes what it has taken in its data folder, and shows that for a GET.
@@ -86,7 +87,7 @@ func wantWork(t *testing.T, up *harness.Up, want *workFacts) {
 		lines = append(lines, fmt.Sprintln(failed.ID, len(failed.Body)))
 	}
 	var taken []string
-	harness.Eventually(t, "the function has taken all its work", func() bool {
+	poll.Until(t, "the function has taken all its work", func() bool {
 		taken = slices.Sorted(strings.Lines(up.Get("/work").Body))
 		return len(taken) >= len(lines)
 	})

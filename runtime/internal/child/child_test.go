@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 // TestMain lets the test binary play gitfn: it starts a family, prints its
@@ -53,19 +54,10 @@ func alive(pid string) bool {
 	return len(state) > 0 && !bytes.Contains(state, []byte("Z"))
 }
 
-func await(t *testing.T, what string, condition func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !condition(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited in vain for %s", what)
-		}
-	}
-}
-
 func awaitEnd(t *testing.T, pids ...string) {
 	t.Helper()
 	for _, pid := range pids {
-		await(t, "the end of process "+pid, func() bool { return !alive(pid) })
+		poll.Until(t, "process "+pid+" has ended", func() bool { return !alive(pid) })
 	}
 }
 
@@ -94,6 +86,7 @@ func TestNothingOutlivesKill(t *testing.T) {
 
 			// A terminal sends Ctrl-C to the whole group.
 			_ = syscall.Kill(-gitfn.Process.Pid, syscall.SIGINT)
+			// The children must not die, so there is nothing to wait for.
 			time.Sleep(100 * time.Millisecond)
 			for _, pid := range family {
 				if !alive(pid) {
@@ -104,7 +97,7 @@ func TestNothingOutlivesKill(t *testing.T) {
 			_ = syscall.Kill(sign*gitfn.Process.Pid, syscall.SIGKILL)
 			_ = gitfn.Wait()
 			awaitEnd(t, family...)
-			await(t, "the removal of "+folder, func() bool {
+			poll.Until(t, folder+" is removed", func() bool {
 				_, err := os.Stat(folder)
 				return errors.Is(err, fs.ErrNotExist)
 			})
@@ -165,6 +158,7 @@ func TestChildOutlivesTheThreadThatAskedForIt(t *testing.T) {
 	if err := <-started; err != nil {
 		t.Fatal(err)
 	}
+	// The child must not die, so there is nothing to wait for.
 	time.Sleep(100 * time.Millisecond)
 	if roots := children.Roots(); len(roots) != 1 || !alive(fmt.Sprint(roots[0])) {
 		t.Error("the child has died with the thread")

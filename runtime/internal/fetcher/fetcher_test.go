@@ -8,7 +8,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -17,6 +16,7 @@ import (
 	"gitfn.dev/gitfn/specs/archive"
 	v1 "gitfn.dev/gitfn/specs/v1"
 	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/poll"
 	"gitfn.dev/gitfn/test/storagetest"
 )
 
@@ -166,11 +166,7 @@ func TestNothingThatACrashLeftIsTrusted(t *testing.T) {
 	r.must(os.Truncate(before.Main, 2))
 	r.restart()
 	r.wantOutput("whole", "cat", r.get(artifact).Main)
-	for deadline := time.Now().Add(time.Minute); exists(filepath.Join(before.Root, "../..")); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("the old trees stay on disk")
-		}
-	}
+	poll.Until(t, "the old trees are removed", func() bool { return !exists(filepath.Join(before.Root, "../..")) })
 }
 
 func TestOnlyTheLongestUnusedTreesAreEvicted(t *testing.T) {

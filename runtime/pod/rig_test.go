@@ -41,8 +41,8 @@ func instancesConfig() Config {
 	}
 }
 
-// simulation is client-go's fake API server with a kubelet and fetchers, on a fake clock.
-type simulation struct {
+// rig is client-go's fake API server with a kubelet and fetchers, on a fake clock.
+type rig struct {
 	*testing.T
 	*fake.FakeCoreV1
 	tracker clienttesting.ObjectTracker
@@ -61,7 +61,7 @@ type simulation struct {
 	graces []int64
 }
 
-// fakeFetcher is under the simulation's lock.
+// fakeFetcher is under the rig's lock.
 type fakeFetcher struct {
 	config  podapi.Config
 	state   podapi.State
@@ -71,9 +71,9 @@ type fakeFetcher struct {
 	log     []string
 }
 
-func simulate(t *testing.T, test func(s *simulation)) {
+func simulate(t *testing.T, test func(s *rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		s := &simulation{
+		s := &rig{
 			T: t, FakeCoreV1: &fake.FakeCoreV1{Fake: &clienttesting.Fake{}}, config: instancesConfig(), start: running, resign: func() {},
 			tracker: clienttesting.NewObjectTracker(scheme.Scheme, scheme.Codecs.UniversalDecoder()), fetchers: map[string]*fakeFetcher{},
 		}
@@ -88,10 +88,10 @@ func simulate(t *testing.T, test func(s *simulation)) {
 }
 
 // IsWatchListSemanticsUnSupported makes an informer list first, as the fake needs.
-func (*simulation) IsWatchListSemanticsUnSupported() bool { return true }
+func (*rig) IsWatchListSemanticsUnSupported() bool { return true }
 
 // restart puts a new Backend in the place of the last.
-func (s *simulation) restart() []backend.Found {
+func (s *rig) restart() []backend.Found {
 	s.resign()
 	ctx, cancel := context.WithCancel(s.Context())
 	s.backend, s.resign = newBackend(s.config, s, testOwner), cancel
@@ -107,12 +107,12 @@ func (s *simulation) restart() []backend.Found {
 	return found
 }
 
-func (s *simulation) watch(clienttesting.Action) (bool, watch.Interface, error) {
+func (s *rig) watch(clienttesting.Action) (bool, watch.Interface, error) {
 	watcher, err := s.tracker.Watch(podsResource, "")
 	return true, watcher, err
 }
 
-func (s *simulation) react(action clienttesting.Action) (bool, runtime.Object, error) {
+func (s *rig) react(action clienttesting.Action) (bool, runtime.Object, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.refusal != nil {
@@ -149,7 +149,7 @@ func (s *simulation) react(action clienttesting.Action) (bool, runtime.Object, e
 }
 
 // RoundTrip is the pods' network, on which a pod's name is its IP.
-func (s *simulation) RoundTrip(r *http.Request) (*http.Response, error) {
+func (s *rig) RoundTrip(r *http.Request) (*http.Response, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	f, w := s.fetchers[r.URL.Hostname()], httptest.NewRecorder()
@@ -185,36 +185,36 @@ func exited(container, reason string, code int32) func(*corev1.Pod) {
 	}
 }
 
-func (s *simulation) change(name string, change func(*corev1.Pod)) {
+func (s *rig) change(name string, change func(*corev1.Pod)) {
 	if object, err := s.tracker.Get(podsResource, "shop", name); err == nil {
 		change(object.(*corev1.Pod))
 		_ = s.tracker.Update(podsResource, object, "shop")
 	}
 }
 
-func (s *simulation) locked(do func()) {
+func (s *rig) locked(do func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	do()
 }
 
-func (s *simulation) print(name, text string) {
+func (s *rig) print(name, text string) {
 	s.locked(func() {
 		s.fetchers[name].log = append(s.fetchers[name].log, fmt.Sprintln(time.Now().Format(time.RFC3339Nano), text))
 	})
 }
 
-func (*simulation) pass(d time.Duration) {
+func (*rig) pass(d time.Duration) {
 	time.Sleep(d)
 	synctest.Wait()
 }
 
-func (s *simulation) pods() []corev1.Pod {
+func (s *rig) pods() []corev1.Pod {
 	list, _ := s.tracker.List(podsResource, corev1.SchemeGroupVersion.WithKind("Pod"), "")
 	return list.(*corev1.PodList).Items
 }
 
-func (s *simulation) expectPods(want int) {
+func (s *rig) expectPods(want int) {
 	s.Helper()
 	if got := len(s.pods()); got != want {
 		s.Fatalf("there are %d pods, want %d", got, want)
@@ -229,12 +229,12 @@ func helloLoad(runtime v1.Runtime, output io.Writer) backend.Load {
 
 var nodeRuntime, fissionRuntime = v1.Runtime{Language: v1.Node}, v1.Runtime{Image: "jvm:1"}
 
-func (s *simulation) tryStart(runtime v1.Runtime) (backend.Instance, error) {
+func (s *rig) tryStart(runtime v1.Runtime) (backend.Instance, error) {
 	return s.backend.Start(s.Context(), s.backend.Template(helloLoad(runtime, nil)))
 }
 
 // generic returns a started instance, and its pod's name.
-func (s *simulation) generic(runtime v1.Runtime) (backend.RemoteInstance, string) {
+func (s *rig) generic(runtime v1.Runtime) (backend.RemoteInstance, string) {
 	s.Helper()
 	i, err := s.tryStart(runtime)
 	if err != nil {
@@ -243,7 +243,7 @@ func (s *simulation) generic(runtime v1.Runtime) (backend.RemoteInstance, string
 	return i.(backend.RemoteInstance), strings.TrimPrefix(i.Endpoint().ID, "shop/")
 }
 
-func (s *simulation) loaded(output io.Writer) (backend.RemoteInstance, string) {
+func (s *rig) loaded(output io.Writer) (backend.RemoteInstance, string) {
 	s.Helper()
 	i, name := s.generic(nodeRuntime)
 	if err := i.Load(s.Context(), helloLoad(nodeRuntime, output)); err != nil {

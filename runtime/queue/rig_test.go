@@ -29,12 +29,13 @@ import (
 	"gitfn.dev/gitfn/internal/wire"
 	v1 "gitfn.dev/gitfn/specs/v1"
 	"gitfn.dev/gitfn/test/brokers"
+	"gitfn.dev/gitfn/test/poll"
 )
 
 func init() { checkInterval, goneAfter, retentionBytes = 200*time.Millisecond, time.Second, 1<<20 }
 
-// world is what surrounds a consumer but its broker: a view, an API server and a router.
-type world struct {
+// rig is what surrounds a consumer but its broker: a view, an API server and a router.
+type rig struct {
 	*testing.T
 	api    client.Client
 	router protocol.Router
@@ -60,7 +61,7 @@ type call struct {
 }
 
 // onEachBroker runs a test with a broker that has the topic "in". Its tests mostly wait, so all run at once.
-func onEachBroker(t *testing.T, test func(*world, brokers.Broker), except ...string) {
+func onEachBroker(t *testing.T, test func(*rig, brokers.Broker), except ...string) {
 	t.Parallel()
 	var running sync.WaitGroup
 	for name, start := range map[string]func(*testing.T) brokers.Broker{
@@ -77,7 +78,7 @@ func onEachBroker(t *testing.T, test func(*world, brokers.Broker), except ...str
 			t.Run(name, func(t *testing.T) {
 				broker := start(t)
 				broker.Create("in")
-				test(newWorld(t), broker)
+				test(newRig(t), broker)
 			})
 		})
 	}
@@ -87,10 +88,10 @@ func onEachBroker(t *testing.T, test func(*world, brokers.Broker), except ...str
 // workQueues are the brokers that give each message to one reader, and so have no positions.
 var workQueues = []string{"rabbitmq", "redis list"}
 
-func newWorld(t *testing.T) *world {
+func newRig(t *testing.T) *rig {
 	scheme := runtime.NewScheme()
 	endpoint, router := wire.InMemory()
-	w := &world{T: t, router: protocol.Router{Client: router}, changed: make(chan struct{})}
+	w := &rig{T: t, router: protocol.Router{Client: router}, changed: make(chan struct{})}
 	w.must(errors.Join(v1.AddToScheme(scheme), corev1.AddToScheme(scheme)))
 	tracker := clienttesting.NewObjectTracker(scheme, serializer.NewCodecFactory(scheme).UniversalDecoder())
 	w.api = fake.NewClientBuilder().WithScheme(scheme).WithObjectTracker(tracker).WithStatusSubresource(&v1.MessageQueueTrigger{}).Build()
@@ -106,14 +107,14 @@ func object(spec v1.MessageQueueTriggerSpec) *v1.MessageQueueTrigger {
 	return &v1.MessageQueueTrigger{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "orders"}, Spec: spec}
 }
 
-func (w *world) must(err error) {
+func (w *rig) must(err error) {
 	w.Helper()
 	if err != nil {
 		w.Fatal(err)
 	}
 }
 
-func (w *world) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
+func (w *rig) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	c := call{string(body), r.Header}
 	w.mu.Lock()
@@ -125,13 +126,13 @@ func (w *world) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (w *world) answer(function func(http.ResponseWriter, call)) {
+func (w *rig) answer(function func(http.ResponseWriter, call)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.function = function
 }
 
-func (w *world) Follow(ctx context.Context, apply func(*live.State)) {
+func (w *rig) Follow(ctx context.Context, apply func(*live.State)) {
 	for {
 		w.mu.Lock()
 		state, changed := w.state, w.changed
@@ -146,7 +147,7 @@ func (w *world) Follow(ctx context.Context, apply func(*live.State)) {
 }
 
 // push makes a trigger live on the topic "in", and the same in each of the previews.
-func (w *world) push(spec v1.MessageQueueTriggerSpec, previews ...string) {
+func (w *rig) push(spec v1.MessageQueueTriggerSpec, previews ...string) {
 	group := func(channel string) *live.Group {
 		return &live.Group{Channel: channel, QueueTriggers: []*v1.MessageQueueTrigger{object(spec)}}
 	}
@@ -157,7 +158,7 @@ func (w *world) push(spec v1.MessageQueueTriggerSpec, previews ...string) {
 	w.show(state)
 }
 
-func (w *world) show(state *live.State) {
+func (w *rig) show(state *live.State) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.state = state
@@ -185,7 +186,7 @@ func runInOrder(ctx context.Context, config Config) error {
 }
 
 // start starts a replica. The function that it returns waits for its end.
-func (w *world) start() (stop func()) {
+func (w *rig) start() (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	ended, metrics := make(chan error), prometheus.NewRegistry()
 	endpoint, queue := wire.InMemory()
@@ -210,26 +211,23 @@ func (w *world) start() (stop func()) {
 	return stop
 }
 
-func (w *world) eventually(what string, done func() bool) {
+// until is poll.Until, and shows the trigger's problem if it gives up.
+func (w *rig) until(what string, done func() bool) {
 	w.Helper()
-	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			w.Fatalf("waited in vain until %s; the trigger's problem is %q", what, w.problem())
-		}
-	}
+	poll.Until(w, what, done, func() string { return fmt.Sprintf("the trigger's problem is %q", w.problem()) })
 }
 
 // received returns the calls whose body starts with prefix.
-func (w *world) received(prefix string) []call {
+func (w *rig) received(prefix string) []call {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(w.calls), func(c call) bool { return !strings.HasPrefix(c.body, prefix) })
 }
 
 // await returns once n different bodies that start with prefix have come.
-func (w *world) await(prefix string, n int) []call {
+func (w *rig) await(prefix string, n int) []call {
 	w.Helper()
-	w.eventually(fmt.Sprintf("%d of %q have come", n, prefix), func() bool {
+	w.until(fmt.Sprintf("%d of %q have come", n, prefix), func() bool {
 		bodies := map[string]bool{}
 		for _, c := range w.received(prefix) {
 			bodies[c.body] = true
@@ -239,16 +237,16 @@ func (w *world) await(prefix string, n int) []call {
 	return w.received(prefix)
 }
 
-func (w *world) awaitTopic(broker brokers.Broker, topic string, n int) (messages []brokers.Message) {
+func (w *rig) awaitTopic(broker brokers.Broker, topic string, n int) (messages []brokers.Message) {
 	w.Helper()
-	w.eventually(fmt.Sprintf("%s has %d messages", topic, n), func() bool { messages = broker.Read(topic); return len(messages) >= n })
+	w.until(fmt.Sprintf("%s has %d messages", topic, n), func() bool { messages = broker.Read(topic); return len(messages) >= n })
 	return messages
 }
 
 // awaitFailed waits until the list of failed work has just n entries.
-func (w *world) awaitFailed(n int) (failed []protocol.FailedWork) {
+func (w *rig) awaitFailed(n int) (failed []protocol.FailedWork) {
 	w.Helper()
-	w.eventually(fmt.Sprint("the list of failed work has ", n), func() bool {
+	w.until(fmt.Sprint("the list of failed work has ", n), func() bool {
 		var err error
 		failed, err = w.queue.ListFailed(w.Context(), protocol.FailedFilter{})
 		return err == nil && len(failed) == n
@@ -256,24 +254,24 @@ func (w *world) awaitFailed(n int) (failed []protocol.FailedWork) {
 	return failed
 }
 
-func (w *world) problem() string {
+func (w *rig) problem() string {
 	trigger := object(v1.MessageQueueTriggerSpec{})
 	w.must(w.api.Get(w.Context(), client.ObjectKeyFromObject(trigger), trigger))
 	return trigger.Status.Problem
 }
 
 // awaitProblem waits for a problem that has text, or with "" for none.
-func (w *world) awaitProblem(text string) {
+func (w *rig) awaitProblem(text string) {
 	w.Helper()
-	w.eventually(fmt.Sprintf("the problem is %q", text), func() bool {
+	w.until(fmt.Sprintf("the problem is %q", text), func() bool {
 		problem := w.problem()
 		return strings.Contains(problem, text) && (text != "" || problem == "")
 	})
 }
 
-func (w *world) awaitBacklog(n float64) {
+func (w *rig) awaitBacklog(n float64) {
 	w.Helper()
-	w.eventually(fmt.Sprint("the backlog is ", n), func() bool {
+	w.until(fmt.Sprint("the backlog is ", n), func() bool {
 		families, err := w.metrics.Gather()
 		w.must(err)
 		for _, family := range families {
@@ -285,7 +283,7 @@ func (w *world) awaitBacklog(n float64) {
 	})
 }
 
-func (w *world) setSecret(values map[string]string) {
+func (w *rig) setSecret(values map[string]string) {
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "login"}, Data: secretData(values)}
 	if w.api.Update(w.Context(), secret) != nil {
 		w.must(w.api.Create(w.Context(), secret))

@@ -37,8 +37,8 @@ import (
 // nightly is the trigger of most tests.
 var nightly = types.NamespacedName{Namespace: "shop", Name: "nightly"}
 
-// world is what surrounds a timer: a view, an API server and a router.
-type world struct {
+// rig is what surrounds a timer: a view, an API server and a router.
+type rig struct {
 	*testing.T
 	api    client.Client
 	router protocol.Router
@@ -61,20 +61,20 @@ type call struct {
 }
 
 // simulate runs a test on a fake clock, which needs an API server in memory.
-func simulate(t *testing.T, test func(*world)) {
+func simulate(t *testing.T, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		scheme := runtime.NewScheme()
 		if err := errors.Join(v1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme)); err != nil {
 			t.Fatal(err)
 		}
 		tracker := clienttesting.NewObjectTracker(scheme, serializer.NewCodecFactory(scheme).UniversalDecoder())
-		test(newWorld(t, fake.NewClientBuilder().WithScheme(scheme).WithObjectTracker(tracker).WithStatusSubresource(&v1.TimeTrigger{}).Build()))
+		test(newRig(t, fake.NewClientBuilder().WithScheme(scheme).WithObjectTracker(tracker).WithStatusSubresource(&v1.TimeTrigger{}).Build()))
 	})
 }
 
-func newWorld(t *testing.T, api client.Client) *world {
+func newRig(t *testing.T, api client.Client) *rig {
 	endpoint, router := wire.InMemory()
-	w := &world{T: t, api: api, router: protocol.Router{Client: router}, failed: failedlist.New(t), began: time.Now(), changed: make(chan struct{})}
+	w := &rig{T: t, api: api, router: protocol.Router{Client: router}, failed: failedlist.New(t), began: time.Now(), changed: make(chan struct{})}
 	w.push()
 	ctx, cancel := context.WithCancel(context.Background())
 	t.Cleanup(cancel)
@@ -82,7 +82,7 @@ func newWorld(t *testing.T, api client.Client) *world {
 	return w
 }
 
-func (w *world) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
+func (w *rig) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 	w.mu.Lock()
 	w.calls = append(w.calls, call{time.Since(w.began), r})
 	function := w.function
@@ -92,7 +92,7 @@ func (w *world) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (w *world) answer(function http.HandlerFunc) {
+func (w *rig) answer(function http.HandlerFunc) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.function = function
@@ -102,7 +102,7 @@ func takes(d time.Duration) http.HandlerFunc {
 	return func(_ http.ResponseWriter, r *http.Request) { kube.Sleep(r.Context(), d) }
 }
 
-func (w *world) Follow(ctx context.Context, apply func(*live.State)) {
+func (w *rig) Follow(ctx context.Context, apply func(*live.State)) {
 	for {
 		w.mu.Lock()
 		state, changed := w.state, w.changed
@@ -116,7 +116,7 @@ func (w *world) Follow(ctx context.Context, apply func(*live.State)) {
 	}
 }
 
-func (w *world) publish(channel *live.Channel) {
+func (w *rig) publish(channel *live.Channel) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.sequence++
@@ -127,7 +127,7 @@ func (w *world) publish(channel *live.Channel) {
 }
 
 // push makes a commit live, with the trigger nightly if a spec is given.
-func (w *world) push(specs ...v1.TimeTriggerSpec) {
+func (w *rig) push(specs ...v1.TimeTriggerSpec) {
 	group := &live.Group{Channel: "main"}
 	for _, spec := range specs {
 		group.TimeTriggers = append(group.TimeTriggers, object(spec))
@@ -143,7 +143,7 @@ func object(spec v1.TimeTriggerSpec) *v1.TimeTrigger {
 }
 
 // mirror makes the trigger's object.
-func (w *world) mirror() *v1.TimeTrigger {
+func (w *rig) mirror() *v1.TimeTrigger {
 	w.Helper()
 	trigger := object(v1.TimeTriggerSpec{Cron: "@daily"})
 	trigger.UID = uuid.NewUUID()
@@ -152,13 +152,13 @@ func (w *world) mirror() *v1.TimeTrigger {
 }
 
 // begin starts a timer on a live and mirrored trigger.
-func (w *world) begin(spec v1.TimeTriggerSpec) *replica {
+func (w *rig) begin(spec v1.TimeTriggerSpec) *replica {
 	w.mirror()
 	w.push(spec)
 	return w.start()
 }
 
-func (w *world) must(err error) {
+func (w *rig) must(err error) {
 	w.Helper()
 	if err != nil {
 		w.Fatal(err)
@@ -166,20 +166,20 @@ func (w *world) must(err error) {
 }
 
 // until lets time pass up to an offset from the start, and all that is due by then.
-func (w *world) until(offset string) {
+func (w *rig) until(offset string) {
 	d, err := time.ParseDuration(offset)
 	w.must(err)
 	time.Sleep(time.Until(w.began.Add(d)))
 	synctest.Wait()
 }
 
-func (w *world) received() []call {
+func (w *rig) received() []call {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return slices.Clone(w.calls)
 }
 
-func (w *world) wantCalls(offsets ...string) {
+func (w *rig) wantCalls(offsets ...string) {
 	w.Helper()
 	var got []string
 	for _, c := range w.received() {
@@ -190,14 +190,14 @@ func (w *world) wantCalls(offsets ...string) {
 	}
 }
 
-func (w *world) status() v1.TimeTriggerStatus {
+func (w *rig) status() v1.TimeTriggerStatus {
 	w.Helper()
 	var trigger v1.TimeTrigger
 	w.must(w.api.Get(w.Context(), nightly, &trigger))
 	return trigger.Status
 }
 
-func (w *world) wantStatus(result string, attempts int32, missed int64) v1.TimerRun {
+func (w *rig) wantStatus(result string, attempts int32, missed int64) v1.TimerRun {
 	w.Helper()
 	status := w.status()
 	if run := status.LastRun; run == nil || run.Result != result || run.Attempts != attempts || status.MissedTicks != missed {
@@ -207,7 +207,7 @@ func (w *world) wantStatus(result string, attempts int32, missed int64) v1.Timer
 }
 
 // wantFailed checks the attempts of each run that is listed as failed.
-func (w *world) wantFailed(attempts ...int) {
+func (w *rig) wantFailed(attempts ...int) {
 	w.Helper()
 	var got []int
 	for _, failure := range w.failed.All() {
@@ -220,7 +220,7 @@ func (w *world) wantFailed(attempts ...int) {
 	}
 }
 
-func (w *world) wantLeases(want int) {
+func (w *rig) wantLeases(want int) {
 	w.Helper()
 	var leases coordinationv1.LeaseList
 	w.must(w.api.List(w.Context(), &leases, client.InNamespace(kube.SystemNamespace)))
@@ -239,7 +239,7 @@ type replica struct {
 	stop func()
 }
 
-func (w *world) start() *replica {
+func (w *rig) start() *replica {
 	endpoint, caller := wire.InMemory()
 	r := &replica{
 		Timer: protocol.Timer{Client: caller}, link: &link{Client: w.api},
@@ -276,7 +276,7 @@ func (r *replica) kill() {
 }
 
 // counted returns gitfn_timer_runs_total by result.
-func (r *replica) counted(w *world) map[string]float64 {
+func (r *replica) counted(w *rig) map[string]float64 {
 	families, err := r.metrics.Gather()
 	w.must(err)
 	counts := map[string]float64{}

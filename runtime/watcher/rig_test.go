@@ -12,7 +12,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
@@ -28,10 +27,11 @@ import (
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/internal/trigger/failedlist"
 	v1 "gitfn.dev/gitfn/specs/v1"
+	"gitfn.dev/gitfn/test/poll"
 )
 
-// world is what surrounds one trigger: a namespace in a real API server, a view and a router.
-type world struct {
+// rig is what surrounds one trigger: a namespace in a real API server, a view and a router.
+type rig struct {
 	*testing.T
 	cluster *kube.Cluster
 	rest    *rest.Config
@@ -67,9 +67,9 @@ func (c call) String() string {
 	return c.Header.Get("X-Kubernetes-Event-Type") + " " + c.object.GetName() + "=" + value
 }
 
-func newWorld(t *testing.T, config *rest.Config, cluster *kube.Cluster, namespace string) *world {
+func newRig(t *testing.T, config *rest.Config, cluster *kube.Cluster, namespace string) *rig {
 	endpoint, router := wire.InMemory()
-	w := &world{
+	w := &rig{
 		T: t, cluster: cluster, rest: rest.CopyConfig(config), router: protocol.Router{Client: router},
 		key: types.NamespacedName{Namespace: namespace, Name: "changes"}, changed: kube.NewSignal(), failed: failedlist.New(t),
 	}
@@ -82,7 +82,7 @@ func newWorld(t *testing.T, config *rest.Config, cluster *kube.Cluster, namespac
 	return w
 }
 
-func (w *world) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
+func (w *rig) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 	c := call{Request: r}
 	if err := json.NewDecoder(r.Body).Decode(&c.object); err != nil {
 		w.Errorf("the body is no object: %v", err)
@@ -99,9 +99,9 @@ func (w *world) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (w *world) answer(function func(call) int) { w.function.Store(&function) }
+func (w *rig) answer(function func(call) int) { w.function.Store(&function) }
 
-func (w *world) Follow(ctx context.Context, apply func(*live.State)) {
+func (w *rig) Follow(ctx context.Context, apply func(*live.State)) {
 	for {
 		state := w.state.Load()
 		apply(state)
@@ -116,7 +116,7 @@ func (w *world) Follow(ctx context.Context, apply func(*live.State)) {
 
 // network gives the answers that the embedded API server has no RBAC for, or would give only after minutes.
 type network struct {
-	*world
+	*rig
 	next http.RoundTripper
 }
 
@@ -148,9 +148,9 @@ func (n network) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 // disconnect drops the watch, and keeps the watcher away until offline is cleared.
-func (w *world) disconnect() {
+func (w *rig) disconnect() {
 	w.offline.Store(true)
-	w.eventually("the watcher is cut off", func() bool {
+	w.until("the watcher is cut off", func() bool {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		for _, body := range w.watches {
@@ -161,7 +161,7 @@ func (w *world) disconnect() {
 }
 
 // start runs a watcher until stop is called.
-func (w *world) start() (stop func()) {
+func (w *rig) start() (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error)
 	go func() {
@@ -176,40 +176,40 @@ func (w *world) start() (stop func()) {
 }
 
 // push makes a commit live that has the trigger, and mirrors it as far as its status needs.
-func (w *world) push(spec v1.KubernetesWatchTriggerSpec) {
+func (w *rig) push(spec v1.KubernetesWatchTriggerSpec) {
 	spec.FunctionRef.Name = "audit"
 	trigger := &v1.KubernetesWatchTrigger{ObjectMeta: metav1.ObjectMeta{Namespace: w.key.Namespace, Name: w.key.Name}, Spec: spec}
 	w.must(client.IgnoreAlreadyExists(w.cluster.Create(w.Context(), trigger.DeepCopy())))
 	w.publish(trigger)
 }
 
-func (w *world) publish(triggers ...*v1.KubernetesWatchTrigger) {
+func (w *rig) publish(triggers ...*v1.KubernetesWatchTrigger) {
 	w.state.Store(&live.State{Loose: &live.Group{WatchTriggers: triggers}})
 	w.changed.Raise()
 }
 
-func (w *world) problem() string {
+func (w *rig) problem() string {
 	var trigger v1.KubernetesWatchTrigger
 	w.must(w.cluster.Get(w.Context(), w.key, &trigger))
 	return trigger.Status.Problem
 }
 
-func (w *world) awaitProblem(text string) {
+func (w *rig) awaitProblem(text string) {
 	w.Helper()
-	w.eventually(fmt.Sprintf("the problem is %q", text), func() bool {
+	w.until(fmt.Sprintf("the problem is %q", text), func() bool {
 		problem := w.problem()
 		return strings.Contains(problem, text) && (text != "" || problem == "")
 	})
 }
 
-func (w *world) position() position {
+func (w *rig) position() position {
 	p, err := readPosition(w.Context(), w.cluster, w.key)
 	w.must(err)
 	return p
 }
 
 // set creates or updates a ConfigMap, with the label app if one is given.
-func (w *world) set(name, value string, app ...string) {
+func (w *rig) set(name, value string, app ...string) {
 	w.Helper()
 	object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: w.key.Namespace, Name: name}, Data: map[string]string{"value": value}}
 	if len(app) > 0 {
@@ -220,16 +220,16 @@ func (w *world) set(name, value string, app ...string) {
 	}
 }
 
-func (w *world) remove(name string) {
+func (w *rig) remove(name string) {
 	w.Helper()
 	w.must(w.cluster.Delete(w.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: w.key.Namespace, Name: name}}))
 }
 
 // want waits for the calls since the last want. Only those of one object need be in order.
-func (w *world) want(want ...string) []call {
+func (w *rig) want(want ...string) []call {
 	w.Helper()
 	var calls []call
-	w.eventually(fmt.Sprintf("%d calls have come: %.200s", len(want), strings.Join(want, ", ")), func() bool {
+	w.until(fmt.Sprintf("%d calls have come: %.200s", len(want), strings.Join(want, ", ")), func() bool {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		calls = slices.Clone(w.calls[w.checked:])
@@ -251,27 +251,24 @@ func (w *world) want(want ...string) []call {
 }
 
 // wantNoMore checks that no other call is on its way, by sending one more through.
-func (w *world) wantNoMore(app ...string) {
+func (w *rig) wantNoMore(app ...string) {
 	w.Helper()
 	name := fmt.Sprint("last-", w.checked)
 	w.set(name, "", app...)
-	w.eventually("all is delivered", func() bool {
+	w.until("all is delivered", func() bool {
 		p := w.position()
 		return p.Objects[name].exists() && p.Version != "" && !newer(p.Objects[name].Version, p.Version)
 	})
 	w.want("ADDED " + name + "=")
 }
 
-func (w *world) eventually(what string, holds func() bool) {
+// until is poll.Until, and shows the trigger's problem if it gives up.
+func (w *rig) until(what string, done func() bool) {
 	w.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			w.Fatalf("still waiting until %s; the problem is %q", what, w.problem())
-		}
-	}
+	poll.Until(w, what, done, func() string { return fmt.Sprintf("the trigger's problem is %q", w.problem()) })
 }
 
-func (w *world) must(err error) {
+func (w *rig) must(err error) {
 	w.Helper()
 	if err != nil {
 		w.Fatal(err)

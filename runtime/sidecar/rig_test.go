@@ -25,6 +25,7 @@ import (
 	"gitfn.dev/gitfn/runtime/sidecar"
 	"gitfn.dev/gitfn/runtime/storage"
 	v1 "gitfn.dev/gitfn/specs/v1"
+	"gitfn.dev/gitfn/test/poll"
 	"gitfn.dev/gitfn/test/storagetest"
 )
 
@@ -47,8 +48,8 @@ func TestMain(m *testing.M) {
 
 type tree = map[string]string
 
-// pod is a sidecar with its volumes, real storage, and a router that describes the request that it got.
-type pod struct {
+// rig is a sidecar with its volumes, real storage, and a router that describes the request that it got.
+type rig struct {
 	t       testing.TB
 	root    string
 	storage protocol.Storage
@@ -76,7 +77,7 @@ func listen(t testing.TB) net.Listener {
 	return listener
 }
 
-func newPod(t testing.TB, runtime v1.Runtime) *pod {
+func newRig(t testing.TB, runtime v1.Runtime) *rig {
 	root, err := os.MkdirTemp("", "pod") // Short enough for a socket.
 	if err != nil {
 		t.Fatal(err)
@@ -101,7 +102,7 @@ func newPod(t testing.TB, runtime v1.Runtime) *pod {
 	))
 	t.Cleanup(router.Close)
 
-	p := &pod{t: t, root: root, client: &http.Client{Transport: &http.Transport{DisableCompression: true}}}
+	p := &rig{t: t, root: root, client: &http.Client{Transport: &http.Transport{DisableCompression: true}}}
 	p.spec = podapi.Config{
 		Runtime: runtime, ControlHash: podapi.Hash("control"), CallHash: podapi.Hash("call"),
 		StorageURL: "http://" + store.Listener.Addr().String(), RouterURL: router.URL,
@@ -114,7 +115,7 @@ func newPod(t testing.TB, runtime v1.Runtime) *pod {
 }
 
 // startSidecar comes after the runtime's container, since the test's end waits for both.
-func (p *pod) startSidecar() *pod {
+func (p *rig) startSidecar() *rig {
 	spec, _ := json.Marshal(p.spec)
 	p.config.Pod = string(spec)
 	ctx, terminate := context.WithCancel(p.t.Context())
@@ -129,7 +130,7 @@ func (p *pod) startSidecar() *pod {
 }
 
 // startProcess starts the runtime's container, which is killed as the test ends.
-func (p *pod) startProcess(env []string, program string, args ...string) {
+func (p *rig) startProcess(env []string, program string, args ...string) {
 	p.process = exec.CommandContext(p.t.Context(), filepath.Join(programs, program), args...)
 	p.process.Env = append([]string{"PATH=" + os.Getenv("PATH"), "TMPDIR=" + filepath.Join(p.root, "tmp")}, env...)
 	p.process.Stdout, p.process.Stderr, p.process.WaitDelay = &p.log, &p.log, time.Second
@@ -140,22 +141,24 @@ func (p *pod) startProcess(env []string, program string, args ...string) {
 	p.t.Cleanup(func() { <-p.ended })
 }
 
-func (p *pod) awaitReady() *pod {
+func (p *rig) awaitReady() *rig {
 	p.t.Helper()
-	await(p.t, func() bool { return wire.Dial(p.url, "").Call(p.t.Context(), "GET", "/healthz", nil, nil) == nil }, "readiness\n%s", &p.log)
+	poll.Until(p.t, "the sidecar is ready", func() bool {
+		return wire.Dial(p.url, "").Call(p.t.Context(), "GET", "/healthz", nil, nil) == nil
+	}, p.log.String)
 	return p
 }
 
-func (p *pod) zip(files tree) v1.Checksum {
+func (p *rig) zip(files tree) v1.Checksum {
 	return storagetest.Put(p.t, p.storage, storagetest.Zip(p.t, files))
 }
 
-func (p *pod) literal(content string) v1.Artifact {
+func (p *rig) literal(content string) v1.Artifact {
 	return v1.Artifact{Code: v1.Code{Checksum: storagetest.Put(p.t, p.storage, []byte(content))}}
 }
 
 // load sends a load as poolmgr does.
-func (p *pod) load(load podapi.Load) error {
+func (p *rig) load(load podapi.Load) error {
 	scope := wire.Scope{Caller: "shop/cart"}
 	for _, sum := range load.Artifact.Checksums() {
 		scope.Archives = append(scope.Archives, sum.Sum)
@@ -171,7 +174,7 @@ func (p *pod) load(load podapi.Load) error {
 	return err
 }
 
-func (p *pod) mustLoad(load podapi.Load) *pod {
+func (p *rig) mustLoad(load podapi.Load) *rig {
 	p.t.Helper()
 	if err := p.load(load); err != nil {
 		p.t.Fatalf("load: %v\n%s", err, &p.log)
@@ -179,7 +182,7 @@ func (p *pod) mustLoad(load podapi.Load) *pod {
 	return p
 }
 
-func (p *pod) state() (state podapi.State) {
+func (p *rig) state() (state podapi.State) {
 	p.t.Helper()
 	if err := p.control.Call(p.t.Context(), http.MethodGet, "/state", nil, &state); err != nil {
 		p.t.Fatal(err)
@@ -188,7 +191,7 @@ func (p *pod) state() (state podapi.State) {
 }
 
 // open sends "METHOD /target" as a router does, with headers as names and values in turn.
-func (p *pod) open(line string, body io.Reader, headers ...string) (*http.Response, error) {
+func (p *rig) open(line string, body io.Reader, headers ...string) (*http.Response, error) {
 	method, target, _ := strings.Cut(line, " ")
 	req, err := http.NewRequestWithContext(p.t.Context(), method, p.url, body)
 	if err != nil {
@@ -205,7 +208,7 @@ func (p *pod) open(line string, body io.Reader, headers ...string) (*http.Respon
 }
 
 // ask returns "STATUS BODY", else "refused" or "cut". Its body keeps the client from repeating it.
-func (p *pod) ask(line, body string, headers ...string) string {
+func (p *rig) ask(line, body string, headers ...string) string {
 	resp, err := p.open(line, io.MultiReader(strings.NewReader(body)), headers...)
 	if errors.Is(err, syscall.ECONNREFUSED) {
 		return "refused"
@@ -220,14 +223,14 @@ func (p *pod) ask(line, body string, headers ...string) string {
 	return fmt.Sprint(resp.StatusCode, " ", string(content))
 }
 
-func (p *pod) expect(want, line, body string, headers ...string) {
+func (p *rig) expect(want, line, body string, headers ...string) {
 	p.t.Helper()
 	if got := p.ask(line, body, headers...); got != want {
 		p.t.Errorf("%s: got %.300q, want %.300q\n%s", line, got, want, &p.log)
 	}
 }
 
-func (p *pod) refuses() bool {
+func (p *rig) refuses() bool {
 	conn, err := net.Dial("tcp", p.config.Listener.Addr().String())
 	if err == nil {
 		conn.Close()
@@ -235,12 +238,14 @@ func (p *pod) refuses() bool {
 	return errors.Is(err, syscall.ECONNREFUSED)
 }
 
-func (p *pod) awaitLog(text string) {
+func (p *rig) awaitLog(text string) {
 	p.t.Helper()
-	await(p.t, func() bool { return strings.Contains(p.log.String(), text) }, "%q in the log:\n%s", text, &p.log)
+	poll.Until(p.t, fmt.Sprintf("the log has %q", text), func() bool {
+		return strings.Contains(p.log.String(), text)
+	}, p.log.String)
 }
 
-func (p *pod) expectGateway() {
+func (p *rig) expectGateway() {
 	p.t.Helper()
 	resp, err := http.Get("http://" + p.config.Gateway.Addr().String() + "/a%2Fb?c;d")
 	if err != nil {
@@ -269,24 +274,16 @@ func (l *lockedLog) String() string {
 	return l.text.String()
 }
 
-func await(t testing.TB, condition func() bool, format string, args ...any) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !condition(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited in vain for "+format, args...)
-		}
-	}
-}
-
 func awaitClosed(t testing.TB, what string, done <-chan struct{}) {
 	t.Helper()
 	select {
 	case <-done:
-	case <-time.After(time.Minute):
+	case <-time.After(poll.Patience):
 		t.Fatalf("waited in vain for %s", what)
 	}
 }
 
+// expectBlocked shows that something does not happen, so it can only wait for a time.
 func expectBlocked(t testing.TB, what string, done <-chan struct{}) {
 	t.Helper()
 	select {
