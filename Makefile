@@ -6,10 +6,12 @@ export GOFLAGS += -trimpath
 export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/.lint-cache
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
-# The packages whose goroutines share the most, and which do not need the API server compiled a second time.
-RACE := ./router/... ./specs/route/... ./reconciler/internal/source/... ./runtime/internal/... ./runtime/storage/...
+# Every package with goroutines, less the suites that only drive the binary, and the builder,
+# whose tests spend their time in npm, pip and go.
+RACE = $(filter-out %/runtime/builder,$(shell go list ./router/... ./reconciler/... ./runtime/... ./internal/... \
+	./cmd/gitfn/internal/... ./deploy/controlplane/... ./specs/route/...))
 
-.PHONY: build install demo dist images test test-install test-cluster soak soak-cluster planted limits fuzz fixture race vet lint generate manifests bench bench-cluster
+.PHONY: build install demo dist images test test-short test-install test-cluster soak soak-cluster planted limits fuzz fixture race vet lint generate manifests bench bench-cluster
 
 build:
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/gitfn ./cmd/gitfn
@@ -42,6 +44,10 @@ test: build
 	GITFN_BINARY=$(CURDIR)/bin/gitfn GITFN_LEFT_OUT=$(CURDIR)/bin/left-out go test -vet=off -count=1 -timeout 30m ./...
 	@if [ -f bin/left-out ]; then sort bin/left-out; else echo 'No test was left out.'; fi
 
+# test/need leaves out what is slow. Packages that have not changed are not run again.
+test-short:
+	go test -vet=off -short -timeout 5m $(FLAGS) ./...
+
 test-install:
 	test/install.sh
 
@@ -71,8 +77,9 @@ fixture: build
 	GITFN_BINARY=$(CURDIR)/bin/gitfn go test -vet=off -count=1 ./test/upgrade -run TestMakeFixture -fixture '$(or $(NAME),$(error name it: make fixture NAME=3))' $(FLAGS)
 	GITFN_BINARY=$(CURDIR)/bin/gitfn go test -vet=off -count=1 ./test/upgrade -run '/^$(NAME)$$' -skip TestMakeFixture
 
+# The detector needs cgo. The programs that tests build must still be static, so the tests run without it.
 race:
-	CGO_ENABLED=1 go test -vet=off -race -timeout 30m $(FLAGS) $(RACE)
+	CGO_ENABLED=1 go test -vet=off -race -exec 'env CGO_ENABLED=0' -timeout 30m $(FLAGS) $(RACE)
 
 vet:
 	go vet -tags cluster ./...

@@ -16,6 +16,7 @@ import (
 	"gitfn.dev/gitfn/deploy/controlplane"
 	"gitfn.dev/gitfn/internal/kube"
 	v1 "gitfn.dev/gitfn/specs/v1"
+	"gitfn.dev/gitfn/test/need"
 	"gitfn.dev/gitfn/test/poll"
 )
 
@@ -33,6 +34,7 @@ func TestATenantsAddressDoesNotLeadToAPartsOwnPod(t *testing.T) {
 		}
 	}()
 	data := t.TempDir()
+	need.Slow(t, "an API server")
 	plane, err := controlplane.Start(t.Context(), controlplane.Config{
 		Dir: data,
 		Log: slog.New(slog.DiscardHandler),

@@ -19,11 +19,13 @@ import (
 	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
+	"gitfn.dev/gitfn/test/need"
 	"gitfn.dev/gitfn/test/poll"
 )
 
 func TestEachPartsCredentialIsGoodForItsOwnCallsAlone(t *testing.T) {
 	data := t.TempDir()
+	need.Slow(t, "an API server")
 	plane, err := controlplane.Start(t.Context(), controlplane.Config{
 		Dir: data,
 		Log: slog.New(slog.DiscardHandler),
@@ -113,6 +115,7 @@ func TestEachPartsCredentialIsGoodForItsOwnCallsAlone(t *testing.T) {
 }
 
 func TestUpgradeKeepsTheAdminTokenAndLetsOldAndNewPartsMeet(t *testing.T) {
+	need.Slow(t, "an API server")
 	plane, err := controlplane.Start(t.Context(), controlplane.Config{
 		Dir: t.TempDir(),
 		Log: slog.New(slog.DiscardHandler),

@@ -86,6 +86,7 @@ func (s served) passes(probe string) bool {
 
 func TestPartsWaitForTheReconcilerAndOutliveTheAPIServer(t *testing.T) {
 	data := t.TempDir()
+	need.Slow(t, "an API server")
 	plane, err := controlplane.Start(t.Context(), controlplane.Config{
 		Dir: data,
 		Log: slog.New(slog.DiscardHandler),

@@ -25,6 +25,7 @@ import (
 
 	"gitfn.dev/gitfn/deploy/controlplane"
 	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/test/need"
 )
 
 // writerVariable makes the test binary a process that writes until it is killed.
@@ -37,7 +38,9 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, writeForever(dir))
 		os.Exit(1)
 	}
-	os.Exit(m.Run())
+	if need.SlowSuite("an API server") {
+		m.Run()
+	}
 }
 
 func must(t testing.TB, err error) {

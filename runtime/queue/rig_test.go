@@ -29,6 +29,7 @@ import (
 	"gitfn.dev/gitfn/internal/wire"
 	v1 "gitfn.dev/gitfn/specs/v1"
 	"gitfn.dev/gitfn/test/brokers"
+	"gitfn.dev/gitfn/test/need"
 	"gitfn.dev/gitfn/test/poll"
 )
 
@@ -89,6 +90,7 @@ func onEachBroker(t *testing.T, test func(*rig, brokers.Broker), except ...strin
 var workQueues = []string{"rabbitmq", "redis list"}
 
 func newRig(t *testing.T) *rig {
+	need.Slow(t, "a broker")
 	scheme := runtime.NewScheme()
 	endpoint, router := wire.InMemory()
 	w := &rig{T: t, router: protocol.Router{Client: router}, changed: make(chan struct{})}

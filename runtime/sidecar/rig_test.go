@@ -25,6 +25,7 @@ import (
 	"gitfn.dev/gitfn/runtime/sidecar"
 	"gitfn.dev/gitfn/runtime/storage"
 	v1 "gitfn.dev/gitfn/specs/v1"
+	"gitfn.dev/gitfn/test/need"
 	"gitfn.dev/gitfn/test/poll"
 	"gitfn.dev/gitfn/test/storagetest"
 )
@@ -35,6 +36,9 @@ const partsToken = "parts"
 var programs string
 
 func TestMain(m *testing.M) {
+	if !need.SlowSuite("the sidecar's binary") {
+		return
+	}
 	var err error
 	if programs, err = os.MkdirTemp("", "programs"); err != nil {
 		panic(err)

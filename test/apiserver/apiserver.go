@@ -10,6 +10,7 @@ import (
 
 	"gitfn.dev/gitfn/deploy/controlplane"
 	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/test/need"
 )
 
 // Start returns a connection to a new control plane, which serves gitfn's kinds
@@ -30,6 +31,7 @@ func Start(t testing.TB) *kube.Cluster {
 // Config is Start for a test that makes its own clients.
 func Config(t testing.TB) *rest.Config {
 	t.Helper()
+	need.Slow(t, "an API server")
 	plane, err := controlplane.Start(t.Context(), controlplane.Config{Dir: t.TempDir(), Log: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		t.Fatal(err)

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	v1 "gitfn.dev/gitfn/specs/v1"
+	"gitfn.dev/gitfn/test/need"
 	"gitfn.dev/gitfn/test/poll"
 )
 
@@ -28,6 +29,7 @@ type Kafka struct {
 // StartKafka starts a broker, which login gets the test into.
 func StartKafka(t testing.TB, options []kfake.Opt, login ...kgo.Opt) *Kafka {
 	t.Helper()
+	need.Slow(t, "a broker")
 	k := &Kafka{t: t, address: freeAddress(t), login: login}
 	listen := func(network, _ string) (listener net.Listener, err error) {
 		// A child that another test is just starting can have a copy of the last run's listener.

@@ -16,6 +16,7 @@ import (
 	"sync"
 	"testing"
 
+	"gitfn.dev/gitfn/test/need"
 	"gitfn.dev/gitfn/test/poll"
 )
 
@@ -26,6 +27,9 @@ var binary string
 
 // Main runs the tests of a package with the binary $GITFN_BINARY, or with one that it builds.
 func Main(m *testing.M) {
+	if !need.SlowSuite("the gitfn binary") {
+		return
+	}
 	if binary = os.Getenv("GITFN_BINARY"); binary != "" {
 		m.Run()
 		return

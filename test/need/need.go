@@ -1,7 +1,9 @@
 // Package need leaves a test out where the machine lacks a tool, except in CI.
+// Under `go test -short`, it also leaves out the tests that need something slow.
 package need
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -10,8 +12,12 @@ import (
 )
 
 // Tool returns the path of a program, or ends the test if there is none.
+// Every program but git counts as Slow.
 func Tool(t testing.TB, name string) string {
 	t.Helper()
+	if name != "git" {
+		Slow(t, name)
+	}
 	// Debian keeps servers off an ordinary user's PATH.
 	for _, candidate := range []string{name, filepath.Join("/usr/sbin", name)} {
 		if path, err := exec.LookPath(candidate); err == nil {
@@ -20,6 +26,23 @@ func Tool(t testing.TB, name string) string {
 	}
 	Lacking(t, name)
 	return ""
+}
+
+// Slow skips a test under `go test -short`. what names the slow thing that it needs.
+func Slow(t testing.TB, what string) {
+	t.Helper()
+	if testing.Short() {
+		t.Skipf("needs %s, which -short leaves out", what)
+	}
+}
+
+// SlowSuite is Slow for a TestMain. It reports whether to run the package's tests.
+func SlowSuite(what string) (run bool) {
+	flag.Parse()
+	if testing.Short() {
+		fmt.Printf("these tests need %s, which -short leaves out\n", what)
+	}
+	return !testing.Short()
 }
 
 // Lacking ends a test that needs something this machine does not have. With
