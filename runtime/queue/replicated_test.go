@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/runtime/natsserver"
 	"gitfn.dev/gitfn/test/need"
@@ -53,8 +53,8 @@ func TestThreeServersRestartInTurnAndRefuseNoCall(t *testing.T) {
 			return w.queue.Publish(t.Context(), protocol.Topics{Namespace: "shop"}, protocol.Message{Topic: "out", Body: []byte(body)})
 		},
 	} {
-		stopSending = append(stopSending, kube.Background(t.Context(), func(ctx context.Context) {
-			for ; kube.Sleep(ctx, 20*time.Millisecond); sent[client]++ {
+		stopSending = append(stopSending, loop.Background(t.Context(), func(ctx context.Context) {
+			for ; loop.Sleep(ctx, 20*time.Millisecond); sent[client]++ {
 				if err := send(fmt.Sprint(client, "-", sent[client])); err != nil {
 					t.Errorf("client %d was refused: %v", client, err)
 				}

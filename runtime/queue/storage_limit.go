@@ -47,7 +47,8 @@ func (l *storageLimit) check(ctx context.Context, js jetstream.JetStream) error 
 	l.err = nil
 	if limit := account.Limits.MaxStore; limit > 0 && int64(account.Store) > limit/10*9 {
 		l.err = wire.Errorf(http.StatusInsufficientStorage,
-			"gitfn's own broker is nearly full; let functions catch up, retry or drop failed work, or give NATS more room")
+			"gitfn's own broker is nearly full; let functions catch up, "+
+				"retry or drop failed work, or give NATS more room")
 	}
 	return l.err
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/natsserver"
@@ -19,7 +19,7 @@ import (
 func serveNATS(t *testing.T, config natsserver.Config) (stop func()) {
 	ready := make(chan struct{})
 	config.Token, config.Ready, config.Log = "queue", func() { close(ready) }, slog.New(slog.DiscardHandler)
-	stop = kube.Background(context.Background(), func(ctx context.Context) {
+	stop = loop.Background(context.Background(), func(ctx context.Context) {
 		if err := natsserver.Run(ctx, config); err != nil {
 			panic(err)
 		}

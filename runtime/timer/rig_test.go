@@ -27,6 +27,7 @@ import (
 
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/live"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/internal/trigger/failedlist"
@@ -99,7 +100,7 @@ func (w *rig) answer(function http.HandlerFunc) {
 }
 
 func takes(d time.Duration) http.HandlerFunc {
-	return func(_ http.ResponseWriter, r *http.Request) { kube.Sleep(r.Context(), d) }
+	return func(_ http.ResponseWriter, r *http.Request) { loop.Sleep(r.Context(), d) }
 }
 
 func (w *rig) Follow(ctx context.Context, apply func(*live.State)) {

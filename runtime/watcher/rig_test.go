@@ -23,6 +23,7 @@ import (
 
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/live"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/internal/trigger/failedlist"
@@ -38,7 +39,7 @@ type rig struct {
 	key     types.NamespacedName
 	kinds   []string
 	router  protocol.Router
-	changed kube.Signal
+	changed loop.Signal
 	failed  *failedlist.List
 	// followed is the last state that a watcher took.
 	state, followed atomic.Pointer[live.State]
@@ -71,7 +72,7 @@ func newRig(t *testing.T, config *rest.Config, cluster *kube.Cluster, namespace 
 	endpoint, router := wire.InMemory()
 	w := &rig{
 		T: t, cluster: cluster, rest: rest.CopyConfig(config), router: protocol.Router{Client: router},
-		key: types.NamespacedName{Namespace: namespace, Name: "changes"}, changed: kube.NewSignal(), failed: failedlist.New(t),
+		key: types.NamespacedName{Namespace: namespace, Name: "changes"}, changed: loop.NewSignal(), failed: failedlist.New(t),
 	}
 	w.rest.Wrap(func(next http.RoundTripper) http.RoundTripper { return network{w, next} })
 	w.state.Store(&live.State{Loose: &live.Group{}})

@@ -110,14 +110,14 @@ class WebSocket:
                 if last:
                     return message.decode() if kind == TEXT else bytes(message)
 
-    def _read_frame(self, room: int) -> tuple[int, bool, bytes]:
+    def _read_frame(self, max_size: int) -> tuple[int, bool, bytes]:
         first, second = self._read(2)
         opcode, last, size = first & 0x0F, first >= 0x80, second & 0x7F
         if first & 0x70 or second < 0x80 or opcode >= CLOSE and (size > 125 or not last):
             raise Ended(1002)
         if size > 125:
             size = int.from_bytes(self._read(2 if size == 126 else 8), "big")
-        if size > room:
+        if size > max_size:
             raise Ended(1009)
         mask = (self._read(4) * (size // 4 + 1))[:size]
         payload = int.from_bytes(self._read(size), "big") ^ int.from_bytes(mask, "big")
