@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"gitfn.dev/gitfn/internal/grants"
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -29,7 +29,7 @@ func TestReadHasTheLooseObjectsAtOnceAndMissesNoChange(t *testing.T) {
 	f.must(f.cluster.Delete(t.Context(), loose))
 	f.await(func(s *State) bool { return len(s.Loose.HTTPTriggers) == 0 })
 	f.view = view
-	defer kube.Background(t.Context(), func(ctx context.Context) { _ = follow(ctx) })()
+	defer loop.Background(t.Context(), func(ctx context.Context) { _ = follow(ctx) })()
 	f.await(func(s *State) bool { return len(s.Loose.HTTPTriggers) == 0 })
 	f.create(trigger("later", "/later", "hello"))
 	f.await(func(s *State) bool { return len(s.Loose.HTTPTriggers) == 1 })
