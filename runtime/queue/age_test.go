@@ -58,6 +58,7 @@ func TestNeitherAgeNorTrafficDropsWhatALiveTriggerHasYetToRead(t *testing.T) {
 	o.state.Store(w.state)
 	wantKept("2 from 2")
 	w.must(publish("other"))
+	w.must(publish("other")) // It borrows, once.
 	if err := publish("other"); err == nil || !strings.Contains(err.Error(), "shop/orders") {
 		t.Errorf("a message that would push out an unread one got %v", err)
 	}
@@ -65,9 +66,9 @@ func TestNeitherAgeNorTrafficDropsWhatALiveTriggerHasYetToRead(t *testing.T) {
 	w.push(spec{StartAt: v1.Latest})
 	o.state.Store(w.state)
 	o.maxAge = time.Hour
-	wantKept("3 from 2")
+	wantKept("4 from 2")
 	o.maxAge = time.Nanosecond
-	wantKept("0 from 5")
+	wantKept("0 from 6")
 }
 
 func TestAStreamWithJetStreamsOwnLimitOfAgeIsMigrated(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"gitfn.dev/gitfn/internal/live"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 	v1 "gitfn.dev/gitfn/specs/v1"
@@ -69,6 +70,7 @@ func TestAFullEmbeddedBrokerWaitsForATrigger(t *testing.T) {
 	for n := range 3 {
 		w.must(publish("in", n))
 	}
+	w.must(publish("other", 3)) // It borrows, once.
 	for _, topic := range []string{"in", "other"} {
 		if err := publish(topic, 3); wire.StatusOf(err) != http.StatusInsufficientStorage || !strings.Contains(err.Error(), "shop/orders") {
 			t.Fatalf("a message for %s that would push out an unread one got: %v", topic, err)
@@ -108,4 +110,43 @@ func TestATriggersOwnAnswersPushOutNoneOfItsMessages(t *testing.T) {
 	w.push(spec{})
 	w.await("in", 3)
 	w.awaitBacklog(0)
+}
+
+func TestAFloodOfOneTopicStopsOnlyThatTopic(t *testing.T) {
+	t.Parallel()
+	w := newRig(t)
+	w.embed()
+	publish := func(topic string, n int) error {
+		body := fmt.Append(nil, topic, n, strings.Repeat(" ", 50<<10))
+		return w.queue.Publish(w.Context(), protocol.Topics{}, protocol.Message{Topic: topic, Body: body})
+	}
+	w.answer(func(rw http.ResponseWriter, c call) {
+		if strings.HasPrefix(c.body, "in") {
+			stuck(rw, c)
+		}
+	})
+	healthy := object(spec{})
+	healthy.Name, healthy.Spec.Topic, healthy.Spec.FunctionRef.Name = "healthy", "mail", "mail"
+	group := &live.Group{Channel: "main", QueueTriggers: []*v1.MessageQueueTrigger{object(spec{}), healthy}}
+	w.show(&live.State{Channels: map[string]*live.Channel{"main": {Live: group}}, Loose: &live.Group{}})
+	w.start()
+	w.awaitBacklog(0)
+
+	flood := 0
+	for ; publish("in", flood) == nil; flood++ {
+		if flood > 25 {
+			t.Fatal("the flood was never refused")
+		}
+	}
+	w.must(publish("unread", 0))
+	// Together these are more than all that can be borrowed.
+	for n := range 15 {
+		w.eventually("the other topic has room", func() bool { return publish("mail", n) == nil })
+		w.await("mail", n+1)
+	}
+	if kept := w.positions("shop", "unread"); len(kept) != 1 {
+		t.Errorf("a topic with no trigger has kept %v", kept)
+	}
+	w.answer(nil)
+	w.await("in", flood)
 }

@@ -56,8 +56,7 @@ type ownBroker struct {
 	log      *slog.Logger
 	// state is nil until the live view has sent its first State.
 	state atomic.Pointer[live.State]
-	// storing has a *sync.Mutex for each stream of topics. It is held from checking the stream's
-	// size until the write is done.
+	// storing has a *writing for each stream of topics.
 	storing sync.Map
 	storage storageLimit
 
