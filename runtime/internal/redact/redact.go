@@ -27,6 +27,20 @@ var (
 
 	jsonField = regexp.MustCompile(`"([^"\\]{1,100})"\s*:\s*"((?:[^"\\]|\\.)*)"`)
 	parameter = regexp.MustCompile(`([^?&=]+)=([^&]*)`)
+	cookie    = regexp.MustCompile(`([^;= ]+)=([^;]*)`)
+	login     = regexp.MustCompile(`://([^/@:\s"]*):([^/@\s"]+)@`)
+
+	// bodyFields match a name and its value. Any body is searched for all, whatever its label.
+	bodyFields = []*regexp.Regexp{
+		jsonField,
+		// JSON whose value is a list or an object, or too long a number to be a count.
+		regexp.MustCompile(`"([^"\\]{1,100})"\s*:\s*(\d{6,}|[\[{](?:[^"\[\]{}]|"(?:[^"\\]|\\.)*")+[\]}])`),
+		// JSON within a string of JSON, and within a form, as Slack and GitHub send it.
+		regexp.MustCompile(`\\"([^"\\]{1,100})\\"\s*:\s*\\"([^"]*?)\\"`),
+		regexp.MustCompile(`%22([\w-]{1,100})%22(?::|%3[Aa])(?:\+|%20)*%22([^&]*?)%22`),
+		// A field of a multipart form.
+		regexp.MustCompile(`name="([^"]{1,100})"\r\n(?:[^\r]+\r\n)*\r\n([^\r]*)`),
+	}
 )
 
 // redactor collects the values that it has hidden, to hide them wherever else they show.
@@ -57,6 +71,8 @@ func (r *redactor) pairs(text string, pattern *regexp.Regexp, isSecret func(name
 
 func isSecret(name string) bool { return secretName.MatchString(name) || secretWord.MatchString(name) }
 
+func always(string) bool { return true }
+
 func (r *redactor) query(target string) string {
 	path, query, ok := strings.Cut(target, "?")
 	if !ok {
@@ -72,6 +88,9 @@ func (r *redactor) headers(work protocol.Work) http.Header {
 		isHarmless := name == "Idempotency-Key" || name == "X-Gitfn-Key"
 		secret := isSecret(name) && !isHarmless || strings.EqualFold(name, work.AuthHeader)
 		for _, value := range values {
+			if name == "Cookie" {
+				r.pairs(value, cookie, always) // An error may repeat just one of them.
+			}
 			if secret {
 				value = r.hide(value)
 			}
@@ -87,13 +106,17 @@ func (r *redactor) request(work protocol.Work) protocol.FailedDetail {
 		Method: request.Method, Host: request.Host, Path: r.query(request.Path),
 		Headers: r.headers(work),
 	}
-	switch {
-	case !utf8.Valid(request.Body):
-		detail.BodyBase64 = request.Body
-	case isForm(request):
-		detail.Body = r.pairs(string(request.Body), parameter, secretName.MatchString)
-	default:
-		detail.Body = r.pairs(string(request.Body), jsonField, secretName.MatchString)
+	body := r.pairs(string(request.Body), login, always)
+	if isForm(request) {
+		body = r.pairs(body, parameter, secretName.MatchString)
+	}
+	for _, field := range bodyFields {
+		body = r.pairs(body, field, secretName.MatchString)
+	}
+	if utf8.ValidString(body) {
+		detail.Body = body
+	} else {
+		detail.BodyBase64 = []byte(body)
 	}
 	return detail
 }

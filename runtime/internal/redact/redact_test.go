@@ -2,6 +2,7 @@ package redact
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -48,5 +49,35 @@ func TestBodies(t *testing.T) {
 		if got.Body != want || want == "" && string(got.BodyBase64) != body {
 			t.Errorf("%q is shown as %+v", body, got)
 		}
+	}
+}
+
+func TestCredentialsAreHiddenHoweverABodyWrapsThem(t *testing.T) {
+	form := http.Header{"Content-Type": {"application/x-www-form-urlencoded"}}
+	for _, body := range []string{
+		`{"kept": 1, "password": 12345678}`,
+		`{"kept": 1, "tokens": ["a]", "12345678"]}`,
+		`{"all": {"kept": 1, "credentials": {"value": "12345678"}}}`,
+		`{"kept": "postgres://ada:12345678@db/shop"}`,
+		`{"payload": "{\"token\":\"12345678\",\"kept\":1}"}`,
+		"payload=%7B%22token%22%3A%2212345678%22%2C%22kept%22%3A1%7D",
+		"kept=M\xe1laga&password=12345678",
+		"--b\r\nContent-Disposition: form-data; name=\"password\"\r\n\r\n12345678\r\n--b--\r\nkept\xff",
+	} {
+		request := protocol.Request{Header: form, Body: []byte(body)}
+		if strings.HasPrefix(body, "--") {
+			request.Header = nil
+		}
+		got := Detail(protocol.FailedWork{}, protocol.Work{Request: request})
+		if shown := got.Body + string(got.BodyBase64); strings.Contains(shown, "12345678") || !strings.Contains(shown, "kept") {
+			t.Errorf("%q is shown as %q", body, shown)
+		}
+	}
+}
+
+func TestAnErrorHidesEachCookie(t *testing.T) {
+	work := protocol.Work{Request: protocol.Request{Header: http.Header{"Cookie": {"a=b; sid=s3ssion"}}}}
+	if got := Error("no session s3ssion", work); got != "no session ***" {
+		t.Errorf("the error is %q", got)
 	}
 }
