@@ -19,6 +19,7 @@ import (
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/natsserver"
 	v1 "gitfn.dev/gitfn/specs/v1"
+	"gitfn.dev/gitfn/test/brokers"
 	"gitfn.dev/gitfn/test/need"
 )
 
@@ -218,6 +219,23 @@ func TestWithoutABrokerCallsAreRefused(t *testing.T) {
 	if _, err := w.queue.Accept(t.Context(), asyncCall("call", 0)); wire.StatusOf(err) != http.StatusNotImplemented {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestWithoutABrokerAFailedMessageStaysOnItsOwn(t *testing.T) {
+	t.Parallel()
+	b, w := brokers.StartNATS(t, ""), newRig(t)
+	b.Create("in", "failed")
+	b.Send("in", brokers.Message{Body: "bad"}, brokers.Message{Body: "good"})
+	w.nats.Servers = []string{}
+	w.answer(echoOrFail)
+	w.push(spec{Broker: b.Spec()})
+	w.start()
+	w.awaitProblem("no broker of its own")
+	w.await("good", 1)
+	w.awaitBacklog(1)
+
+	w.push(spec{Broker: b.Spec(), ErrorTopic: "failed"})
+	w.wantBodies(b, "failed", brokers.Message{Body: "bad"})
 }
 
 func TestABacklogLeavesAQuarterToOtherCallers(t *testing.T) {

@@ -149,7 +149,8 @@ func (d *delivery) giveUp(ctx context.Context, m message, failure protocol.Failu
 			}
 		}
 	}
-	return wrap("messages wait", d.loop.List(ctx, failure))
+	// Even an installation with no list of failed work loses no message, since its broker keeps it.
+	return wrap("messages wait, since failed work cannot be stored", d.loop.Fail(ctx, failure))
 }
 
 // publish tries until the topic has m. Its error is errTooLarge or trigger.ErrStopped.

@@ -71,7 +71,7 @@ var bugs = []struct {
 	},
 	{
 		"a failed message is dropped", history.Accepted, "work fails",
-		"runtime/queue/delivery.go", "	return wrap(\"messages wait\", d.loop.List(", "if ON {\nreturn nil\n}\nreturn wrap(\"messages wait\", d.loop.List(",
+		"runtime/queue/delivery.go", "	return wrap(\"messages wait, since", "if ON {\nreturn nil\n}\nreturn wrap(\"messages wait, since",
 	},
 	{
 		"an asynchronous call is acknowledged before its attempt", history.Accepted, "kill -9 in an asynchronous call",
