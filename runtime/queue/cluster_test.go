@@ -209,6 +209,32 @@ func TestAttemptsCountOnAndOnlyTheUnfinishedOfABatchComeAgain(t *testing.T) {
 	}
 }
 
+func TestAKeyOutlastsItsRoutesMoveToAnotherFunction(t *testing.T) {
+	t.Parallel()
+	w := newRig(t)
+	w.dir = t.TempDir()
+	w.serveHook()
+	stop := w.start()
+	first := w.accept(w.queue, asyncCall("call", 0))
+	moved, preview := asyncCall("call", 0), asyncCall("call", 0)
+	moved.Owner.Function, preview.Owner.Channel = "renamed", "branch"
+	if id := w.accept(w.queue, moved); id != first {
+		t.Errorf("after the move the ID is %s, and not %s", id, first)
+	}
+	stop()
+	w.start()
+	if id := w.accept(w.queue, moved); id != first {
+		t.Errorf("after a restart the ID is %s, and not %s", id, first)
+	}
+	moved.Work.Request.Body = []byte("other")
+	if _, err := w.queue.Accept(t.Context(), moved); wire.StatusOf(err) != http.StatusUnprocessableEntity {
+		t.Errorf("another body got %v", err)
+	}
+	if id := w.accept(w.queue, preview); id == first {
+		t.Error("a preview shares production's key")
+	}
+}
+
 func TestWithoutABrokerCallsAreRefused(t *testing.T) {
 	t.Parallel()
 	w := newRig(t)

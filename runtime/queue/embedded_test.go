@@ -141,7 +141,7 @@ func TestAFloodOfOneTopicStopsOnlyThatTopic(t *testing.T) {
 	w.must(publish("unread", 0))
 	// Together these are more than all that can be borrowed.
 	for n := range 15 {
-		w.eventually("the other topic has room", func() bool { return publish("mail", n) == nil })
+		w.until("the other topic has room", func() bool { return publish("mail", n) == nil })
 		w.await("mail", n+1)
 	}
 	if kept := w.positions("shop", "unread"); len(kept) != 1 {

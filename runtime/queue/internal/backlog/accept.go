@@ -71,6 +71,7 @@ func (b *Backlog) Accept(
 	if idempotencyKey != "" {
 		sum := sha256.Sum256(work.Request.Body)
 		call.key, call.body = b.prefix+"keys."+digest(idempotencyKey), sum[:]
+		b.noteKeys(time.Now())
 	}
 	for {
 		err = b.store.AcrossFailover(ctx, func(ctx context.Context) (err error) {
@@ -97,6 +98,9 @@ func (b *Backlog) admit(ctx context.Context, call waiter) (string, error) {
 			return id, err
 		} else if err != nil {
 			return "", b.invalidateOn(err)
+		}
+		if id, err := b.lookUpInSiblings(ctx, call); id != "" || err != nil {
+			return id, err
 		}
 	}
 	return "", b.reserve(ctx, len(call.work))

@@ -21,6 +21,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -59,6 +60,8 @@ type Store struct {
 	js       jetstream.JetStream
 	replicas int
 	progress jetstream.Stream
+	// listed says that the Store has heard of all streams once.
+	listed atomic.Bool
 
 	mu       sync.Mutex
 	backlogs map[protocol.Owner]*Backlog
@@ -94,6 +97,8 @@ type Backlog struct {
 	// failing lets one entry be written at a time. Each takes a sync, and new calls would wait
 	// behind them all.
 	failing sync.Mutex
+	// keysUntil is the time until which it may hold idempotency keys. It needs the Store's mu.
+	keysUntil time.Time
 
 	mu sync.Mutex
 	// stream is nil until it is known to exist, with its consumers.
@@ -141,9 +146,15 @@ func (s *Store) List(ctx context.Context) (all []Listed, err error) {
 	for info := range streams.Info() {
 		if b := s.ofStream(info); b != nil {
 			all = append(all, Listed{b, info.State})
+			if info.State.Msgs > 0 {
+				b.noteKeys(info.State.LastTime)
+			}
 		}
 	}
-	return all, streams.Err()
+	if err = streams.Err(); err == nil {
+		s.listed.Store(true)
+	}
+	return all, err
 }
 
 // ofStream returns nil for a stream that is not gitfn's.
