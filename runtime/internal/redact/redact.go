@@ -34,7 +34,8 @@ var (
 	bodyFields = []*regexp.Regexp{
 		jsonField,
 		// JSON whose value is a list or an object, or too long a number to be a count.
-		regexp.MustCompile(`"([^"\\]{1,100})"\s*:\s*(\d{6,}|[\[{](?:[^"\[\]{}]|"(?:[^"\\]|\\.)*")+[\]}])`),
+		// A backslash outside a string ends the search, or some bodies would take quadratic time.
+		regexp.MustCompile(`"([^"\\]{1,100})"\s*:\s*(\d{6,}|[\[{](?:[^"\\\[\]{}]|"(?:[^"\\]|\\.)*")+[\]}])`),
 		// JSON within a string of JSON, and within a form, as Slack and GitHub send it.
 		regexp.MustCompile(`\\"([^"\\]{1,100})\\"\s*:\s*\\"([^"]*?)\\"`),
 		regexp.MustCompile(`%22([\w-]{1,100})%22(?::|%3[Aa])(?:\+|%20)*%22([^&]*?)%22`),

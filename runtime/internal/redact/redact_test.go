@@ -81,3 +81,12 @@ func TestAnErrorHidesEachCookie(t *testing.T) {
 		t.Errorf("the error is %q", got)
 	}
 }
+
+// A search that began anew at each unclosed list would not end within the tests' time limit.
+func TestABodyOfUnclosedListsIsSearchedOnce(t *testing.T) {
+	body := strings.Repeat(`"a":[ "token":123456 \"`, 40_000)
+	got := Detail(protocol.FailedWork{}, protocol.Work{Request: protocol.Request{Body: []byte(body)}})
+	if strings.Contains(got.Body, "123456") {
+		t.Error("a token is shown")
+	}
+}
