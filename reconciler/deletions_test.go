@@ -5,6 +5,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 
+	"gitfn.dev/gitfn/reconciler/internal/deletion"
 	v1 "gitfn.dev/gitfn/specs/v1"
 	"gitfn.dev/gitfn/test/harness"
 )
@@ -46,7 +47,7 @@ func TestLastDeletionPolicyHoldsThoughTheReconcilerIsAway(t *testing.T) {
 	in.stop()
 	in.must(in.Delete(t.Context(), mainOf("unknown")))
 	var lease coordinationv1.Lease
-	in.must(in.Get(t.Context(), in.cluster.Key(positionLease), &lease))
+	in.must(in.Get(t.Context(), in.cluster.Key(deletion.PositionLease), &lease))
 	in.must(in.Delete(t.Context(), &lease))
 	in.start()
 	in.awaitFate("unknown", v1.Orphan)

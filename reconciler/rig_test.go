@@ -18,6 +18,7 @@ import (
 
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/live"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/specs"
@@ -114,7 +115,7 @@ func (in *installation) start() {
 	in.must(err)
 	in.config.View, in.config.Dir, in.config.Metrics = in.view, in.TempDir(), prometheus.NewRegistry()
 	config := in.config
-	in.stop = kube.Background(in.Context(), func(ctx context.Context) {
+	in.stop = loop.Background(in.Context(), func(ctx context.Context) {
 		if err := Run(ctx, config); err != nil {
 			in.Error(err)
 		}

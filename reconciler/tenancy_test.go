@@ -13,9 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gitfn.dev/gitfn/internal/grants"
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/reconciler/internal/mirror"
-	"gitfn.dev/gitfn/reconciler/internal/prepare"
 	v1 "gitfn.dev/gitfn/specs/v1"
 	"gitfn.dev/gitfn/test/harness"
 )
@@ -79,8 +78,8 @@ func TestFailingMirrorHoldsUpOnlyItsOwnRepository(t *testing.T) {
 		in.await(namespace, v1.Live, "")
 	}
 	// Run keeps its own Mirror to itself.
-	m := mirror.New(&prepare.Preparer{Cluster: in.cluster}, in.view, slog.New(slog.DiscardHandler))
-	t.Cleanup(kube.Background(t.Context(), func(ctx context.Context) { _ = m.Run(ctx) }))
+	m := mirror.New(in.cluster, in.view, in.config.Storage, slog.New(slog.DiscardHandler))
+	t.Cleanup(loop.Background(t.Context(), func(ctx context.Context) { _ = m.Run(ctx) }))
 	channels := map[string]string{}
 	for name, channel := range in.view.State().Channels {
 		channels[channel.Repository.Namespace] = name

@@ -19,7 +19,17 @@ func BareChecksum(pkg *v1.Package) (field string, sum *v1.Checksum) {
 	return field, archive.Checksum
 }
 
-// ChecksumFault is the fault of a Package that lacks that proof.
-func ChecksumFault(field string) specs.Fault {
-	return specs.Fault{Field: field, Message: "a checksum alone could name another namespace's archive; give the code by path, literal or url"}
+// CheckPackage returns what a Package asks for through its code and its Environment, which can
+// be nil. hasArchive reports whether an archive is known to be its namespace's own.
+func (g Grants) CheckPackage(
+	pkg *v1.Package, environment *v1.Environment, hasArchive func(v1.Checksum) bool,
+) (faults []specs.Fault) {
+	if field, sum := BareChecksum(pkg); sum != nil && !g.IsAll() && !hasArchive(*sum) {
+		faults = append(faults, specs.Fault{Field: field, Message: "a checksum alone could name " +
+			"another namespace's archive; give the code by path, literal or url"})
+	}
+	if environment != nil {
+		faults = append(faults, g.CheckLent(pkg.Namespace, environment)...)
+	}
+	return faults
 }

@@ -39,7 +39,7 @@ type Grant struct {
 	// Privileged allows every field of a pod's spec, but for a service account.
 	Privileged bool `json:"privileged,omitempty"`
 
-	// all cannot be written in settings: it opens the reconciler's own disk.
+	// all cannot be written in settings: it lifts the rules that keep tenants apart.
 	all bool
 }
 
@@ -49,7 +49,8 @@ type Grants []Grant
 // All returns what `gitfn up` has, where there is one user and no tenant.
 func All() Grants { return Grants{{all: true}} }
 
-// IsAll reports whether g came from All.
+// IsAll reports whether g came from All. It is for rules about tenants, and says nothing of
+// how functions run or of what this machine may be used for.
 func (g Grants) IsAll() bool { return len(g) > 0 && g[0].all }
 
 func matches(pattern, name string) bool {

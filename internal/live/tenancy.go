@@ -21,14 +21,10 @@ func (s *State) ungranted(object client.Object, indexes []release.Index) string 
 	faults := s.Grants.Check(object, object.GetNamespace(), s.System)
 	switch object := object.(type) {
 	case *v1.Package:
-		field, sum := grants.BareChecksum(object)
-		if sum != nil && !s.Grants.IsAll() && !s.hasArchive(object.Namespace, *sum) {
-			faults = append(faults, grants.ChecksumFault(field))
-		}
 		key := v1.EnvironmentKey(object.Namespace, object.Spec.Environment)
-		if environment := release.Find[v1.Environment](key, indexes...); environment != nil {
-			faults = append(faults, s.Grants.CheckLent(object.Namespace, environment)...)
-		}
+		environment := release.Find[v1.Environment](key, indexes...)
+		hasArchive := func(sum v1.Checksum) bool { return s.hasArchive(object.Namespace, sum) }
+		faults = append(faults, s.Grants.CheckPackage(object, environment, hasArchive)...)
 	case *v1.Function:
 		// Its Package can come from a Release, in which case the check above has not covered it.
 		if environment := release.Define(object, indexes...).Environment; environment != nil {

@@ -11,6 +11,8 @@ import (
 type Error struct {
 	Status  int    `json:"status"`
 	Message string `json:"error"`
+	// Subject is set if the error is about one object. See About.
+	Subject Subject `json:"subject,omitzero"`
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -52,5 +54,5 @@ func StatusOf(err error) int {
 // Fail answers with err as JSON.
 func Fail(w http.ResponseWriter, err error) {
 	status := StatusOf(err)
-	WriteJSON(w, status, &Error{Status: status, Message: err.Error()})
+	WriteJSON(w, status, &Error{Status: status, Message: err.Error(), Subject: SubjectOf(err)})
 }

@@ -26,7 +26,7 @@ var bugs = []struct {
 }{
 	{
 		"a failed check is overlooked", history.WholeCommits, "bad check",
-		"reconciler/deployment.go", "gate(ctx, candidate); len(o.problems) > 0", "gate(ctx, candidate); !ON && len(o.problems) > 0",
+		"reconciler/internal/gate/gate.go", "gate(ctx); err != nil", "gate(ctx); !ON && err != nil",
 	},
 	{
 		"the table before comes back for a moment", history.WholeCommits, "^. crashes",
@@ -47,7 +47,7 @@ var bugs = []struct {
 	},
 	{
 		"a stale replica of the git server is believed", history.WholeCommits, "names an old head",
-		"reconciler/reset.go", "|| d.isMeant() {", "|| d.isMeant() || ON {",
+		"reconciler/internal/deploy/deployment.go", "IsIntended(d.head) {", "IsIntended(d.head) || ON {",
 	},
 	{
 		"a request is sent again when its instance dies", history.Requests, "^. crashes",

@@ -1,5 +1,5 @@
-// Package canary judges a commit that has a part of the traffic, by the routers'
-// counts. It does no I/O.
+// Package canary compares a commit that has a part of the traffic with the live one, by
+// the routers' counts. It does no I/O.
 //
 // Each function is held against itself in the live commit, so busy ones cannot
 // hide a broken one, and an outage that hits both commits blames neither. A step
@@ -25,7 +25,7 @@ const (
 	deviations = 2
 	// fewestBad is how many bad answers it takes to fail.
 	fewestBad = 3
-	// fewestAlone is how many requests a function needs to be judged by itself, while the live commit's has had none.
+	// fewestAlone is how many requests a function needs to fail while the live one has had none.
 	fewestAlone = 10
 	// slowShare is the share of requests above the 95th percentile.
 	slowShare = 0.05
@@ -54,9 +54,9 @@ type Verdict struct {
 	Message string
 }
 
-// Judge looks at a step so far. Only requests to the changed functions count as
+// Analyze looks at a step so far. Only requests to the changed functions count as
 // traffic enough, if there are any such.
-func Judge(rollout *v1.Rollout, live, canary Counts, changed map[string]bool) (verdict Verdict) {
+func Analyze(rollout *v1.Rollout, live, canary Counts, changed map[string]bool) (verdict Verdict) {
 	var requests int64
 	for _, function := range slices.Sorted(maps.Keys(canary)) {
 		was, is := live[function], canary[function]
@@ -95,7 +95,8 @@ func errorsOf(rollout *v1.Rollout, was, is protocol.Count) finding {
 	}
 	least, _ := interval(is.Errors, is.Requests)
 	return finding{
-		text:    fmt.Sprintf("failed %d of %d requests, against %d of %d in the live commit", is.Errors, is.Requests, was.Errors, was.Requests),
+		text: fmt.Sprintf("failed %d of %d requests, against %d of %d in the live commit",
+			is.Errors, is.Requests, was.Errors, was.Requests),
 		certain: is.Errors >= fewestBad && least > usual+allowed,
 	}
 }

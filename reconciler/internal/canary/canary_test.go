@@ -16,7 +16,7 @@ func count(requests, errors, slow int64) protocol.Count {
 	return c
 }
 
-func TestJudge(t *testing.T) {
+func TestAnalyze(t *testing.T) {
 	const a, b = "ns/a", "ns/b"
 	for name, tc := range map[string]struct {
 		rollout      v1.Rollout
@@ -39,7 +39,7 @@ func TestJudge(t *testing.T) {
 			rollout: v1.Rollout{MaxErrorPercent: new(int32(0))}, live: Counts{a: count(900, 0, 0)}, canary: Counts{a: count(100, 1, 0)}, text: "more requests",
 		},
 		"an outage of both blames neither":  {live: Counts{a: count(200, 100, 100)}, canary: Counts{a: count(20, 10, 10)}},
-		"a new function is judged alone":    {canary: Counts{a: count(10, 10, 0)}, failed: a, text: "10 of 10"},
+		"a new function can fail by itself": {canary: Counts{a: count(10, 10, 0)}, failed: a, text: "10 of 10"},
 		"but not before the live one could": {canary: Counts{a: count(4, 4, 0)}, text: "more requests"},
 		"slower fails": {
 			live: Counts{a: count(200, 0, 0)}, canary: Counts{a: count(20, 0, 8)},
@@ -48,7 +48,7 @@ func TestJudge(t *testing.T) {
 		"a rare slow one passes": {live: Counts{a: count(200, 0, 0)}, canary: Counts{a: count(20, 0, 1)}},
 		"slower may be allowed":  {rollout: v1.Rollout{MaxSlowdown: "3s"}, live: Counts{a: count(200, 0, 0)}, canary: Counts{a: count(20, 0, 20)}},
 	} {
-		got := Judge(&tc.rollout, tc.live, tc.canary, map[string]bool{a: true})
+		got := Analyze(&tc.rollout, tc.live, tc.canary, map[string]bool{a: true})
 		if got.Failed != tc.failed || !strings.Contains(got.Message, tc.text) || (got.Message == "") != (tc.text == "") {
 			t.Errorf("%s: %+v", name, got)
 		}

@@ -21,6 +21,7 @@ import (
 
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/live"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
@@ -72,7 +73,7 @@ func (c *Collector) Run(ctx context.Context) {
 			pause = overdueRound
 		}
 	}
-	for ; kube.Sleep(ctx, pause); pause = interval {
+	for ; loop.Sleep(ctx, pause); pause = interval {
 		if err := c.Round(ctx, time.Now()); err != nil && ctx.Err() == nil {
 			c.Log.Warn("clean-up stopped early, and will be tried again", "error", err)
 		}
@@ -135,7 +136,8 @@ func (c *Collector) loadMarks() {
 	}
 }
 
-// listObjects returns the Releases, the FunctionVersions and the decrypted Secrets, whose names never coincide.
+// listObjects returns the Releases, the FunctionVersions and the decrypted Secrets, whose
+// names never coincide.
 func (c *Collector) listObjects(ctx context.Context) ([]*metav1.PartialObjectMetadata, error) {
 	var objects []*metav1.PartialObjectMetadata
 	for _, kind := range []string{"Release", "FunctionVersion"} {

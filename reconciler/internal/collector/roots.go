@@ -134,7 +134,8 @@ func (r references) addPin(trigger v1.Trigger) {
 	}
 }
 
-// addSpec covers what no object of a Release leads to: a download, a pinned version's inputs, and a preview's log.
+// addSpec covers what no object of a Release leads to: a download, a pinned version's inputs,
+// and a preview's log.
 func (r references) addSpec(spec *v1.FunctionVersionSpec) {
 	r[protocol.LogPrefix+spec.Key().String()] = true
 	r.addArchives(spec.Code.Checksum)

@@ -18,7 +18,9 @@ import (
 )
 
 // each calls visit, in order of key, with whatever either map has. A missing value is the zero one.
-func each[K comparable, V any](before, after map[K]V, order func(a, b K) int, visit func(key K, change api.Change, was, is V)) {
+func each[K comparable, V any](
+	before, after map[K]V, order func(a, b K) int, visit func(key K, change api.Change, was, is V),
+) {
 	all := map[K]V{}
 	maps.Copy(all, before)
 	maps.Copy(all, after)
@@ -37,10 +39,12 @@ func each[K comparable, V any](before, after map[K]V, order func(a, b K) int, vi
 }
 
 func byID(a, b specs.ObjectID) int {
-	return cmp.Or(strings.Compare(a.Kind, b.Kind), strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
+	return cmp.Or(strings.Compare(a.Kind, b.Kind), strings.Compare(a.Namespace, b.Namespace),
+		strings.Compare(a.Name, b.Name))
 }
 
-// Objects lists the objects that differ. data returns a ConfigMap's values, which a Release holds only by checksum.
+// Objects lists the objects that differ.
+// data returns a ConfigMap's values, which a Release holds only by checksum.
 func Objects(before, after *release.Content, data func(v1.Checksum) map[string][]byte) []api.ObjectChange {
 	changes := []api.ObjectChange{}
 	each(objectsOf(before), objectsOf(after), byID, func(id specs.ObjectID, change api.Change, was, is object) {
@@ -53,7 +57,10 @@ func Objects(before, after *release.Content, data func(v1.Checksum) map[string][
 				return
 			}
 		}
-		changes = append(changes, api.ObjectChange{Change: change, Kind: id.Kind, Object: api.Object{Namespace: id.Namespace, Name: id.Name}, Fields: differing})
+		changes = append(changes, api.ObjectChange{
+			Change: change, Kind: id.Kind, Object: api.Object{Namespace: id.Namespace, Name: id.Name},
+			Fields: differing,
+		})
 	})
 	return changes
 }
@@ -63,7 +70,9 @@ func Routes(before, after *release.Content) []api.RouteChange {
 	changes := []api.RouteChange{}
 	byPath := func(a, b [2]string) int { return slices.Compare(a[:], b[:]) }
 	each(routesOf(before), routesOf(after), byPath, func(route [2]string, change api.Change, was, is string) {
-		changes = append(changes, api.RouteChange{Change: change, Route: route[1] + " " + route[0], Before: was, After: is})
+		changes = append(changes, api.RouteChange{
+			Change: change, Route: route[1] + " " + route[0], Before: was, After: is,
+		})
 	})
 	return changes
 }
@@ -105,7 +114,9 @@ func targetOf(content *release.Content, trigger *v1.HTTPTrigger) string {
 }
 
 // Functions lists the functions whose version differs. version returns nil for one that is not stored.
-func Functions(before, after *release.Content, version func(name string) *v1.FunctionVersionSpec) []api.FunctionChange {
+func Functions(
+	before, after *release.Content, version func(name string) *v1.FunctionVersionSpec,
+) []api.FunctionChange {
 	versionsOf := func(content *release.Content) map[client.ObjectKey]string {
 		versions := map[client.ObjectKey]string{}
 		for i, function := range content.Functions {
@@ -116,7 +127,9 @@ func Functions(before, after *release.Content, version func(name string) *v1.Fun
 	changes := []api.FunctionChange{}
 	byName := func(a, b client.ObjectKey) int { return strings.Compare(a.String(), b.String()) }
 	each(versionsOf(before), versionsOf(after), byName, func(key client.ObjectKey, change api.Change, was, is string) {
-		function := api.FunctionChange{Change: change, Object: api.Object{Namespace: key.Namespace, Name: key.Name}}
+		function := api.FunctionChange{
+			Change: change, Object: api.Object{Namespace: key.Namespace, Name: key.Name},
+		}
 		if change == api.Changed {
 			function.Change, function.Reasons = api.Restarted, reasons(version(was), version(is))
 		}
@@ -125,7 +138,8 @@ func Functions(before, after *release.Content, version func(name string) *v1.Fun
 	return changes
 }
 
-// reasons names the inputs in which two versions differ. It gives no value: an Environment can be another's.
+// reasons names the inputs in which two versions differ.
+// It gives no value: an Environment can be another's.
 func reasons(before, after *v1.FunctionVersionSpec) (names []string) {
 	if before == nil || after == nil {
 		return []string{"version"}
@@ -136,7 +150,9 @@ func reasons(before, after *v1.FunctionVersionSpec) (names []string) {
 			names = append(names, field)
 			return
 		}
-		each(asMap(was), asMap(is), strings.Compare, func(name string, _ api.Change, _, _ any) { names = append(names, kind+name) })
+		each(asMap(was), asMap(is), strings.Compare, func(name string, _ api.Change, _, _ any) {
+			names = append(names, kind+name)
+		})
 	})
 	return names
 }

@@ -78,12 +78,15 @@ func NewReader(tree fs.FS) *Reader {
 	})}
 }
 
-// For returns the places in code that a problem's message names, then its own place in the specs, and then the one that it clashes with.
+// For returns the places in code that a problem's message names, then its own place in the
+// specs, and then the one that it clashes with.
 func (r *Reader) For(problem v1.Problem) (excerpts []Excerpt) {
 	for _, found := range mention.FindAllStringSubmatch(problem.Message, 20) {
 		file := r.find(found[1], problem.Message)
 		line, _ := strconv.Atoi(found[2]) // No file has a line that is out of range.
-		shown := slices.ContainsFunc(excerpts, func(e Excerpt) bool { return e.File == file && max(e.Line-line, line-e.Line) <= around })
+		shown := slices.ContainsFunc(excerpts, func(e Excerpt) bool {
+			return e.File == file && max(e.Line-line, line-e.Line) <= around
+		})
 		if lines := r.read(file); !shown && len(excerpts) < maxMentions && line > 0 && line <= len(lines) {
 			excerpts = append(excerpts, cut(file, lines, line, 0, len(lines)))
 		}
@@ -111,7 +114,9 @@ func (r *Reader) spec(file string, line int) []Excerpt {
 // function's own folder. It returns "" rather than guess.
 func (r *Reader) find(name, message string) string {
 	name = path.Clean(name)
-	matches := slices.DeleteFunc(slices.Clone(r.paths()), func(file string) bool { return file != name && !strings.HasSuffix(file, "/"+name) })
+	matches := slices.DeleteFunc(slices.Clone(r.paths()), func(file string) bool {
+		return file != name && !strings.HasSuffix(file, "/"+name)
+	})
 	if strings.Contains(name, "/") && slices.Contains(matches, name) {
 		return name
 	}
@@ -128,7 +133,8 @@ func (r *Reader) find(name, message string) string {
 
 // read returns nil for a file that cannot be shown.
 func (r *Reader) read(file string) []string {
-	if info, err := fs.Lstat(r.tree, file); err != nil || !info.Mode().IsRegular() || info.Size() > maxFileBytes {
+	if info, err := fs.Lstat(r.tree, file); err != nil || !info.Mode().IsRegular() ||
+		info.Size() > maxFileBytes {
 		return nil
 	}
 	content, err := fs.ReadFile(r.tree, file)
@@ -150,7 +156,8 @@ func cutSpec(file string, lines []string, line int) Excerpt {
 		to++
 	}
 	mayBeSecret := func(text string) bool {
-		return secret.MatchString(text) || len(data.FindAllString(text, -1)) > len(configMap.FindAllString(text, -1))
+		return secret.MatchString(text) ||
+			len(data.FindAllString(text, -1)) > len(configMap.FindAllString(text, -1))
 	}
 	// A stray separator can cut a Secret in two, and nothing marks the second half.
 	document := strings.Join(lines[from:to], "\n")

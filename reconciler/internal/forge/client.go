@@ -39,14 +39,17 @@ type Client struct {
 // NewClient returns the Client for a Repository that has a commitStatus. ofSource is how
 // its source is reached, and own is the data of commitStatus.secretRef, if that is set.
 func NewClient(spec *v1.RepositorySpec, ofSource source.Access, own map[string][]byte) (*Client, error) {
-	c := &Client{access: source.Access{Credentials: map[string][]byte{}, Proxy: ofSource.Proxy, Dialer: ofSource.Dialer}}
+	c := &Client{
+		access: source.Access{Credentials: map[string][]byte{}, Proxy: ofSource.Proxy, Dialer: ofSource.Dialer},
+	}
 	var err error
 	if c.site, err = locate(spec); err != nil {
 		return nil, err
 	}
 	data := c.access.Credentials
 	// The source's credentials are for its own host alone. Over SSH, its password may be a key's passphrase.
-	if web, overHTTP, _ := source.Web(spec.URL); overHTTP && web.Scheme == c.web.Scheme && strings.EqualFold(web.Host, c.web.Host) {
+	if web, overHTTP, _ := source.Web(spec.URL); overHTTP && web.Scheme == c.web.Scheme &&
+		strings.EqualFold(web.Host, c.web.Host) {
 		password, _ := web.User.Password()
 		data["username"], data["password"] = []byte(web.User.Username()), []byte(password)
 		overlay(data, ofSource.Credentials)
@@ -65,7 +68,9 @@ func NewClient(spec *v1.RepositorySpec, ofSource source.Access, own map[string][
 		c.username, c.token = "", c.username
 	}
 	if c.token == "" {
-		return nil, fmt.Errorf("there is no token for %s; put one in a Secret as token, and name that in commitStatus.secretRef, or set GITFN_FORGE_TOKEN for `gitfn up`", c.web.Host)
+		return nil, fmt.Errorf("there is no token for %s; "+
+			"put one in a Secret as token, and name that in commitStatus.secretRef, "+
+			"or set GITFN_FORGE_TOKEN for `gitfn up`", c.web.Host)
 	}
 	transport, err := c.access.Transport()
 	// A redirect would turn the POST into a GET, or take the token elsewhere.
@@ -107,7 +112,9 @@ func (c *Client) Post(ctx context.Context, status Status) error {
 	if err != nil {
 		return err
 	}
-	req.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json"}, "User-Agent": {"gitfn"}}
+	req.Header = http.Header{
+		"Content-Type": {"application/json"}, "Accept": {"application/json"}, "User-Agent": {"gitfn"},
+	}
 	// Where git takes a token as a password, these APIs want it as a token.
 	if c.username == "" || c.username == "x-token-auth" || c.kind == v1.GitHub || c.kind == v1.GitLab {
 		req.Header.Set("Authorization", "Bearer "+c.token)
@@ -116,15 +123,16 @@ func (c *Client) Post(ctx context.Context, status Status) error {
 	}
 	resp, err := c.http.Do(req)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return fmt.Errorf("%s does not answer: %s; check the host and the network", req.URL.Host, c.access.Quotable(failed.Err.Error(), c.token))
+		return fmt.Errorf("%s does not answer: %s; check the host and the network",
+			req.URL.Host, c.access.Quotable(failed.Err.Error(), c.token))
 	} else if err != nil {
 		return err
 	}
 	defer resp.Body.Close()
-	return c.judge(resp)
+	return c.errorOf(resp)
 }
 
-func (c *Client) judge(resp *http.Response) error {
+func (c *Client) errorOf(resp *http.Response) error {
 	// Each host has its words in one of these. Nothing else of an answer is shown.
 	var answer struct {
 		Message any
@@ -152,7 +160,8 @@ func (c *Client) judge(resp *http.Response) error {
 		fix = "set commitStatus.url to where the repository is now"
 	case code == http.StatusUnauthorized || code == http.StatusForbidden:
 		fix = "check that the token has not expired, and may write commit statuses"
-	case code == http.StatusBadRequest || code == http.StatusNotFound || code == http.StatusUnprocessableEntity:
+	case code == http.StatusBadRequest || code == http.StatusNotFound ||
+		code == http.StatusUnprocessableEntity:
 		refusal.Final, fix = true, "check commitStatus.forge and url, and that the token may see "+c.web.String()
 	}
 	if said != "" {

@@ -21,10 +21,13 @@ const maxHookAge = 5 * time.Minute
 
 // digestHeaders hold an HMAC of the body in hex, after "ALGORITHM=" unless that is SHA-256.
 // Hosts send several, and the first that is there counts.
-var digestHeaders = []string{"X-Forgejo-Signature", "X-Gitea-Signature", "X-Hub-Signature-256", "X-Hub-Signature", "X-Signature"}
+var digestHeaders = []string{
+	"X-Forgejo-Signature", "X-Gitea-Signature", "X-Hub-Signature-256", "X-Hub-Signature", "X-Signature",
+}
 
 var algorithms = map[string]func() hash.Hash{
-	"sha1": sha1.New, "sha224": sha256.New224, "sha256": sha256.New, "sha384": sha512.New384, "sha512": sha512.New,
+	"sha1": sha1.New, "sha224": sha256.New224, "sha256": sha256.New, "sha384": sha512.New384,
+	"sha512": sha512.New,
 }
 
 // proof is a claim that a body has one of some sums.

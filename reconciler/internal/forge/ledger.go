@@ -77,14 +77,17 @@ func ReadLedger(text string) *Ledger {
 	if json.Unmarshal([]byte(text), &l.entries) != nil {
 		l.entries = nil
 	}
-	l.entries = slices.DeleteFunc(l.entries, func(e *entry) bool { return e == nil || !fullHash.MatchString(e.Commit) })
+	l.entries = slices.DeleteFunc(l.entries, func(e *entry) bool {
+		return e == nil || !fullHash.MatchString(e.Commit)
+	})
 	for _, e := range l.entries {
 		e.open = e.State <= Running
 	}
 	return l
 }
 
-// String returns what must outlast a restart. To leave nothing pending, store it before each round of posts, and after.
+// String returns what must outlast a restart.
+// To leave nothing pending, store it before each round of posts, and after.
 func (l *Ledger) String() string {
 	kept := []entry{}
 	for _, e := range l.entries {
@@ -111,9 +114,11 @@ func (l *Ledger) Observe(repository *v1.Repository) {
 	if repository != nil {
 		why = "Replaced before it went live"
 		status := &repository.Status
-		context := cmp.Or(repository.Spec.CommitStatus.Context, "gitfn/"+repository.Namespace+"/"+repository.Name)
+		context := cmp.Or(repository.Spec.CommitStatus.Context,
+			"gitfn/"+repository.Namespace+"/"+repository.Name)
 		l.observe(context, v1.PreviewStatus{
-			Branch: repository.Spec.Branch, State: status.State, Live: status.Live, Latest: status.Latest, Problems: status.Problems,
+			Branch: repository.Spec.Branch, State: status.State, Live: status.Live,
+			Latest: status.Latest, Problems: status.Problems,
 		}, status.Canary)
 		for _, preview := range status.Previews {
 			l.observe(context+"/preview", preview, nil)
@@ -153,7 +158,9 @@ func (l *Ledger) observe(context string, b v1.PreviewStatus, canary *v1.CanarySt
 		case b.State == v1.Held:
 			l.want(e, because(Running))
 		case canary != nil:
-			l.want(e, Status{State: Running, Description: fmt.Sprintf("Canary at %d%% (step %d of %d)", canary.Weight, canary.Step, canary.Steps)})
+			l.want(e, Status{
+				State: Running, Description: fmt.Sprintf("Canary at %d%% (step %d of %d)", canary.Weight, canary.Step, canary.Steps),
+			})
 		case b.Latest == b.Live:
 			if e.State != Failure || b.State == v1.Suspended {
 				l.want(e, live)
@@ -204,7 +211,8 @@ func (l *Ledger) want(e *entry, status Status) {
 	l.entries = append(slices.DeleteFunc(l.entries, func(other *entry) bool { return other == e }), e)
 }
 
-// trim forgets the oldest. What the host may show as pending is kept: while the host is down, no more of those arise.
+// trim forgets the oldest. What the host may show as pending is kept: while the host is down,
+// no more of those arise.
 func (l *Ledger) trim() {
 	room := map[bool]int{false: maxSettled, true: maxOwed}
 	for i, e := range slices.Backward(l.entries) {

@@ -10,15 +10,15 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// story tells a Ledger of statuses, with a letter for each commit.
-type story struct {
+// scenario tells a Ledger of statuses, with a letter for each commit.
+type scenario struct {
 	*testing.T
 	*Ledger
 }
 
 func hashOf(letter string) string { return strings.Repeat(letter, 40) }
 
-func (s *story) see(state v1.State, live, latest string, edits ...func(*v1.RepositoryStatus)) *story {
+func (s *scenario) see(state v1.State, live, latest string, edits ...func(*v1.RepositoryStatus)) *scenario {
 	repository := &v1.Repository{Spec: v1.RepositorySpec{CommitStatus: &v1.CommitStatus{Context: "c"}}}
 	repository.Status = v1.RepositoryStatus{State: state, Live: hashOf(live), Latest: hashOf(latest)}
 	if state == v1.Rejected {
@@ -31,7 +31,7 @@ func (s *story) see(state v1.State, live, latest string, edits ...func(*v1.Repos
 	return s
 }
 
-func (s *story) posts(want ...string) {
+func (s *scenario) posts(want ...string) {
 	s.Helper()
 	var got []string
 	for _, status := range s.Owed() {
@@ -43,13 +43,13 @@ func (s *story) posts(want ...string) {
 	}
 }
 
-func (s *story) restart() *story {
+func (s *scenario) restart() *scenario {
 	s.Ledger = ReadLedger(s.String())
 	return s
 }
 
 func TestEachVerdictIsPostedOnceThroughRestartsAndOutages(t *testing.T) {
-	s := &story{t, ReadLedger("")}
+	s := &scenario{t, ReadLedger("")}
 	s.see(v1.Pending, "", "").posts()
 	s.see(v1.Pending, "", "a").posts("a c pending Deploying")
 	s.restart().see(v1.Pending, "", "a").posts()
@@ -70,7 +70,7 @@ func TestEachVerdictIsPostedOnceThroughRestartsAndOutages(t *testing.T) {
 }
 
 func TestNoCommitIsLeftPending(t *testing.T) {
-	s := &story{t, ReadLedger(`[null, {"commit": "../x"}]`)}
+	s := &scenario{t, ReadLedger(`[null, {"commit": "../x"}]`)}
 	s.see(v1.Pending, "", "a").posts("a c pending Deploying")
 	s.see(v1.Pending, "", "b").posts("a c canceled Replaced before it went live", "b c pending Deploying")
 	// The process dies while it posts that c is pending, and before b is put right.
@@ -82,7 +82,7 @@ func TestNoCommitIsLeftPending(t *testing.T) {
 }
 
 func TestPreviewsHaveAContextAndALinkOfTheirOwn(t *testing.T) {
-	s := &story{t, ReadLedger("")}
+	s := &scenario{t, ReadLedger("")}
 	previews := func(status *v1.RepositoryStatus) {
 		for _, name := range []string{"x", "y"} {
 			status.Previews = append(status.Previews, v1.PreviewStatus{Host: name, URL: "http://" + name, State: v1.Live, Live: hashOf("a"), Latest: hashOf("a")})
@@ -93,7 +93,7 @@ func TestPreviewsHaveAContextAndALinkOfTheirOwn(t *testing.T) {
 }
 
 func TestWhatAHostMissedIsPostedLaterWithinBounds(t *testing.T) {
-	s := &story{t, ReadLedger("")}
+	s := &scenario{t, ReadLedger("")}
 	s.see(v1.Rejected, "", "a").see(v1.Live, "b", "b").see(v1.Live, "c", "c")
 	owed := s.Owed()
 	if s.Posted(owed[0], errors.New("down")) || s.Posted(owed[0], &Refusal{Final: true}) || s.Owed()[2] != owed[0] {

@@ -52,7 +52,8 @@ type payload struct {
 	} `json:"push"`
 }
 
-// pushesOf returns the pushes that a webhook's body tells of. It returns none for a body that it cannot read.
+// pushesOf returns the pushes that a webhook's body tells of.
+// It returns none for a body that it cannot read.
 func pushesOf(body []byte) (pushes []Push) {
 	if bytes.HasPrefix(body, []byte("payload=")) {
 		form, _ := url.ParseQuery(string(body))

@@ -44,9 +44,12 @@ type Receiver struct {
 	owed, calm *time.Timer
 }
 
-// NewReceiver returns a Receiver that calls nudge for signed hooks, and warn with a constant text for forged ones, or with "".
+// NewReceiver returns a Receiver that calls nudge for signed hooks, and warn with a constant
+// text for forged ones, or with "".
 func NewReceiver(nudge func(), warn func(text string)) *Receiver {
-	return &Receiver{nudge: nudge, warn: warn, signed: rate.NewLimiter(1, hookBurst), forged: rate.NewLimiter(1, hookBurst)}
+	return &Receiver{
+		nudge: nudge, warn: warn, signed: rate.NewLimiter(1, hookBurst), forged: rate.NewLimiter(1, hookBurst),
+	}
 }
 
 // Receive answers a hook. Any that is signed brings a fetch, whatever its content.
@@ -67,13 +70,15 @@ func (h *Receiver) receive(w http.ResponseWriter, r *http.Request, secret string
 	if h.forged.Tokens() < hookBurst/2 {
 		limit = floodHookBytes
 	}
-	tooLarge := wire.Errorf(http.StatusRequestEntityTooLarge, "the webhook is over the limit of %d MiB; the next poll finds the push", limit>>20)
+	tooLarge := wire.Errorf(http.StatusRequestEntityTooLarge,
+		"the webhook is over the limit of %d MiB; the next poll finds the push", limit>>20)
 	if r.ContentLength > limit {
 		return tooLarge
 	}
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(maxHookTime)) // It fails only without a connection.
 	var start bodyStart
-	signed, err := authentic(r.Header, io.TeeReader(http.MaxBytesReader(w, r.Body, limit), &start), secret, time.Now())
+	signed, err := authentic(r.Header,
+		io.TeeReader(http.MaxBytesReader(w, r.Body, limit), &start), secret, time.Now())
 	if signed {
 		if h.OnPush != nil {
 			for _, push := range pushesOf(start) {
@@ -89,7 +94,8 @@ func (h *Receiver) receive(w http.ResponseWriter, r *http.Request, secret string
 	} else if err != nil {
 		return wire.Errorf(http.StatusBadRequest, "the webhook's body did not come whole within %v", maxHookTime)
 	} else if !allowed {
-		return wire.Errorf(http.StatusTooManyRequests, "the signature is wrong, and such webhooks are over the limit of one a second")
+		return wire.Errorf(http.StatusTooManyRequests,
+			"the signature is wrong, and such webhooks are over the limit of one a second")
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -98,7 +104,8 @@ func (h *Receiver) receive(w http.ResponseWriter, r *http.Request, secret string
 		h.calm = time.AfterFunc(warningTime, func() { h.warn("") })
 	}
 	h.calm.Reset(warningTime)
-	return wire.Errorf(http.StatusUnauthorized, "the signature is missing or wrong; sign the body with the Repository's webhook secret")
+	return wire.Errorf(http.StatusUnauthorized, "the signature is missing or wrong; "+
+		"sign the body with the Repository's webhook secret")
 }
 
 func (h *Receiver) accept() error {
@@ -117,5 +124,6 @@ func (h *Receiver) accept() error {
 			h.nudge()
 		})
 	}
-	return wire.Errorf(http.StatusTooManyRequests, "webhooks are over the limit of one a second; a fetch follows all the same")
+	return wire.Errorf(http.StatusTooManyRequests, "webhooks are over the limit of one a second; "+
+		"a fetch follows all the same")
 }

@@ -25,7 +25,8 @@ type site struct {
 
 var (
 	wellKnown = map[string]v1.Forge{
-		"github.com": v1.GitHub, "gitlab.com": v1.GitLab, "gitea.com": v1.Gitea, "codeberg.org": v1.Forgejo, "bitbucket.org": v1.Bitbucket,
+		"github.com": v1.GitHub, "gitlab.com": v1.GitLab, "gitea.com": v1.Gitea,
+		"codeberg.org": v1.Forgejo, "bitbucket.org": v1.Bitbucket,
 	}
 	// Each gives the path that the host is served at, the owner and the name.
 	usualPath  = regexp.MustCompile(`^(.*)/([^/]+)/([^/]+)$`)
@@ -35,7 +36,8 @@ var (
 func locate(spec *v1.RepositorySpec) (site, error) {
 	web, overHTTP, err := source.Web(cmp.Or(spec.CommitStatus.URL, spec.URL))
 	if spec.CommitStatus.URL != "" && (!overHTTP || web.User != nil) {
-		return site{}, errors.New("commitStatus.url is not a web address without credentials; write it like https://example.com/team/app")
+		return site{}, errors.New("commitStatus.url is not a web address without credentials; " +
+			"write it like https://example.com/team/app")
 	} else if err != nil {
 		return site{}, fmt.Errorf("%w; set commitStatus.url to the repository's web address", err)
 	}
@@ -46,13 +48,15 @@ func locate(spec *v1.RepositorySpec) (site, error) {
 		parts = serverPath.FindStringSubmatch(strings.Replace(strings.TrimSuffix(web.EscapedPath(), "/browse"), "/users/", "/projects/~", 1))
 	}
 	if parts == nil {
-		return site{}, fmt.Errorf("%s names no owner and repository; set commitStatus.url to the repository's web address", web)
+		return site{}, fmt.Errorf("%s names no owner and repository; "+
+			"set commitStatus.url to the repository's web address", web)
 	}
 	origin, apiOrigin := web.Scheme+"://"+web.Host, "https://api."+web.Host
 	root, repository := origin+parts[1], parts[2]+"/"+parts[3]
 	switch s.kind {
 	case v1.GitHub:
-		if s.api = root + "/api/v3/repos/" + repository; web.Host == "github.com" || strings.HasSuffix(web.Host, ".ghe.com") {
+		if s.api = root + "/api/v3/repos/" + repository; web.Host == "github.com" ||
+			strings.HasSuffix(web.Host, ".ghe.com") {
 			s.api = apiOrigin + "/repos/" + repository
 		}
 	case v1.GitLab: // Groups nest, so all of the path is the project's.
@@ -61,7 +65,8 @@ func locate(spec *v1.RepositorySpec) (site, error) {
 		s.api = root + "/api/v1/repos/" + repository
 	case v1.Bitbucket:
 		if web.Host != "bitbucket.org" {
-			return site{}, fmt.Errorf("%s is not bitbucket.org; for Bitbucket Data Center, set commitStatus.forge to bitbucketserver", web.Host)
+			return site{}, fmt.Errorf("%s is not bitbucket.org; "+
+				"for Bitbucket Data Center, set commitStatus.forge to bitbucketserver", web.Host)
 		}
 		s.api = apiOrigin + "/2.0/repositories/" + repository
 	case v1.BitbucketServer:
@@ -69,7 +74,8 @@ func locate(spec *v1.RepositorySpec) (site, error) {
 		s.api = root + "/rest/api/latest" + path
 		s.web, err = url.Parse(root + path)
 	default:
-		err = fmt.Errorf("cannot tell what kind of git host %s is; set commitStatus.forge to one of %v", web.Host, v1.Forges)
+		err = fmt.Errorf("cannot tell what kind of git host %s is; set commitStatus.forge to one of %v",
+			web.Host, v1.Forges)
 	}
 	return s, err
 }
@@ -90,7 +96,9 @@ func (s site) request(status Status) (address string, fields map[string]string) 
 	if len(link) > 255 {
 		link = ""
 	}
-	fields = map[string]string{"state": stateNames[s.kind][status.State], "description": describe(status.Description)}
+	fields = map[string]string{
+		"state": stateNames[s.kind][status.State], "description": describe(status.Description),
+	}
 	switch s.kind {
 	case v1.Bitbucket, v1.BitbucketServer:
 		// A key has at most 40 characters, and a URL is required.
@@ -136,7 +144,9 @@ func (s site) linkToFile(status Status) string {
 func describe(text string) string {
 	const most = 140
 	text, _, _ = strings.Cut(text, "\n")
-	words := strings.FieldsFunc(text, func(c rune) bool { return c == ' ' || c > 0xffff || !unicode.IsPrint(c) })
+	words := strings.FieldsFunc(text, func(c rune) bool {
+		return c == ' ' || c > 0xffff || !unicode.IsPrint(c)
+	})
 	line := []rune(strings.Join(words, " "))
 	if len(line) > most {
 		return string(line[:most-3]) + "..."

@@ -10,7 +10,8 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// The first maxWhole of a commit's problems, and of its warnings, are kept whole and with their lines. The rest are cut.
+// The first maxWhole of a commit's problems, and of its warnings, are kept whole and with
+// their lines. The rest are cut.
 const (
 	maxWhole = 10
 	cutRunes = 300

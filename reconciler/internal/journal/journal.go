@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/reconciler/internal/excerpt"
 	v1 "gitfn.dev/gitfn/specs/v1"
@@ -64,11 +64,11 @@ type Problem struct {
 type Journal struct {
 	storage protocol.Storage
 	log     *slog.Logger
-	dirty   kube.Signal
+	dirty   loop.Signal
 
 	mu       sync.Mutex
 	channels map[string]*book
-	watchers map[kube.Signal]bool
+	watchers map[loop.Signal]bool
 }
 
 // book is one Channel's entries, newest first.
@@ -80,7 +80,10 @@ type book struct {
 
 // New returns a Journal, which stores nothing until Run is called.
 func New(storage protocol.Storage, log *slog.Logger) *Journal {
-	return &Journal{storage: storage, log: log, dirty: kube.NewSignal(), channels: map[string]*book{}, watchers: map[kube.Signal]bool{}}
+	return &Journal{
+		storage: storage, log: log, dirty: loop.NewSignal(), channels: map[string]*book{},
+		watchers: map[loop.Signal]bool{},
+	}
 }
 
 // Read returns a Channel's entries, newest first. While storage is away, it returns those of this run.
@@ -92,7 +95,7 @@ func (j *Journal) Read(ctx context.Context, channel string) []Entry {
 }
 
 // Watch raises changed after each change, until ctx ends.
-func (j *Journal) Watch(ctx context.Context, changed kube.Signal) {
+func (j *Journal) Watch(ctx context.Context, changed loop.Signal) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.watchers[changed] = true

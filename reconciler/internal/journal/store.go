@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 	v1 "gitfn.dev/gitfn/specs/v1"
@@ -21,15 +21,10 @@ const (
 	storageTimeout = 2 * time.Second
 )
 
-// Run copies changes to storage until ctx ends, and once more then. It forgets the Channels that no longer exist.
+// Run copies changes to storage until ctx ends, and once more then.
+// It forgets the Channels that no longer exist.
 func (j *Journal) Run(ctx context.Context, exists func(channel string) bool) {
-	for backoff, last := (kube.Backoff{}), false; !last; {
-		select {
-		case <-j.dirty:
-			kube.Sleep(ctx, saveDelay)
-		case <-ctx.Done():
-		}
-		last = ctx.Err() != nil
+	saveAll := func() error {
 		j.mu.Lock()
 		maps.DeleteFunc(j.channels, func(name string, _ *book) bool { return !exists(name) })
 		names := slices.Collect(maps.Keys(j.channels))
@@ -37,12 +32,18 @@ func (j *Journal) Run(ctx context.Context, exists func(channel string) bool) {
 		for _, name := range names {
 			if err := j.save(context.WithoutCancel(ctx), name); err != nil {
 				j.log.Debug("cannot store the journal", "channel", name, "error", err)
-				kube.Sleep(ctx, backoff.Next(time.Minute))
-				j.dirty.Raise()
-				break
+				return err
 			}
 		}
+		return nil
 	}
+	loop.Reconcile(ctx, j.dirty, time.Minute, func() error {
+		if !loop.Sleep(ctx, saveDelay) {
+			return nil
+		}
+		return saveAll()
+	})
+	_ = saveAll() // It has logged a failure, and there is no later chance.
 }
 
 func (j *Journal) save(ctx context.Context, channel string) error {

@@ -18,6 +18,7 @@ import (
 	"gitfn.dev/gitfn/internal/live"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/release"
+	"gitfn.dev/gitfn/reconciler/internal/bulk"
 	"gitfn.dev/gitfn/reconciler/internal/plan"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
@@ -34,7 +35,7 @@ const (
 //
 // It replaces the spec whole. Server-side apply would keep the fields that a
 // hand edit added, even when forced.
-func (m *Mirror) apply(channel *live.Channel, wanted, existing client.Object, file string) write {
+func (m *Mirror) apply(channel *live.Channel, wanted, existing client.Object, file string) bulk.Write {
 	var labels, annotations map[string]string
 	if existing != nil {
 		labels, annotations = existing.GetLabels(), existing.GetAnnotations()
@@ -59,7 +60,8 @@ func (m *Mirror) apply(channel *live.Channel, wanted, existing client.Object, fi
 		a, b := spec(wanted).Addr().Interface(), spec(existing).Addr().Interface()
 		sameContent = reflect.DeepEqual(a, b) || equality.Semantic.DeepEqual(a, b)
 	}
-	if sameContent && maps.Equal(labels, existing.GetLabels()) && maps.Equal(annotations, existing.GetAnnotations()) {
+	if sameContent && maps.Equal(labels, existing.GetLabels()) &&
+		maps.Equal(annotations, existing.GetAnnotations()) {
 		return nil
 	}
 
@@ -87,7 +89,9 @@ func spec(object client.Object) reflect.Value {
 }
 
 // metadata returns the labels and annotations that a mirrored object should have, given those it has.
-func metadata(repository string, wanted client.Object, hasLabels, hasAnnotations map[string]string) (labels, annotations map[string]string) {
+func metadata(
+	repository string, wanted client.Object, hasLabels, hasAnnotations map[string]string,
+) (labels, annotations map[string]string) {
 	merge := func(has, fromGit map[string]string, record string) map[string]string {
 		merged := make(map[string]string, len(has)+1)
 		maps.Copy(merged, has)
@@ -133,5 +137,6 @@ func (m *Mirror) fill(ctx context.Context, configMap *corev1.ConfigMap, checksum
 func onlyStatusChanged(before, after client.Object) bool {
 	return before != nil && after != nil && after.GetGeneration() != 0 &&
 		before.GetUID() == after.GetUID() && before.GetGeneration() == after.GetGeneration() &&
-		maps.Equal(before.GetLabels(), after.GetLabels()) && maps.Equal(before.GetAnnotations(), after.GetAnnotations())
+		maps.Equal(before.GetLabels(), after.GetLabels()) &&
+		maps.Equal(before.GetAnnotations(), after.GetAnnotations())
 }

@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,27 +13,33 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/live"
 	"gitfn.dev/gitfn/internal/release"
+	"gitfn.dev/gitfn/reconciler/internal/bulk"
 	"gitfn.dev/gitfn/reconciler/internal/plan"
+	"gitfn.dev/gitfn/reconciler/internal/problem"
 	"gitfn.dev/gitfn/specs"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
 // DryRun asks the API server whether it would take the objects that a commit
-// changes. It returns what admission refuses, and an error for what can clear by itself.
-func (m *Mirror) DryRun(ctx context.Context, commit *specs.Commit, channel *live.Channel) ([]v1.Problem, error) {
+// changes. What admission refuses is a rejection. Any other error can clear by itself.
+func (m *Mirror) DryRun(ctx context.Context, commit *specs.Commit, channel *live.Channel) error {
 	objects := commit.All()
 	answers := make([]error, len(objects))
 	var group errgroup.Group
-	group.SetLimit(writers)
+	group.SetLimit(bulk.Writers)
 	for i, object := range objects {
 		if isChanged(channel.Owned.Whole(), object) {
 			group.Go(func() error {
-				answers[i] = retry.RetryOnConflict(retry.DefaultRetry, func() error { return m.dryRun(ctx, channel.Repository.Name, object) })
+				answers[i] = retry.RetryOnConflict(retry.DefaultRetry, func() error {
+					return m.dryRun(ctx, channel.Repository.Name, object)
+				})
 				return nil
 			})
 		}
@@ -46,18 +53,22 @@ func (m *Mirror) DryRun(ctx context.Context, commit *specs.Commit, channel *live
 		switch {
 		case err == nil:
 		case isRefusal(err):
-			problems = append(problems, plan.ProblemAt(commit, objects[i], "the cluster refuses %s %s: %v; change it, or run `gitfn retry` once the policy has changed", id.Kind, id.Name, err))
-		case apierrors.IsNotFound(err) && strings.HasPrefix(err.Error(), "namespaces "):
+			problems = append(problems, plan.ProblemAt(commit, objects[i], "the cluster refuses %s %s: %v; "+
+				"change it, or run `gitfn retry` once the policy has changed", id.Kind, id.Name, err))
+		case lacksNamespace(err):
 			failure = fmt.Errorf("the namespace %s does not exist; create it", id.Namespace)
 		case failure == nil:
 			failure = fmt.Errorf("dry run of %s %s: %w", id.Kind, id.Name, err)
 		}
 	}
-	if len(problems) > 0 {
-		slices.SortFunc(problems, plan.CompareProblems)
-		return problems, nil
-	}
-	return nil, failure
+	slices.SortFunc(problems, plan.CompareProblems)
+	return cmp.Or(problem.Reject(problems...), failure)
+}
+
+func lacksNamespace(err error) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && apierrors.IsNotFound(err) &&
+		cmp.Or(status.ErrStatus.Details, &metav1.StatusDetails{}).Kind == "namespaces"
 }
 
 func isChanged(before *live.Owned, object client.Object) bool {
@@ -74,7 +85,7 @@ func isChanged(before *live.Owned, object client.Object) bool {
 }
 
 func (m *Mirror) dryRun(ctx context.Context, repository string, wanted client.Object) error {
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
 	defer cancel()
 	existing := reflect.New(reflect.TypeOf(wanted).Elem()).Interface().(client.Object)
 	err := m.cluster.Get(ctx, client.ObjectKeyFromObject(wanted), existing)
@@ -96,16 +107,20 @@ func (m *Mirror) dryRun(ctx context.Context, repository string, wanted client.Ob
 	return m.cluster.Update(ctx, object, client.DryRunAll)
 }
 
-// isRefusal tells a verdict on an object from a state of the platform.
+// isRefusal tells a verdict on an object from a state of the platform. The API server says
+// which it is only in its text.
 func isRefusal(err error) bool {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
 	if !ok {
 		return false
 	}
-	// These are Forbidden too: a full quota, a namespace on its way out, and gitfn's own rights.
-	passing := []string{"exceeded quota", "status unknown for quota", "because it is being terminated", `resource "`}
-	if apierrors.IsForbidden(err) && !strings.Contains(err.Error(), "denied") && slices.ContainsFunc(passing, func(text string) bool { return strings.Contains(err.Error(), text) }) {
-		return false
+	says := func(text string) bool { return strings.Contains(status.Error(), text) }
+	if apierrors.IsForbidden(err) {
+		// These are Forbidden too: a full quota, a namespace on its way out, and gitfn's own rights.
+		temporary := []string{
+			"exceeded quota", "status unknown for quota", "because it is being terminated", `resource "`,
+		}
+		return says("denied") || !slices.ContainsFunc(temporary, says)
 	}
-	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || strings.Contains(status.Error(), "denied the request")
+	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || says("denied the request")
 }

@@ -1,8 +1,7 @@
-// Package mirror makes the API server's objects show what runs.
+// Package mirror makes the API server's objects equal the live Releases. That one
+// level-triggered loop is apply, prune and drift repair.
 //
-// One level-triggered loop makes them equal the live Releases: that is apply,
-// prune and drift repair. Another writes their Ready conditions. Traffic does not
-// depend on the first, so a half-mirrored commit does no harm.
+// Traffic does not depend on it, so a half-mirrored commit does no harm.
 package mirror
 
 import (
@@ -16,32 +15,26 @@ import (
 
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/live"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/release"
-	"gitfn.dev/gitfn/reconciler/internal/prepare"
+	"gitfn.dev/gitfn/reconciler/internal/bulk"
 	"gitfn.dev/gitfn/specs"
-	v1 "gitfn.dev/gitfn/specs/v1"
 )
+
+// largePass is the number of writes from which a pass counts as Busy.
+const largePass = 256
 
 // Mirror is safe for concurrent use.
 type Mirror struct {
-	// ResolvePin resolves a loose trigger's reference to a function, and gets the version ready. Set it before Run.
-	ResolvePin func(ctx context.Context, function client.ObjectKey, ref v1.FunctionReference) (v1.Pin, error)
-	// AgeKeys is as in the reconciler's Config.
-	AgeKeys func() ([]byte, error)
+	// Changed is raised when an object or a live Release has changed, and when Busy has ended.
+	Changed loop.Signal
 
 	cluster *kube.Cluster
 	view    *live.View
 	storage protocol.Storage
-	loose   *prepare.Loose
 	log     *slog.Logger
-
-	specsDirty, statusDirty, secretsDirty kube.Signal
-	// pins belongs to the pass over the statuses.
-	pins     map[pinKey]*pinTask
-	pinSlots chan struct{}
-	// writingSpecs has the mirrored objects' statuses wait. They cost more than the objects, and `gitfn wait` needs none.
-	writingSpecs atomic.Bool
+	busy    atomic.Bool
 
 	mu sync.Mutex
 	// sequences holds, by Channel, the last sequence that was mirrored whole.
@@ -50,15 +43,15 @@ type Mirror struct {
 }
 
 // New returns a Mirror that does nothing until it is run.
-func New(preparer *prepare.Preparer, view *live.View, log *slog.Logger) *Mirror {
-	m := &Mirror{
-		cluster: preparer.Cluster, view: view, storage: preparer.Storage, log: log,
-		specsDirty: kube.NewSignal(), statusDirty: kube.NewSignal(), sequences: map[string]int64{}, advanced: make(chan struct{}),
-		secretsDirty: kube.NewSignal(), pins: map[pinKey]*pinTask{}, pinSlots: make(chan struct{}, pinsAtOnce),
+func New(cluster *kube.Cluster, view *live.View, storage protocol.Storage, log *slog.Logger) *Mirror {
+	return &Mirror{
+		Changed: loop.NewSignal(), cluster: cluster, view: view, storage: storage, log: log,
+		sequences: map[string]int64{}, advanced: make(chan struct{}),
 	}
-	m.loose = preparer.NewLoose(m.statusDirty.Raise)
-	return m
 }
+
+// Busy reports whether many objects are being written.
+func (m *Mirror) Busy() bool { return m.busy.Load() }
 
 func kinds() []kube.Kind {
 	return append(live.Kinds(), kube.Kind{Object: &corev1.ConfigMap{}, List: &corev1.ConfigMapList{}})
@@ -66,46 +59,28 @@ func kinds() []kube.Kind {
 
 // Run mirrors until ctx ends.
 func (m *Mirror) Run(ctx context.Context) error {
+	dirty := loop.NewSignal()
 	for _, kind := range kinds() {
 		err := m.cluster.OnChange(ctx, kind.Object, func(before, after client.Object) {
-			m.statusDirty.Raise()
+			m.Changed.Raise()
 			if !onlyStatusChanged(before, after) {
-				m.specsDirty.Raise()
+				dirty.Raise()
 			}
 		})
 		if err != nil {
 			return err
 		}
 	}
-	// A loose Function whose version is deleted needs it made again, and a loose trigger's pin waits for its own.
-	err := m.cluster.OnChange(ctx, &v1.FunctionVersion{}, func(before, after client.Object) {
-		if after == nil || before == nil && len(m.view.State().Verdicts) > 0 {
-			m.statusDirty.Raise()
-		}
-	})
-	if err != nil {
-		return err
-	}
-	if err := m.cluster.OnChange(ctx, kube.SecretMetadata(), func(_, _ client.Object) { m.secretsDirty.Raise() }); err != nil {
-		return err
-	}
-	var wg sync.WaitGroup
-	wg.Go(func() { m.repeat(ctx, m.secretsDirty, m.restoreSecrets) })
-	wg.Go(func() { m.repeat(ctx, m.specsDirty, m.mirrorSpecs) })
-	wg.Go(func() { m.repeat(ctx, m.statusDirty, m.reportReady) })
 	var last *live.State
-	_, _ = m.view.Await(ctx, func(state *live.State) bool { // It ends only with ctx.
+	go m.view.Await(ctx, func(state *live.State) bool { //nolint:errcheck // It ends only with ctx.
 		if last == nil || !sameReleases(last, state) {
-			m.specsDirty.Raise()
-			m.statusDirty.Raise()
-		} else if len(state.Verdicts) > 0 {
-			m.statusDirty.Raise()
+			dirty.Raise()
+			m.Changed.Raise()
 		}
-		m.secretsDirty.Raise()
 		last = state
 		return false
 	})
-	wg.Wait()
+	bulk.Repeat(ctx, dirty, m.log, m.mirrorSpecs)
 	return nil
 }
 
@@ -113,7 +88,8 @@ func (m *Mirror) Run(ctx context.Context) error {
 func sameReleases(a, b *live.State) bool {
 	for name, was := range a.Channels {
 		is := b.Channels[name]
-		if is == nil || is.Sequence != was.Sequence || is.Repository != was.Repository || is.Err != nil || was.Err != nil {
+		if is == nil || is.Sequence != was.Sequence || is.Repository != was.Repository ||
+			is.Err != nil || was.Err != nil {
 			return false
 		}
 	}
@@ -141,7 +117,7 @@ func (m *Mirror) Await(ctx context.Context, channel string, sequence int64) erro
 func (m *Mirror) mirrorSpecs(ctx context.Context) error {
 	state := m.view.State()
 	p := &pass{state: state}
-	var writes []write
+	var writes []bulk.Write
 	// While a Release cannot be read, its objects must not look like leftovers.
 	mayPrune := true
 	for _, channel := range state.Channels {
@@ -156,8 +132,9 @@ func (m *Mirror) mirrorSpecs(ctx context.Context) error {
 		for _, object := range objects {
 			id := release.ID(object)
 			existing[id] = object
-			if mayPrune && !live.IsLoose(object) && state.Owner(id) == nil && object.GetDeletionTimestamp() == nil {
-				writes = append(writes, p.charge(m.prune(object), p.formerOwners(object)...))
+			isLeftover := !live.IsLoose(object) && state.Owner(id) == nil
+			if mayPrune && isLeftover && object.GetDeletionTimestamp() == nil {
+				writes = append(writes, p.onBehalfOf(m.prune(object), p.formerOwners(object)...))
 			}
 		}
 	}
@@ -168,23 +145,26 @@ func (m *Mirror) mirrorSpecs(ctx context.Context) error {
 		files := channel.Owned.Whole().FileIndex()
 		for id, wanted := range channel.Owned.Index {
 			if w := m.apply(channel, wanted, existing[id], files[id]); w != nil {
-				writes = append(writes, p.charge(w, channel))
+				writes = append(writes, p.onBehalfOf(w, channel))
 			}
 		}
 	}
 	defer m.advance(p)
-	if len(writes) > mirroredPerPass {
-		m.writingSpecs.Store(true)
-		defer m.statusDirty.Raise()
-		defer m.writingSpecs.Store(false)
+	if len(writes) > largePass {
+		m.busy.Store(true)
+		defer m.Changed.Raise()
+		defer m.busy.Store(false)
 	}
-	return m.writeAll(ctx, writes)
+	return bulk.WriteAll(ctx, m.cluster, writes)
 }
 
 // prune deletes exactly the object that was seen: by now its name may have a new owner.
-func (m *Mirror) prune(object client.Object) write {
+func (m *Mirror) prune(object client.Object) bulk.Write {
 	return func(ctx context.Context) (client.Object, error) {
-		unchanged := client.Preconditions{UID: new(object.GetUID()), ResourceVersion: new(object.GetResourceVersion())}
-		return nil, client.IgnoreNotFound(m.cluster.Delete(ctx, object.DeepCopyObject().(client.Object), unchanged))
+		unchanged := client.Preconditions{
+			UID: new(object.GetUID()), ResourceVersion: new(object.GetResourceVersion()),
+		}
+		return nil, client.IgnoreNotFound(m.cluster.Delete(ctx,
+			object.DeepCopyObject().(client.Object), unchanged))
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gitfn.dev/gitfn/internal/live"
+	"gitfn.dev/gitfn/reconciler/internal/bulk"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -17,8 +18,8 @@ type pass struct {
 	failed sync.Map // Of *live.Channel.
 }
 
-// charge returns a write whose failure counts against the given Channels.
-func (p *pass) charge(w write, channels ...*live.Channel) write {
+// onBehalfOf returns a write whose failure counts against the given Channels.
+func (p *pass) onBehalfOf(w bulk.Write, channels ...*live.Channel) bulk.Write {
 	return func(ctx context.Context) (client.Object, error) {
 		written, err := w(ctx)
 		if err != nil {
@@ -34,7 +35,8 @@ func (p *pass) charge(w write, channels ...*live.Channel) write {
 func (p *pass) formerOwners(object client.Object) (channels []*live.Channel) {
 	for _, channel := range p.state.Channels {
 		labels, _ := metadata(channel.Repository.Name, &v1.Function{}, nil, nil)
-		if labels[v1.RepositoryLabel] == object.GetLabels()[v1.RepositoryLabel] && p.state.Grants.MayWrite(channel.Repository.Namespace, object.GetNamespace()) {
+		if labels[v1.RepositoryLabel] == object.GetLabels()[v1.RepositoryLabel] &&
+			p.state.Grants.MayWrite(channel.Repository.Namespace, object.GetNamespace()) {
 			channels = append(channels, channel)
 		}
 	}

@@ -47,10 +47,13 @@ func Conflicts(commit *specs.Commit, channel string, state *live.State) (problem
 	}
 	if len(others)+len(loose) > 0 {
 		// In one order, so that the same State gives the same problems.
-		slices.SortFunc(others, func(a, b *live.Channel) int { return cmp.Compare(a.Repository.String(), b.Repository.String()) })
+		slices.SortFunc(others, func(a, b *live.Channel) int {
+			return cmp.Compare(a.Repository.String(), b.Repository.String())
+		})
 		for _, wanted := range live.Routes(own.Repository.Namespace, commit.HTTPTriggers...) {
 			if intrusion := c.intrusion(wanted, others, loose); intrusion != "" {
-				problems = append(problems, ProblemAt(commit, wanted.Trigger, "%s; choose another, or ask the operator for a host of your own", intrusion))
+				problems = append(problems, ProblemAt(commit, wanted.Trigger,
+					"%s; choose another, or ask the operator for a host of your own", intrusion))
 			}
 		}
 	}
@@ -83,15 +86,18 @@ func (c claimant) ties(other *live.Channel) (problems []v1.Problem) {
 	}
 	for _, object := range c.commit.All() {
 		id := release.ID(object)
-		if theirs := other.Owned.Index[id]; theirs != nil && !moves(object, theirs, c.had != nil && c.had.Index[id] != nil) {
-			problems = append(problems, ProblemAt(c.commit, object, "%s %s/%s belongs to %s; rename it, or mark it there with %s: %s",
+		had := c.had != nil && c.had.Index[id] != nil
+		if theirs := other.Owned.Index[id]; theirs != nil && !moves(object, theirs, had) {
+			problems = append(problems, ProblemAt(c.commit, object,
+				"%s %s/%s belongs to %s; rename it, or mark it there with %s: %s",
 				id.Kind, id.Namespace, id.Name, c.nameOf(other), v1.HandoverAnnotation, c.own.Repository))
 		}
 	}
 	for _, trigger := range c.commit.HTTPTriggers {
 		for _, claim := range live.Claims(trigger) {
 			if theirs := other.Owned.Route(claim); theirs != nil && !moves(trigger, theirs, c.hadRoute(claim)) {
-				problems = append(problems, ProblemAt(c.commit, trigger, "the route %s belongs to %s; choose another, or mark it there with %s: %s",
+				problems = append(problems, ProblemAt(c.commit, trigger,
+					"the route %s belongs to %s; choose another, or mark it there with %s: %s",
 					claim, c.nameOf(other), v1.HandoverAnnotation, c.own.Repository))
 			}
 		}
@@ -100,7 +106,8 @@ func (c claimant) ties(other *live.Channel) (problems []v1.Problem) {
 }
 
 func (c claimant) nameOf(other *live.Channel) string {
-	return c.state.NameFor(c.own.Repository.Namespace, other.Repository.Namespace, "Repository "+other.Repository.String())
+	return c.state.NameFor(c.own.Repository.Namespace, other.Repository.Namespace,
+		"Repository "+other.Repository.String())
 }
 
 func (c claimant) hadRoute(claim string) bool { return c.had != nil && c.had.Route(claim) != nil }
@@ -110,7 +117,8 @@ func (c claimant) hadRoute(claim string) bool { return c.had != nil && c.had.Rou
 func (c claimant) intrusion(wanted live.Route, others []*live.Channel, loose []live.Route) string {
 	claims := wanted.Claims()
 	isNew := func(claim string) bool {
-		return !c.hadRoute(claim) && !slices.ContainsFunc(others, func(other *live.Channel) bool { return other.Owned.Route(claim) != nil })
+		return !c.hadRoute(claim) &&
+			!slices.ContainsFunc(others, func(other *live.Channel) bool { return other.Owned.Route(claim) != nil })
 	}
 	if !slices.ContainsFunc(claims, isNew) {
 		return ""
@@ -127,7 +135,7 @@ func (c claimant) intrusion(wanted live.Route, others []*live.Channel, loose []l
 		if how := c.state.Intrusion(wanted, held); how != "" {
 			return how + " another tenant"
 		}
-		// The view judges loose routes anew each time, and would leave this one out.
+		// The view checks loose routes anew each time, and would leave this one out.
 		if c.state.Intrusion(held, wanted) != "" {
 			return "the route " + claims[0] + " overlaps one of another tenant"
 		}

@@ -35,36 +35,42 @@ func Ungranted(commit *specs.Commit, granted grants.Grants, from, system string)
 }
 
 // NoLongerGranted is Ungranted for a Release, whose grants may have been taken away since it was recorded.
-func NoLongerGranted(content *release.Content, granted grants.Grants, from, system string) (problems []v1.Problem) {
+func NoLongerGranted(
+	content *release.Content, granted grants.Grants, from, system string,
+) (problems []v1.Problem) {
 	var files map[specs.ObjectID]string
 	for id, fault := range grantFaults(Recorded(content), content.Outside, granted, from, system) {
 		if files == nil {
 			files = content.FileIndex()
 		}
-		problems = append(problems, v1.Problem{File: files[id], Message: fmt.Sprintf("%s %s/%s: %s", id.Kind, id.Namespace, id.Name, fault.Message)})
+		problems = append(problems, v1.Problem{
+			File: files[id], Message: fmt.Sprintf("%s %s/%s: %s", id.Kind, id.Namespace, id.Name, fault.Message),
+		})
 	}
 	slices.SortFunc(problems, CompareProblems)
 	return problems
 }
 
-// grantFaults yields each object that asks for more than is granted. outside holds Environments that the commit borrows.
-func grantFaults(commit *specs.Commit, outside []*v1.Environment, granted grants.Grants, from, system string) iter.Seq2[specs.ObjectID, specs.Fault] {
+// grantFaults yields each object that asks for more than is granted.
+// outside holds Environments that the commit borrows.
+func grantFaults(
+	commit *specs.Commit, outside []*v1.Environment, granted grants.Grants, from, system string,
+) iter.Seq2[specs.ObjectID, specs.Fault] {
 	return func(yield func(specs.ObjectID, specs.Fault) bool) {
 		environments := release.Index{}
 		for _, environment := range slices.Concat(outside, commit.Environments) {
 			environments[release.ID(environment)] = environment
 		}
+		hasArchive := func(sum v1.Checksum) bool {
+			_, has := commit.Archives[sum]
+			return has
+		}
 		for _, object := range commit.All() {
 			faults := granted.Check(object, from, system)
 			if pkg, ok := object.(*v1.Package); ok {
-				if field, sum := grants.BareChecksum(pkg); sum != nil && !granted.IsAll() {
-					if _, own := commit.Archives[*sum]; !own {
-						faults = append(faults, grants.ChecksumFault(field))
-					}
-				}
-				if environment := release.Find[v1.Environment](v1.EnvironmentKey(pkg.Namespace, pkg.Spec.Environment), environments); environment != nil {
-					faults = append(faults, granted.CheckLent(pkg.Namespace, environment)...)
-				}
+				key := v1.EnvironmentKey(pkg.Namespace, pkg.Spec.Environment)
+				environment := release.Find[v1.Environment](key, environments)
+				faults = append(faults, granted.CheckPackage(pkg, environment, hasArchive)...)
 			}
 			for _, fault := range faults {
 				if !yield(release.ID(object), fault) {

@@ -20,10 +20,12 @@ func Hold(before, after int, commitMessages func() []string) string {
 	if !drastic || slices.ContainsFunc(commitMessages(), pruneTrailer.MatchString) {
 		return ""
 	}
-	return fmt.Sprintf("this commit would leave %d of %d functions; run `gitfn approve`, or push a commit with the trailer \"Gitfn-Prune: true\"", after, before)
+	return fmt.Sprintf("this commit would leave %d of %d functions; "+
+		"run `gitfn approve`, or push a commit with the trailer \"Gitfn-Prune: true\"", after, before)
 }
 
 // CompareProblems orders problems by file and line.
 func CompareProblems(a, b v1.Problem) int {
-	return cmp.Or(strings.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), strings.Compare(a.Message, b.Message))
+	return cmp.Or(strings.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line),
+		strings.Compare(a.Message, b.Message))
 }

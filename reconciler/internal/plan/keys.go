@@ -34,13 +34,16 @@ func (p *Plan) bindKeys(in Input) {
 		bound, _ := p.Content.HTTPTriggers[i].Spec.Auth.Secret()
 		bound.Name = source.Name
 
-		inCommit := slices.ContainsFunc(in.Secrets, func(s *release.Secret) bool { return s.Namespace == source.Namespace && s.Stored == source.Name })
+		inCommit := slices.ContainsFunc(in.Secrets, func(s *release.Secret) bool {
+			return s.Namespace == source.Namespace && s.Stored == source.Name
+		})
 		if inCommit || in.HasSecret != nil && in.HasSecret(source) {
 			continue
 		}
 		p.Watched = append(p.Watched, source)
 		problem := in.Commit.Locate(release.ID(trigger), specs.Fault{Field: "spec.auth." + field, Message: fmt.Sprintf(
-			"the route can let nobody in, as there is no Secret %s; add a key with `gitfn secret set %s NAME`", source.Name, source.Name)})
+			"the route can let nobody in, as there is no Secret %s; "+
+				"add a key with `gitfn secret set %s NAME`", source.Name, source.Name)})
 		if in.Preview != nil || serving[source] {
 			p.Warnings = append(p.Warnings, problem)
 		} else {

@@ -10,7 +10,8 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
-// Need is a Secret or a ConfigMap from outside a commit, without which something in the commit cannot serve.
+// Need is a Secret or a ConfigMap from outside a commit, without which something in the commit
+// cannot serve.
 type Need struct {
 	specs.ObjectID
 	// Key is set if one key is needed.
@@ -19,7 +20,8 @@ type Need struct {
 	By string
 }
 
-// Lack says what is missing, in words that follow By, or returns "". keys are the object's, and nil if it does not exist.
+// Lack says what is missing, in words that follow By, or returns "".
+// keys are the object's, and nil if it does not exist.
 func (n Need) Lack(keys []string) string {
 	fix := "create it"
 	if n.Kind == "Secret" {
@@ -28,7 +30,8 @@ func (n Need) Lack(keys []string) string {
 	if keys == nil {
 		return fmt.Sprintf("needs the %s %s/%s, which does not exist; %s", n.Kind, n.Namespace, n.Name, fix)
 	} else if n.Key != "" && !slices.Contains(keys, n.Key) {
-		return fmt.Sprintf("needs the key %s, which the %s %s/%s does not have; %s", n.Key, n.Kind, n.Namespace, n.Name, fix)
+		return fmt.Sprintf("needs the key %s, which the %s %s/%s does not have; %s",
+			n.Key, n.Kind, n.Namespace, n.Name, fix)
 	}
 	return ""
 }
@@ -39,7 +42,10 @@ func VersionNeeds(version *v1.FunctionVersionSpec) (needs []Need) {
 		_, committed := version.Committed[ref.Name]
 		_, decrypted := version.Decrypted[ref.Name]
 		if !ref.Optional && (kind == "Secret" && !decrypted || kind == "ConfigMap" && !committed) {
-			needs = append(needs, Need{specs.ObjectID{Kind: kind, Namespace: version.Namespace, Name: ref.Name}, key, "function " + version.Function})
+			needs = append(needs, Need{
+				specs.ObjectID{Kind: kind, Namespace: version.Namespace, Name: ref.Name}, key,
+				"function " + version.Function,
+			})
 		}
 	}
 	for _, name := range version.Secrets {
@@ -65,7 +71,8 @@ func VersionNeeds(version *v1.FunctionVersionSpec) (needs []Need) {
 	return needs
 }
 
-// RouteNeeds returns the Secrets with the keys of a Release's routes, but for those that the serving one needs too.
+// RouteNeeds returns the Secrets with the keys of a Release's routes, but for those that the
+// serving one needs too.
 func RouteNeeds(content, serving *release.Content) (needs []Need) {
 	secretOf := func(trigger *v1.HTTPTrigger) (id specs.ObjectID) {
 		if ref, _ := trigger.Spec.Auth.Secret(); ref != nil {

@@ -14,7 +14,9 @@ import (
 
 // Outside returns the Environments that a commit uses but does not define, as
 // they are now, and a problem for each use of one that does not exist.
-func Outside(commit *specs.Commit, channel string, state *live.State) (outside []*v1.Environment, problems []v1.Problem) {
+func Outside(
+	commit *specs.Commit, channel string, state *live.State,
+) (outside []*v1.Environment, problems []v1.Problem) {
 	known := map[client.ObjectKey]bool{}
 	for _, environment := range commit.Environments {
 		known[client.ObjectKeyFromObject(environment)] = true
@@ -27,7 +29,8 @@ func Outside(commit *specs.Commit, channel string, state *live.State) (outside [
 		}
 		environment := release.Find[v1.Environment](key, state.Indexes()...)
 		if environment == nil || isOwn(state.Owner(release.ID(environment)), state.Channel(channel)) {
-			problems = append(problems, ProblemAt(commit, pkg, "there is no Environment %s outside this repository; create it, or add it to the specs", key))
+			problems = append(problems, ProblemAt(commit, pkg,
+				"there is no Environment %s outside this repository; create it, or add it to the specs", key))
 			continue
 		}
 		for _, fault := range state.Grants.CheckLent(pkg.Namespace, environment) {
@@ -37,7 +40,9 @@ func Outside(commit *specs.Commit, channel string, state *live.State) (outside [
 			continue
 		}
 		listed[key] = true
-		outside = append(outside, &v1.Environment{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}, Spec: environment.Spec})
+		outside = append(outside, &v1.Environment{
+			ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}, Spec: environment.Spec,
+		})
 	}
 	return outside, problems
 }
@@ -45,14 +50,16 @@ func Outside(commit *specs.Commit, channel string, state *live.State) (outside [
 // isOwn reports whether an object of owner's goes when a commit of the Channel lacks it:
 // at once or, for a preview, with the merge.
 func isOwn(owner, channel *live.Channel) bool {
-	return owner != nil && channel != nil && (owner == channel || channel.Preview != nil && owner.Repository == channel.Repository)
+	return owner != nil && channel != nil &&
+		(owner == channel || channel.Preview != nil && owner.Repository == channel.Repository)
 }
 
 // takeovers returns a warning for each loose object and route that a commit replaces.
 func takeovers(commit *specs.Commit, own release.Index, state *live.State) (warnings []v1.Problem) {
 	for id := range state.Verdicts {
 		if object := own[id]; object != nil {
-			warnings = append(warnings, ProblemAt(commit, object, "this replaces the loose %s %s/%s, which is now git's", id.Kind, id.Namespace, id.Name))
+			warnings = append(warnings, ProblemAt(commit, object, "this replaces the loose %s %s/%s, "+
+				"which is now git's", id.Kind, id.Namespace, id.Name))
 		}
 	}
 	if len(state.Verdicts) > 0 {
@@ -60,7 +67,8 @@ func takeovers(commit *specs.Commit, own release.Index, state *live.State) (warn
 		for _, loose := range state.Loose.HTTPTriggers {
 			for _, claim := range live.Claims(loose) {
 				if trigger := routes.Route(claim); trigger != nil && own[release.ID(loose)] == nil {
-					warnings = append(warnings, ProblemAt(commit, trigger, "this takes the route %s from the loose object %s/%s", claim, loose.Namespace, loose.Name))
+					warnings = append(warnings, ProblemAt(commit, trigger,
+						"this takes the route %s from the loose object %s/%s", claim, loose.Namespace, loose.Name))
 				}
 			}
 		}

@@ -26,7 +26,9 @@ type Pinned struct {
 func (p *Pinned) Job(trial v1.Trial) prepare.Job {
 	version := &v1.FunctionVersion{Spec: *p.Spec}
 	version.Name = p.Version
-	job := prepare.Job{Version: version, Limits: p.Limits, Load: prepare.Always, Pinned: cmp.Or(p.Revision, p.Version)}
+	job := prepare.Job{
+		Version: version, Limits: p.Limits, Load: prepare.Always, Pinned: cmp.Or(p.Revision, p.Version),
+	}
 	if trial == v1.TrialNone {
 		job.Load = prepare.Never
 	}
@@ -42,7 +44,9 @@ func Only(commit *specs.Commit, key client.ObjectKey) *specs.Commit {
 		return nil
 	}
 	definition, part := release.Define(function, index), *commit
-	part.Objects = specs.Objects{Functions: []*v1.Function{function}, Packages: []*v1.Package{definition.Package}}
+	part.Objects = specs.Objects{
+		Functions: []*v1.Function{function}, Packages: []*v1.Package{definition.Package},
+	}
 	reads := v1.FunctionVersionSpec{Inputs: function.Spec.Inputs}
 	if definition.Environment != nil {
 		part.Environments, reads = []*v1.Environment{definition.Environment}, definition.Spec(nil)
@@ -54,7 +58,9 @@ func Only(commit *specs.Commit, key client.ObjectKey) *specs.Commit {
 		}
 	}
 	part.Secrets = slices.DeleteFunc(slices.Clone(commit.Secrets), func(secret *specs.EncryptedSecret) bool {
-		return !slices.ContainsFunc(reads.SecretNames(), func(name string) bool { return secret.MayBe(key.Namespace, name) })
+		return !slices.ContainsFunc(reads.SecretNames(), func(name string) bool {
+			return secret.MayBe(key.Namespace, name)
+		})
 	})
 	part.Archives = map[v1.Checksum]func(io.Writer) error{}
 	if sum := definition.Archive().Checksum; sum != nil && commit.Archives[*sum] != nil {
@@ -73,7 +79,8 @@ func PinOf(in Input) (*Pinned, []v1.Problem) {
 	}
 	definition := p.Content.Definitions(p.Content.Index())[0]
 	version := p.version(in, definition)
-	return &Pinned{release.NewPin(version, definition.Limits()), release.SecretsOf(&version.Spec, in.Secrets), p.Archives}, nil
+	return &Pinned{release.NewPin(version, definition.Limits()), release.SecretsOf(&version.Spec,
+		in.Secrets), p.Archives}, nil
 }
 
 // addPins puts the pins in the content, and adds the work that their versions need.
@@ -91,17 +98,27 @@ func (p *Plan) addPins(in Input) {
 			}
 		}
 		serves := slices.ContainsFunc(p.Before.Pins, func(pin release.Pin) bool { return pin.Version == pinned.Version }) && in.Built(pinned.Version)
-		planned := slices.ContainsFunc(p.Jobs, func(job prepare.Job) bool { return job.Version.Name == pinned.Version })
+		planned := slices.ContainsFunc(p.Jobs, func(job prepare.Job) bool {
+			return job.Version.Name == pinned.Version
+		})
 		if !serves && !planned && !slices.Contains(p.Content.Versions, pinned.Version) {
 			p.Jobs = append(p.Jobs, pinned.Job(in.Trial))
 		}
 	}
 	for _, pin := range p.Content.Pins {
 		if pin.Original != "" {
-			repoint(&p.Content.HTTPTriggers, pin, func(t *v1.HTTPTrigger) *v1.FunctionReference { return &t.Spec.FunctionRef })
-			repoint(&p.Content.TimeTriggers, pin, func(t *v1.TimeTrigger) *v1.FunctionReference { return &t.Spec.FunctionRef })
-			repoint(&p.Content.WatchTriggers, pin, func(t *v1.KubernetesWatchTrigger) *v1.FunctionReference { return &t.Spec.FunctionRef })
-			repoint(&p.Content.QueueTriggers, pin, func(t *v1.MessageQueueTrigger) *v1.FunctionReference { return &t.Spec.FunctionRef })
+			repoint(&p.Content.HTTPTriggers, pin, func(t *v1.HTTPTrigger) *v1.FunctionReference {
+				return &t.Spec.FunctionRef
+			})
+			repoint(&p.Content.TimeTriggers, pin, func(t *v1.TimeTrigger) *v1.FunctionReference {
+				return &t.Spec.FunctionRef
+			})
+			repoint(&p.Content.WatchTriggers, pin, func(t *v1.KubernetesWatchTrigger) *v1.FunctionReference {
+				return &t.Spec.FunctionRef
+			})
+			repoint(&p.Content.QueueTriggers, pin, func(t *v1.MessageQueueTrigger) *v1.FunctionReference {
+				return &t.Spec.FunctionRef
+			})
 		}
 	}
 }

@@ -31,6 +31,8 @@ type Input struct {
 	Channel string
 	State   *live.State
 	Trial   v1.Trial
+	// NoPods says that functions run as processes, so that a podSpec does nothing.
+	NoPods bool
 	// Built reports whether a version is stored with its artifact.
 	Built func(version string) bool
 	// Preview is set if the Channel is a preview's. HasSecret finds its Secrets, and those of routes.
@@ -78,9 +80,10 @@ func (p *Plan) Outdated(commit *specs.Commit, channel string, state *live.State,
 	if !isLive {
 		problems = append(problems, Conflicts(commit, channel, state)...)
 	}
-	// The flip can find conflicts that the plan did not.
-	return !reflect.DeepEqual(outside, p.outside) || !slices.Equal(problems, p.foreign) && !slices.Equal(problems, p.Problems) ||
-		len(problems) == 0 && len(p.Problems) > 0 && !p.unresolved
+	// The flip can find conflicts that the plan did not, and puts them in Problems.
+	changed := !slices.Equal(problems, p.foreign) && !slices.Equal(problems, p.Problems)
+	cleared := len(problems) == 0 && len(p.Problems) > 0 && !p.unresolved
+	return changed || cleared || !reflect.DeepEqual(outside, p.outside)
 }
 
 // Refuse returns the plan of a commit whose pins or Secrets have problems.
@@ -98,7 +101,8 @@ func (p *Plan) refuse(problems ...v1.Problem) {
 // begin finds all that the commit's versions are made of.
 func begin(in Input) *Plan {
 	p := &Plan{
-		Content: &release.Content{Objects: in.Commit.Objects}, Archives: maps.Clone(in.Commit.Archives), Before: &release.Content{},
+		Content:  &release.Content{Objects: in.Commit.Objects},
+		Archives: maps.Clone(in.Commit.Archives), Before: &release.Content{},
 		decrypted: storedNames(in.Secrets), read: map[client.ObjectKey]bool{},
 	}
 	p.committed = p.moveConfigMapData()
@@ -148,10 +152,15 @@ func Make(in Input) *Plan {
 	}
 	sampled := map[*v1.Environment]int{}
 	for _, definition := range p.Content.Definitions(own) {
-		was := old[client.ObjectKeyFromObject(definition.Function)]
-		job := prepare.Job{Version: p.version(in, definition), Limits: definition.Limits(), Environment: &definition.Environment.Spec, Replaces: was.version}
-		if owner := in.State.Owner(release.ID(definition.Function)); in.Preview == nil && was.version == "" && owner != nil && owner.Live != nil {
-			job.Replaces = owner.Live.Functions[client.ObjectKeyFromObject(definition.Function)].Version // It is being handed over.
+		key := client.ObjectKeyFromObject(definition.Function)
+		was := old[key]
+		job := prepare.Job{
+			Version: p.version(in, definition), Limits: definition.Limits(),
+			Environment: &definition.Environment.Spec, Replaces: was.version,
+		}
+		owner := in.State.Owner(release.ID(definition.Function))
+		if in.Preview == nil && was.version == "" && owner != nil && owner.Live != nil {
+			job.Replaces = owner.Live.Functions[key].Version // It is being handed over.
 		}
 		p.Content.Versions = append(p.Content.Versions, job.Version.Name)
 		for _, stored := range job.Version.Spec.Decrypted {
@@ -203,7 +212,9 @@ func (p *Plan) moveConfigMapData() map[string]map[string]v1.Checksum {
 		data := ConfigMapData(configMap)
 		checksum := v1.ChecksumOf(data)
 		p.Archives[checksum] = prepare.Bytes(data)
-		p.Content.ConfigMaps[i] = &corev1.ConfigMap{TypeMeta: configMap.TypeMeta, ObjectMeta: configMap.ObjectMeta}
+		p.Content.ConfigMaps[i] = &corev1.ConfigMap{
+			TypeMeta: configMap.TypeMeta, ObjectMeta: configMap.ObjectMeta,
+		}
 		p.Content.Data = append(p.Content.Data, checksum)
 		if committed[configMap.Namespace] == nil {
 			committed[configMap.Namespace] = map[string]v1.Checksum{}

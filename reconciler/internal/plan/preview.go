@@ -37,16 +37,18 @@ func (p *Plan) adaptToPreview(in Input) {
 			key := client.ObjectKey{Namespace: function.Namespace, Name: name}
 			if !seen[key] && p.secretFor(in, key) == "" {
 				p.Warnings = append(p.Warnings, ProblemAt(in.Commit, function,
-					"this preview runs without the Secret %s; give it a stand-in with `gitfn secret set %s KEY`", name, name+v1.PreviewSecretSuffix))
+					"this preview runs without the Secret %s; give it a stand-in with `gitfn secret set %s KEY`",
+					name, name+v1.PreviewSecretSuffix))
 			}
 			seen[key] = true
 		}
 	}
 }
 
-// beyondPreview says what a confined version asks of its node. Grants are production's, as they can open any Secret.
+// beyondPreview says what a confined version asks of its node.
+// Grants are production's, as they can open any Secret.
 func (in Input) beyondPreview(version *v1.FunctionVersionSpec) string {
-	if !in.Confined() || version.PodSpec == nil || in.State.Grants.IsAll() {
+	if !in.Confined() || version.PodSpec == nil || in.NoPods {
 		return ""
 	}
 	environment := &v1.Environment{Spec: v1.EnvironmentSpec{Pod: version.Pod}}
@@ -55,8 +57,9 @@ func (in Input) beyondPreview(version *v1.FunctionVersionSpec) string {
 	if len(faults) == 0 {
 		return ""
 	}
-	field, _, _ := strings.Cut(faults[0].Message, " ")
-	return "a preview cannot have " + field + ", which could reach production's Secrets; remove it on this branch, or set previews.secrets on the Repository"
+	field := strings.TrimPrefix(faults[0].Field, "spec.")
+	return "a preview cannot have " + field + ", which could reach production's Secrets; " +
+		"remove it on this branch, or set previews.secrets on the Repository"
 }
 
 func confineAll(environments []*v1.Environment) []*v1.Environment {

@@ -38,7 +38,8 @@ func (p *Plan) keepReserved(in Input) {
 		}
 		p.Watched = append(p.Watched, use.secret)
 		problem := v1.Problem{File: use.at.File, Line: use.at.Line, Message: fmt.Sprintf(
-			"the Secret %s holds %s, which is not for functions, builds or triggers; give them a Secret of their own, with `gitfn secret set`", use.secret.Name, what)}
+			"the Secret %s holds %s, which is not for functions, builds or triggers; "+
+				"give them a Secret of their own, with `gitfn secret set`", use.secret.Name, what)}
 		isSame := func(live secretUse) bool { return live.secret == use.secret }
 		// What a preview reads also follows from the Repository, which may have changed since.
 		if in.Preview == nil && slices.ContainsFunc(p.secretUses(in, p.Before, p.Before.Secrets), isSame) {
@@ -59,7 +60,9 @@ func (p *Plan) secretUses(in Input, content *release.Content, own []*release.Sec
 		id := release.ID(definition.Function)
 		spec := bind(definition.Spec(p.committed[id.Namespace]), in.Preview, decrypted[id.Namespace])
 		for _, secret := range secretsOf(&spec) {
-			at, found := in.Commit.InputOf(id, func(kind, name string) bool { return kind == "Secret" && name == secret.Name })
+			at, found := in.Commit.InputOf(id, func(kind, name string) bool {
+				return kind == "Secret" && name == secret.Name
+			})
 			if !found {
 				at = in.Commit.Positions[id]
 			}
@@ -70,7 +73,9 @@ func (p *Plan) secretUses(in Input, content *release.Content, own []*release.Sec
 		if pin.Spec == nil {
 			continue
 		}
-		at := in.Commit.Positions[specs.ObjectID{Kind: "Function", Namespace: pin.Namespace, Name: pin.Spec.Function}]
+		at := in.Commit.Positions[specs.ObjectID{
+			Kind: "Function", Namespace: pin.Namespace, Name: pin.Spec.Function,
+		}]
 		for _, secret := range secretsOf(pin.Spec) {
 			uses = append(uses, secretUse{secret, at})
 		}
@@ -114,7 +119,8 @@ func secretsIn(value any, parent string) (names []string) {
 		}
 	case map[string]any:
 		for field, child := range value {
-			if name, ok := child.(string); ok && is(field, "name", "secretName") && is(parent, "secret", "secretRef", "secretKeyRef") {
+			if name, ok := child.(string); ok && is(field, "name", "secretName") &&
+				is(parent, "secret", "secretRef", "secretKeyRef") {
 				names = append(names, name)
 			}
 			names = append(names, secretsIn(child, field)...)

@@ -49,8 +49,11 @@ func (p *Plan) version(in Input, definition release.Definition) *v1.FunctionVers
 	return release.Named(bind(definition.Spec(p.committed[namespace]), in.Preview, p.decrypted[namespace]))
 }
 
-// bind returns a spec that belongs to a preview, or to none, and has those of the decrypted Secrets that it reads.
-func bind(spec v1.FunctionVersionSpec, preview *v1.VersionPreview, decrypted map[string]string) v1.FunctionVersionSpec {
+// bind returns a spec that belongs to a preview, or to none, and has those of the decrypted
+// Secrets that it reads.
+func bind(
+	spec v1.FunctionVersionSpec, preview *v1.VersionPreview, decrypted map[string]string,
+) v1.FunctionVersionSpec {
 	spec.Preview, spec.Decrypted = preview, nil
 	if len(decrypted) == 0 {
 		return spec
@@ -79,7 +82,8 @@ func (p *Plan) addSecrets(in Input) {
 	}
 }
 
-// storedNames returns the names that a commit's Secrets have once decrypted, by their namespace and own name.
+// storedNames returns the names that a commit's Secrets have once decrypted, by their
+// namespace and own name.
 func storedNames(secrets []*release.Secret) map[string]map[string]string {
 	stored := map[string]map[string]string{}
 	for _, secret := range secrets {

@@ -8,7 +8,7 @@ import (
 	"gitfn.dev/gitfn/internal/wire"
 )
 
-// afterRejection is how long the other jobs of a doomed commit may go on, so
+// afterRejection is how long the other jobs of a rejected commit may go on, so
 // that its author hears of several faults at once.
 const afterRejection = 2 * time.Second
 
@@ -67,7 +67,7 @@ func (b *Batch) Run(ctx context.Context, jobs []Job, tell func(string)) ([]Resul
 	b.Drop(jobs...)
 	waiting, giveUp := context.WithCancel(ctx)
 	defer giveUp()
-	doom := sync.OnceFunc(func() { time.AfterFunc(afterRejection, giveUp) })
+	giveUpSoon := sync.OnceFunc(func() { time.AfterFunc(afterRejection, giveUp) })
 
 	progress := progress{total: len(jobs)}
 	defer progress.report(&b.preparer.building, tell)()
@@ -91,7 +91,7 @@ func (b *Batch) Run(ctx context.Context, jobs []Job, tell func(string)) ([]Resul
 			select {
 			case <-t.done:
 				if results[i] = t.result; wire.IsRejection(t.result.Err) {
-					doom()
+					giveUpSoon()
 				}
 			case <-waiting.Done():
 			}

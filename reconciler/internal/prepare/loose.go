@@ -7,9 +7,10 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/release"
 	"gitfn.dev/gitfn/internal/wire"
 	v1 "gitfn.dev/gitfn/specs/v1"
@@ -28,8 +29,9 @@ type Loose struct {
 	changed  func()
 	slots    chan struct{}
 
-	mu    sync.Mutex
-	tasks map[types.NamespacedName]*looseTask
+	tasks loop.Workers[types.NamespacedName, *looseTask]
+	// mu guards the Progress of each task.
+	mu sync.Mutex
 }
 
 // Progress is how far the wanted version of a loose Function has come.
@@ -42,8 +44,7 @@ type Progress struct {
 
 type looseTask struct {
 	Progress
-	began  time.Time
-	cancel context.CancelFunc
+	began time.Time
 }
 
 // NewLoose returns a Loose that calls changed whenever there is Progress.
@@ -56,7 +57,7 @@ func (p *Preparer) NewLoose(changed func()) *Loose {
 func (l *Loose) Sync(ctx context.Context, wanted []release.Definition) map[types.NamespacedName]Progress {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	progress, tasks := map[types.NamespacedName]Progress{}, map[types.NamespacedName]*looseTask{}
+	progress, unready := map[types.NamespacedName]Progress{}, sets.New[types.NamespacedName]()
 	for _, definition := range wanted {
 		key, version := client.ObjectKeyFromObject(definition.Function), definition.Version(nil)
 		serving := definition.Function.Status.Version
@@ -64,38 +65,42 @@ func (l *Loose) Sync(ctx context.Context, wanted []release.Definition) map[types
 			progress[key] = Progress{Version: serving, Ready: true}
 			continue
 		}
-		t := l.tasks[key]
-		if t == nil || t.Version != version.Name {
-			work, cancel := context.WithCancel(ctx)
+		t, ok := l.tasks.Get(key)
+		if !ok || t.Version != version.Name {
 			var pause time.Duration
-			if t != nil && time.Since(t.began) < settleTime {
+			if ok && time.Since(t.began) < settleTime {
 				pause = settleTime
 			}
-			t = &looseTask{Progress{Version: version.Name}, time.Now(), cancel}
-			go l.run(work, t, pause, definition.Archive(), Job{Version: version, Limits: definition.Limits(), Environment: &definition.Environment.Spec, Replaces: serving, Load: Always})
+			t = &looseTask{Progress{Version: version.Name}, time.Now()}
+			job := Job{
+				Version: version, Limits: definition.Limits(), Environment: &definition.Environment.Spec,
+				Replaces: serving, Load: Always,
+			}
+			l.tasks.Start(ctx, key, t, func(ctx context.Context) {
+				if loop.Sleep(ctx, pause) {
+					l.run(ctx, t, definition.Archive(), job)
+				}
+			})
 		}
-		progress[key], tasks[key] = t.Progress, t
+		progress[key] = t.Progress
+		unready.Insert(key)
 	}
-	for key, t := range l.tasks {
-		if tasks[key] != t {
-			t.cancel()
-		}
-	}
-	l.tasks = tasks
+	l.tasks.Keep(unready.Has)
 	return progress
 }
 
-func (l *Loose) run(ctx context.Context, t *looseTask, pause time.Duration, archive *v1.Archive, job Job) {
-	for backoff := (kube.Backoff{}); kube.Sleep(ctx, pause); pause = backoff.Next(MaxBackoff) {
+func (l *Loose) run(ctx context.Context, t *looseTask, archive *v1.Archive, job Job) {
+	_ = loop.Retry(ctx, MaxBackoff, func() error { // The last error is in t.
 		err := l.prepare(ctx, archive, job)
 		l.mu.Lock()
 		t.Ready, t.Err = err == nil, err
 		l.mu.Unlock()
 		l.changed()
-		if err == nil || wire.IsRejection(err) {
-			return
+		if wire.IsRejection(err) {
+			return nil
 		}
-	}
+		return err
+	})
 }
 
 func (l *Loose) prepare(ctx context.Context, archive *v1.Archive, job Job) error {
@@ -108,7 +113,8 @@ func (l *Loose) prepare(ctx context.Context, archive *v1.Archive, job Job) error
 	if len(archive.Literal) > 0 {
 		checksum := v1.ChecksumOf(archive.Literal)
 		if checksum != job.Version.Spec.Code.Checksum {
-			return wire.Reject("the literal's checksum is %s; correct the Package's checksum, or leave it out", checksum.Sum)
+			return wire.Reject("the literal's checksum is %s; "+
+				"correct the Package's checksum, or leave it out", checksum.Sum)
 		}
 		if err := l.preparer.Store(ctx, map[v1.Checksum]func(io.Writer) error{checksum: Bytes(archive.Literal)}); err != nil {
 			return err

@@ -18,7 +18,9 @@ import (
 
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/protocol"
+	"gitfn.dev/gitfn/internal/release"
 	"gitfn.dev/gitfn/internal/wire"
+	"gitfn.dev/gitfn/reconciler/internal/sops"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -63,8 +65,9 @@ type Preparer struct {
 	Storage protocol.Storage
 	Builder protocol.Builder
 	Pool    protocol.Pool
-	// Keep tells the collector that a version is about to be used again.
-	Keep func(version string)
+	OwnKeys sops.OwnKeys
+	// Keep tells the collector that a version, a Release or a Secret is about to be used again.
+	Keep func(name string)
 
 	// building has the names of the versions that are with the builder.
 	building sync.Map
@@ -97,6 +100,47 @@ func (p *Preparer) Store(ctx context.Context, archives map[v1.Checksum]func(io.W
 		group.Go(func() error { return p.put(ctx, key, writers[key]) })
 	}
 	return group.Wait()
+}
+
+// StoreSecrets decrypts Secrets of a Repository's commit, and makes them in the cluster.
+func (p *Preparer) StoreSecrets(
+	ctx context.Context, repository *v1.Repository, secrets ...*release.Secret,
+) error {
+	if len(secrets) == 0 {
+		return nil
+	}
+	keys, err := sops.Keys(ctx, p.Cluster, repository, p.OwnKeys)
+	if err != nil {
+		return err
+	}
+	for _, secret := range secrets {
+		p.Keep(secret.Stored)
+		if err := keys.Store(ctx, p.Cluster, secret); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Versions returns a lookup of versions by name. It knows the stored ones, and those of jobs,
+// which the cache may not have yet.
+func Versions(
+	ctx context.Context, cluster *kube.Cluster, jobs []Job,
+) func(name string) (*v1.FunctionVersionSpec, error) {
+	planned := map[string]*v1.FunctionVersion{}
+	for _, job := range jobs {
+		planned[job.Version.Name] = job.Version
+	}
+	return func(name string) (*v1.FunctionVersionSpec, error) {
+		version := planned[name]
+		if version == nil {
+			version = &v1.FunctionVersion{}
+			if err := cluster.Cache.Get(ctx, cluster.Key(name), version); err != nil {
+				return nil, err
+			}
+		}
+		return &version.Spec, nil
+	}
 }
 
 // ErrUnreadable is the cause when Store fails in making an archive, and not in storing it.
@@ -173,7 +217,9 @@ func (p *Preparer) stored(ctx context.Context, wanted *v1.FunctionVersion) (*v1.
 	return version, nil
 }
 
-func (p *Preparer) buildAndLoad(ctx context.Context, version *v1.FunctionVersion, job Job) (warnings []string, err error) {
+func (p *Preparer) buildAndLoad(
+	ctx context.Context, version *v1.FunctionVersion, job Job,
+) (warnings []string, err error) {
 	if err := p.renewArtifact(ctx, &version.Status); err != nil {
 		return nil, err
 	}
@@ -190,7 +236,8 @@ func (p *Preparer) buildAndLoad(ctx context.Context, version *v1.FunctionVersion
 		return nil, nil
 	}
 	prepared, err := p.Pool.Prepare(ctx, protocol.Preparation{
-		Version: version, Limits: job.Limits, Environment: job.Environment, Replaces: job.Replaces, Try: job.Load == Always && !version.Status.Tried,
+		Version: version, Limits: job.Limits, Environment: job.Environment, Replaces: job.Replaces,
+		Try: job.Load == Always && !version.Status.Tried,
 	})
 	if err != nil {
 		version.Status.Tried = false

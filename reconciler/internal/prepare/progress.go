@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 )
 
 const (
@@ -65,7 +65,7 @@ func (p *progress) describe(building *sync.Map) string {
 
 // report calls tell with each new description, until stop has returned. Quick work is never told.
 func (p *progress) report(building *sync.Map, tell func(string)) (stop func()) {
-	return kube.Background(context.Background(), func(ctx context.Context) {
+	return loop.Background(context.Background(), func(ctx context.Context) {
 		for told, ticks := "", time.Tick(tellEvery); ; {
 			select {
 			case <-ctx.Done():

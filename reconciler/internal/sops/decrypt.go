@@ -23,7 +23,8 @@ import (
 	"gitfn.dev/gitfn/specs"
 )
 
-var errChanged = errors.New("it was changed after SOPS encrypted it; restore the file, and edit it only with `sops edit`")
+var errChanged = errors.New("it was changed after SOPS encrypted it; " +
+	"restore the file, and edit it only with `sops edit`")
 
 // Keyring holds a Repository's age keys.
 type Keyring struct {
@@ -37,7 +38,8 @@ type Keyring struct {
 func (k *Keyring) Open(encrypted *specs.EncryptedSecret) (*release.Secret, error) {
 	seal := encrypted.Seal
 	if len(seal.Keys) == 0 {
-		return nil, errors.New("it is not encrypted to one group of age keys; encrypt it with `sops encrypt --age RECIPIENT`")
+		return nil, errors.New("it is not encrypted to one group of age keys; " +
+			"encrypt it with `sops encrypt --age RECIPIENT`")
 	}
 	key, err := k.dataKey(seal.Keys)
 	if err != nil {
@@ -148,7 +150,8 @@ func (k dataKey) data(values []specs.SOPSValue) (map[string][]byte, error) {
 		data[key] = plain
 	}
 	if size > corev1.MaxSecretSize {
-		return nil, fmt.Errorf("its values are larger than the limit of %d bytes; split it", corev1.MaxSecretSize)
+		return nil, fmt.Errorf("its values are larger than the limit of %d bytes; split it",
+			corev1.MaxSecretSize)
 	}
 	return data, nil
 }

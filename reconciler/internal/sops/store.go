@@ -27,8 +27,11 @@ const keySuffix = ".agekey"
 // OwnKeys returns the key file of the user who runs gitfn. It is nil on a cluster.
 type OwnKeys func() ([]byte, error)
 
-// Keys reads a Repository's keys, else the user's own. If there are none, the Keyring says why when it is used.
-func Keys(ctx context.Context, cluster *kube.Cluster, repository *v1.Repository, own OwnKeys) (*Keyring, error) {
+// Keys reads a Repository's keys, else the user's own.
+// If there are none, the Keyring says why when it is used.
+func Keys(
+	ctx context.Context, cluster *kube.Cluster, repository *v1.Repository, own OwnKeys,
+) (*Keyring, error) {
 	if repository.Spec.Decryption == nil {
 		return own.keyring(), nil
 	}
@@ -53,19 +56,23 @@ func (own OwnKeys) keyring() *Keyring {
 	if err != nil {
 		return &Keyring{lack: err.Error()}
 	}
-	k := &Keyring{lack: "none of your own age keys fits; put it where sops looks and run `gitfn retry`, or " + setDecryption}
+	k := &Keyring{lack: "none of your own age keys fits; " +
+		"put it where sops looks and run `gitfn retry`, or " + setDecryption}
 	if len(file) > 0 && !k.add(file) {
-		k.lack = "your own key file holds something other than age keys; name one from age-keygen in SOPS_AGE_KEY_FILE, or " + setDecryption
+		k.lack = "your own key file holds something other than age keys; " +
+			"name one from age-keygen in SOPS_AGE_KEY_FILE, or " + setDecryption
 	}
 	return k
 }
 
 // NewKeyring returns the keys among the data of a Secret.
 func NewKeyring(name string, data map[string][]byte) *Keyring {
-	k := &Keyring{lack: fmt.Sprintf("the Secret %s has no age key for that; run `gitfn secret set %[1]s NAME%s < FILE`", name, keySuffix)}
+	k := &Keyring{lack: fmt.Sprintf("the Secret %s has no age key for that; "+
+		"run `gitfn secret set %[1]s NAME%s < FILE`", name, keySuffix)}
 	for _, key := range slices.Sorted(maps.Keys(data)) {
 		if strings.HasSuffix(key, keySuffix) && !k.add(data[key]) {
-			k.lack = fmt.Sprintf("%s in the Secret %s is not an age key; set it to a file from age-keygen", key, name)
+			k.lack = fmt.Sprintf("%s in the Secret %s is not an age key; set it to a file from age-keygen",
+				key, name)
 		}
 	}
 	return k
@@ -80,7 +87,8 @@ func (k *Keyring) add(file []byte) bool {
 
 func isLineEnd(c rune) bool { return c == '\n' || c == '\r' || c == '\ufeff' }
 
-// Store makes a Secret, unless it is there. It is a rejection if the keys do not open it, or another has its name.
+// Store makes a Secret, unless it is there.
+// It is a rejection if the keys do not open it, or another has its name.
 func (k *Keyring) Store(ctx context.Context, cluster *kube.Cluster, secret *release.Secret) error {
 	key, err := k.dataKey(secret.Keys)
 	var data map[string][]byte
@@ -92,8 +100,11 @@ func (k *Keyring) Store(ctx context.Context, cluster *kube.Cluster, secret *rele
 	}
 	// The type is never the file's: Kubernetes would fill a Secret of some types with a token.
 	wanted := &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Namespace: secret.Namespace, Name: secret.Stored, Labels: map[string]string{v1.DecryptedLabel: cluster.Namespace}},
-		Immutable:  new(true), Data: data,
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: secret.Namespace, Name: secret.Stored,
+			Labels: map[string]string{v1.DecryptedLabel: cluster.Namespace},
+		},
+		Immutable: new(true), Data: data,
 	}
 	var existing corev1.Secret
 	if err = cluster.Get(ctx, client.ObjectKeyFromObject(wanted), &existing); apierrors.IsNotFound(err) {
@@ -105,10 +116,13 @@ func (k *Keyring) Store(ctx context.Context, cluster *kube.Cluster, secret *rele
 	}
 	if err != nil {
 		// Only the reason: an admission webhook's message can quote the values.
-		return fmt.Errorf("cannot make the Secret %s/%s: %s", secret.Namespace, secret.Stored, cmp.Or(apierrors.ReasonForError(err), "the API server does not answer"))
+		return fmt.Errorf("cannot make the Secret %s/%s: %s", secret.Namespace, secret.Stored,
+			cmp.Or(apierrors.ReasonForError(err), "the API server does not answer"))
 	}
-	if existing.Labels[v1.DecryptedLabel] != cluster.Namespace || !ptr.Deref(existing.Immutable, false) || !maps.EqualFunc(existing.Data, data, bytes.Equal) {
-		return wire.Reject("a Secret %s/%s exists that gitfn did not make; delete it", secret.Namespace, secret.Stored)
+	if existing.Labels[v1.DecryptedLabel] != cluster.Namespace ||
+		!ptr.Deref(existing.Immutable, false) || !maps.EqualFunc(existing.Data, data, bytes.Equal) {
+		return wire.Reject("a Secret %s/%s exists that gitfn did not make; delete it",
+			secret.Namespace, secret.Stored)
 	}
 	return nil
 }
@@ -116,6 +130,7 @@ func (k *Keyring) Store(ctx context.Context, cluster *kube.Cluster, secret *rele
 // IsStored reports whether the cache has a Secret as gitfn's own.
 func IsStored(ctx context.Context, cluster *kube.Cluster, secret *release.Secret) bool {
 	existing := kube.SecretMetadata()
-	err := cluster.Cache.Get(ctx, client.ObjectKey{Namespace: secret.Namespace, Name: secret.Stored}, existing)
+	err := cluster.Cache.Get(ctx,
+		client.ObjectKey{Namespace: secret.Namespace, Name: secret.Stored}, existing)
 	return err == nil && existing.Labels[v1.DecryptedLabel] == cluster.Namespace
 }

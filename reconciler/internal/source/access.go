@@ -17,7 +17,8 @@ import (
 
 // Access is the way to a server. Its Secrets have Flux's keys.
 type Access struct {
-	// Credentials is a Secret's data: username, password, bearerToken, ca.crt, tls.crt, tls.key, identity, known_hosts.
+	// Credentials is a Secret's data: username, password, bearerToken, ca.crt, tls.crt, tls.key,
+	// identity, known_hosts.
 	Credentials map[string][]byte
 	// Proxy is a Secret's data: address, username, password. If it is nil, the usual variables apply.
 	Proxy map[string][]byte
@@ -45,7 +46,8 @@ func (a Access) Transport() (*http.Transport, error) {
 	if certificate, key := Value(a.Credentials, "tls.crt"), Value(a.Credentials, "tls.key"); certificate+key != "" {
 		pair, err := tls.X509KeyPair([]byte(certificate), []byte(key))
 		if err != nil {
-			return nil, advise("cannot use the Secret's tls.crt and tls.key: %w; give a certificate and its key, both in PEM form", err)
+			return nil, advise("cannot use the Secret's tls.crt and tls.key: %w; "+
+				"give a certificate and its key, both in PEM form", err)
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}
@@ -55,7 +57,7 @@ func (a Access) Transport() (*http.Transport, error) {
 	}
 	return a.Dialer.Confine(&http.Transport{
 		Proxy:           func(req *http.Request) (*url.URL, error) { return proxyFor(req.URL) },
-		TLSClientConfig: config, IdleConnTimeout: 90 * time.Second, TLSHandshakeTimeout: patience,
+		TLSClientConfig: config, IdleConnTimeout: 90 * time.Second, TLSHandshakeTimeout: idleTimeout,
 	}), nil
 }
 

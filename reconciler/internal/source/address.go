@@ -39,14 +39,16 @@ func parseAddress(raw string) (address, error) {
 	case "git+ssh://", "ssh+git://":
 		a.scheme = "ssh"
 	default:
-		return address{}, fmt.Errorf("the URL scheme %q is not supported; use https, http, ssh, git or a local path", a.scheme)
+		return address{}, fmt.Errorf("the URL scheme %q is not supported; "+
+			"use https, http, ssh, git or a local path", a.scheme)
 	}
 
 	// Parse's error would quote the password. So would later ones, where a
 	// slash in it made it pass for a port and a path.
 	u, err := url.Parse(raw)
 	if err != nil || a.scheme != "file" && (u.Hostname() == "" || strings.Contains(u.EscapedPath()+u.RawQuery+u.Fragment, "@")) {
-		return address{}, fmt.Errorf("the URL %s is malformed; check it, and percent-encode any special character, such as @ or / in a password", a.name)
+		return address{}, fmt.Errorf("the URL %s is malformed; "+
+			"check it, and percent-encode any special character, such as @ or / in a password", a.name)
 	}
 	a.host, a.port, a.path, a.user = u.Hostname(), u.Port(), u.Path, u.User.Username()
 	a.password, _ = u.User.Password()
@@ -66,9 +68,12 @@ func parseWithoutScheme(raw string) (address, error) {
 	if match == nil {
 		return address{scheme: "file", path: raw, name: raw}, nil
 	}
-	a := address{scheme: "ssh", user: match[1], host: strings.Trim(match[2], "[]"), path: match[3], name: Redact(raw)}
+	a := address{
+		scheme: "ssh", user: match[1], host: strings.Trim(match[2], "[]"), path: match[3], name: Redact(raw),
+	}
 	if a.name != raw || a.path == "" || a.path[0] == '-' {
-		return address{}, fmt.Errorf("the URL %s is malformed; write https://HOST/PATH or USER@HOST:PATH", a.name)
+		return address{}, fmt.Errorf("the URL %s is malformed; write https://HOST/PATH or USER@HOST:PATH",
+			a.name)
 	}
 	return a, nil
 }
@@ -107,7 +112,9 @@ func Web(raw string) (web *url.URL, overHTTP bool, err error) {
 	} else if a.scheme == "file" {
 		return nil, false, errors.New("the source is on this machine")
 	}
-	web = &url.URL{Scheme: "https", Host: a.host, Path: "/" + strings.TrimSuffix(strings.Trim(a.path, "/"), ".git")}
+	web = &url.URL{
+		Scheme: "https", Host: a.host, Path: "/" + strings.TrimSuffix(strings.Trim(a.path, "/"), ".git"),
+	}
 	if overHTTP = strings.HasPrefix(a.scheme, "http"); overHTTP {
 		if web.Scheme, web.Host = a.scheme, a.url.Host; a.user+a.password != "" {
 			web.User = url.UserPassword(a.user, a.password)

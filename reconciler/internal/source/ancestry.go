@@ -66,7 +66,8 @@ func (s *Source) Precedes(ctx context.Context, revision, live string, known Ance
 		return false
 	}
 	// Dates have whole seconds. With a tie, it is likelier that the commit branches off a recent one.
-	if commit.Committer.When.Equal(known.Horizon) && slices.ContainsFunc(slices.Collect(s.lineage(revision)), isKnown) {
+	if commit.Committer.When.Equal(known.Horizon) &&
+		slices.ContainsFunc(slices.Collect(s.lineage(revision)), isKnown) {
 		return false
 	}
 	// It may be so far ahead that the fetch left a gap.

@@ -15,7 +15,8 @@ import (
 // ErrUnknown is the cause when a source has no such revision.
 var ErrUnknown = errors.New("the source has no such revision")
 
-// Fetch returns the commit that a hash, the start of one, or a tag names, and fetches it if it is not at hand.
+// Fetch returns the commit that a hash, the start of one, or a tag names, and fetches it if it
+// is not at hand.
 // If the source has no such commit, the error is ErrUnknown. A branch is no revision, as it moves.
 //
 // A short hash is looked for among the refs, and 1,000 commits back from the
@@ -78,7 +79,8 @@ func (s *Source) fetchEarlier(ctx context.Context, revision string, byHash bool)
 	if want.IsZero() && prefix != "" {
 		want = session.refs.startingWith(prefix)
 	}
-	byHash = byHash && want.IsZero() && plumbing.IsHash(prefix) && session.refs.Capabilities.Supports(capability.AllowReachableSHA1InWant)
+	byHash = byHash && want.IsZero() && plumbing.IsHash(prefix) &&
+		session.refs.Capabilities.Supports(capability.AllowReachableSHA1InWant)
 	if byHash {
 		want = plumbing.NewHash(prefix)
 	} else if want.IsZero() && prefix != "" {

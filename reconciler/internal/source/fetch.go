@@ -56,7 +56,8 @@ func (s *Source) fetch(ctx context.Context, clone bool) (*Commit, error) {
 		files, _ := os.ReadDir(s.packDir())
 		if clone = clone || len(files) >= 2*maxPacks; clone {
 			shallow, err = s.clone(session, want)
-		} else if _, shallow, err = s.download(session, want, s.state.stateData); err != nil && session.ctx.Err() == nil {
+		} else if _, shallow, err = s.download(session, want, s.state.stateData); err != nil &&
+			session.ctx.Err() == nil {
 			return nil, errCache
 		}
 		if err != nil {
@@ -69,7 +70,8 @@ func (s *Source) fetch(ctx context.Context, clone bool) (*Commit, error) {
 		if !clone {
 			return nil, errCache
 		}
-		return nil, fmt.Errorf("%s sent an incomplete commit: %w; check the repository with git fsck", s.address.name, err)
+		return nil, fmt.Errorf("%s sent an incomplete commit: %w; check the repository with git fsck",
+			s.address.name, err)
 	}
 	// A tag on something else than a commit is not downloaded at each poll either.
 	if err := s.state.update(func(next *stateData) { next.Head, next.Shallow = want.String(), shallow }); err != nil {
@@ -96,14 +98,17 @@ func (s *Source) clone(session *session, want plumbing.Hash) (shallow []string, 
 			err = errors.Join(err, os.Remove(path))
 		}
 	}
-	// A damaged pack among the earlier ones must not fail every clone. If the new one is, its commit fails to load.
+	// A damaged pack among the earlier ones must not fail every clone.
+	// If the new one is, its commit fails to load.
 	_ = s.store.rescan()
 	return shallow, cacheError(err)
 }
 
 // download stores what have lacks of want. It returns the new pack's path, and
 // the commits where history now ends.
-func (s *Source) download(session *session, want plumbing.Hash, have stateData) (pack string, shallow []string, err error) {
+func (s *Source) download(
+	session *session, want plumbing.Hash, have stateData,
+) (pack string, shallow []string, err error) {
 	content, shallow, err := session.request(want, depth, have.Head, have.Shallow)
 	if err != nil {
 		return "", nil, err
@@ -130,7 +135,8 @@ func receivePack(ctx context.Context, pack io.Reader, dir string) (string, error
 	if n, err := io.Copy(file, io.LimitReader(pack, maxPackBytes+1)); err != nil {
 		return "", err
 	} else if n > maxPackBytes {
-		return "", advise("the last %d commits are over the limit of %d GiB; keep large files out of git", depth, maxPackBytes>>30)
+		return "", advise("the last %d commits are over the limit of %d GiB; keep large files out of git",
+			depth, maxPackBytes>>30)
 	}
 	if _, err := file.Seek(0, io.SeekStart); err != nil {
 		return "", err

@@ -40,7 +40,8 @@ func (s *Source) PassedOver() string {
 		return ""
 	}
 	return fmt.Sprintf("the source's HEAD names the %s, and gitfn stays on the %s, which came first; "+
-		"set the Repository's branch, or --branch, to choose one", describe(following.Head), describe(following.Ref))
+		"set the Repository's branch, or --branch, to choose one",
+		describe(following.Head), describe(following.Ref))
 }
 
 // earlier returns what was followed up to now.

@@ -19,7 +19,7 @@ func (r *remote) askHelper(ctx context.Context) bool {
 	if r.onlyCredentials || r.password+r.bearerToken != "" {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, r.patience/2)
+	ctx, cancel := context.WithTimeout(ctx, r.idleTimeout/2)
 	defer cancel()
 	question := *r.address.url
 	if r.username != "" {

@@ -198,5 +198,7 @@ func (s *store) startingWith(prefix string) []plumbing.Hash {
 			ids = append(ids, plumbing.NewHash(prefix[:2]+file.Name()))
 		}
 	}
-	return slices.DeleteFunc(ids, func(id plumbing.Hash) bool { return !strings.HasPrefix(id.String(), prefix) })
+	return slices.DeleteFunc(ids, func(id plumbing.Hash) bool {
+		return !strings.HasPrefix(id.String(), prefix)
+	})
 }

@@ -47,7 +47,9 @@ func (r *remote) dialHTTP(ctx context.Context) (*connection, error) {
 }
 
 // call returns a good response, whose body is closed when ctx ends.
-func (r *remote) call(ctx context.Context, method string, u *url.URL, body []byte) (*http.Response, error) {
+func (r *remote) call(
+	ctx context.Context, method string, u *url.URL, body []byte,
+) (*http.Response, error) {
 	transport, err := r.httpTransport()
 	if err != nil {
 		return nil, err
@@ -66,14 +68,17 @@ func (r *remote) call(ctx context.Context, method string, u *url.URL, body []byt
 	client := &http.Client{Transport: transport, CheckRedirect: r.redirect}
 	resp, err := client.Do(req)
 	// Each session starts with a GET, so that is where a login is found wanting.
-	if err == nil && method == http.MethodGet && resp.StatusCode == http.StatusUnauthorized && r.isHome(resp.Request.URL) && r.askHelper(ctx) {
+	if err == nil && method == http.MethodGet && resp.StatusCode == http.StatusUnauthorized &&
+		r.isHome(resp.Request.URL) && r.askHelper(ctx) {
 		resp.Body.Close()
 		req = req.Clone(ctx)
 		r.authorize(req)
 		resp, err = client.Do(req)
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return nil, advise("the certificate of %s is not trusted: %s; put its authority's certificate in the Secret, as ca.crt", u.Host, r.quotable(errors.Unwrap(err).Error()))
+		return nil, advise("the certificate of %s is not trusted: %s; "+
+			"put its authority's certificate in the Secret, as ca.crt",
+			u.Host, r.quotable(errors.Unwrap(err).Error()))
 	} else if err != nil {
 		// A dial outlives its request, and one to a silent SOCKS proxy would never end.
 		transport.CloseIdleConnections()
@@ -87,18 +92,25 @@ func (r *remote) call(ctx context.Context, method string, u *url.URL, body []byt
 	case http.StatusNotFound:
 		return nil, r.notARepository(resp.Status)
 	case http.StatusProxyAuthRequired:
-		return nil, advise("the proxy refused access to %s (HTTP 407); check the proxy's username and password", r.address.name)
+		return nil, advise("the proxy refused access to %s (HTTP 407); "+
+			"check the proxy's username and password", r.address.name)
 	case http.StatusUnauthorized, http.StatusForbidden:
 		if r.authorization() == "" {
-			return nil, advise("%s refused access without credentials (HTTP %d); give a username and a password or token, in the URL or the Secret", r.address.name, resp.StatusCode)
+			return nil, advise("%s refused access without credentials (HTTP %d); "+
+				"give a username and a password or token, in the URL or the Secret", r.address.name, resp.StatusCode)
 		}
 		if resp.Request.Header.Get("Authorization") == "" {
-			return nil, advise("%s redirects to %s, which refused access: credentials are not sent to another host; use the new URL", r.address.name, resp.Request.URL.Host)
+			return nil, advise("%s redirects to %s, "+
+				"which refused access: credentials are not sent to another host; use the new URL",
+				r.address.name, resp.Request.URL.Host)
 		}
 		if r.helped.Load() != nil {
-			return nil, advise("the credentials from git's credential helper were refused by %s (HTTP %d); renew them, as by `git ls-remote` with that URL", r.address.name, resp.StatusCode)
+			return nil, advise("the credentials from git's credential helper were refused by %s (HTTP "+
+				"%d); renew them, as by `git ls-remote` with that URL", r.address.name, resp.StatusCode)
 		}
-		return nil, advise("the credentials were refused by %s (HTTP %d); check the username and the password or token, that it has not expired, and that it may read the repository", r.address.name, resp.StatusCode)
+		return nil, advise("the credentials were refused by %s (HTTP %d); "+
+			"check the username and the password or token, that it has not expired, "+
+			"and that it may read the repository", r.address.name, resp.StatusCode)
 	}
 	return nil, fmt.Errorf("the server answered %s", resp.Status)
 }

@@ -72,5 +72,6 @@ func (t *tracked) vouchesFor(name string, info fs.FileInfo) (plumbing.Hash, bool
 }
 
 func unchanged(before, now fs.FileInfo) bool {
-	return os.SameFile(before, now) && before.Size() == now.Size() && before.Mode() == now.Mode() && before.ModTime().Equal(now.ModTime())
+	return os.SameFile(before, now) && before.Size() == now.Size() &&
+		before.Mode() == now.Mode() && before.ModTime().Equal(now.ModTime())
 }

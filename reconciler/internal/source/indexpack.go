@@ -48,7 +48,10 @@ type indexer struct {
 
 // indexPack checks a pack file, writes its index beside it, and returns its checksum.
 func indexPack(file *os.File, limits packLimits) (plumbing.Hash, error) {
-	x := &indexer{scanner: packfile.NewScanner(file), limits: limits, byOffset: map[int64][]packed{}, byID: map[plumbing.Hash][]packed{}}
+	x := &indexer{
+		scanner: packfile.NewScanner(file), limits: limits, byOffset: map[int64][]packed{},
+		byID: map[plumbing.Hash][]packed{},
+	}
 	whole, err := x.scan()
 	if err != nil {
 		return plumbing.ZeroHash, err
@@ -80,7 +83,8 @@ func (x *indexer) scan() (whole []packed, err error) {
 	if err != nil {
 		return nil, err
 	} else if count > x.limits.objects {
-		return nil, advise("the last %d commits are over the limit of %d git objects; keep generated files out of git", depth, x.limits.objects)
+		return nil, advise("the last %d commits are over the limit of %d git objects; "+
+			"keep generated files out of git", depth, x.limits.objects)
 	}
 	for range count {
 		header, err := x.scanner.NextObjectHeader()
@@ -181,7 +185,8 @@ func (x *indexer) read(o packed) ([]byte, error) {
 
 func (x *indexer) count(size uint64) error {
 	if size > uint64(x.limits.total-x.total) {
-		return advise("the last %d commits unpack to more than the limit of %d MiB; keep large files out of git", depth, x.limits.total>>20)
+		return advise("the last %d commits unpack to more than the limit of %d MiB; "+
+			"keep large files out of git", depth, x.limits.total>>20)
 	}
 	x.total += int64(size)
 	return nil

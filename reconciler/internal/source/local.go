@@ -56,7 +56,8 @@ func (s *Source) unreadable(err error) error {
 	if errors.Is(err, errNoCommit) {
 		return err
 	}
-	return fmt.Errorf("cannot read %s: %w; check it with git fsck, and that it is not a partial clone", s.address.name, err)
+	return fmt.Errorf("cannot read %s: %w; check it with git fsck, and that it is not a partial clone",
+		s.address.name, err)
 }
 
 // repository is a repository on this machine. Each use opens its own.
@@ -79,7 +80,8 @@ func findRepository(path string) (*repository, error) {
 		dir, err = filepath.EvalSymlinks(dir)
 	}
 	if absent(err) {
-		return nil, fmt.Errorf("%s is not a git repository: there is no such folder; correct the path, or start a remote URL with https:// or ssh://", path)
+		return nil, fmt.Errorf("%s is not a git repository: there is no such folder; "+
+			"correct the path, or start a remote URL with https:// or ssh://", path)
 	}
 	for err == nil {
 		var repo *repository
@@ -135,13 +137,15 @@ func (r *repository) readConfig() error {
 		return sha256Error(r.commonDir)
 	}
 	if strings.EqualFold(extensions.Option("refstorage"), "reftable") {
-		return fmt.Errorf("%s keeps its refs in a reftable, which is not supported; run git refs migrate --ref-format=files in it", r.commonDir)
+		return fmt.Errorf("%s keeps its refs in a reftable, which is not supported; "+
+			"run git refs migrate --ref-format=files in it", r.commonDir)
 	}
 	return nil
 }
 
 func sha256Error(name string) error {
-	return fmt.Errorf("%s is a SHA-256 repository, which is not supported; use one made with git init --object-format=sha1", name)
+	return fmt.Errorf("%s is a SHA-256 repository, which is not supported; "+
+		"use one made with git init --object-format=sha1", name)
 }
 
 // readGitConfig returns what it understands of a file: git accepts more than
@@ -176,7 +180,8 @@ func (r *repository) resolve(name string) (string, plumbing.Hash, error) {
 	for range maxLinks {
 		value, found, err := r.readRef(name)
 		if err != nil {
-			return name, plumbing.ZeroHash, fmt.Errorf("cannot read the %s: %w; check the repository's permissions", describe(name), err)
+			return name, plumbing.ZeroHash, fmt.Errorf("cannot read the %s: %w; "+
+				"check the repository's permissions", describe(name), err)
 		}
 		if !found || plumbing.IsHash(value) {
 			return name, plumbing.NewHash(value), nil
@@ -187,7 +192,8 @@ func (r *repository) resolve(name string) (string, plumbing.Hash, error) {
 		}
 		name = target
 	}
-	return name, plumbing.ZeroHash, fmt.Errorf("the ref %s in %s is damaged; set it again with git update-ref", name, r.commonDir)
+	return name, plumbing.ZeroHash, fmt.Errorf("the ref %s in %s is damaged; "+
+		"set it again with git update-ref", name, r.commonDir)
 }
 
 func (r *repository) readRef(name string) (value string, found bool, err error) {

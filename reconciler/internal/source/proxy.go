@@ -33,9 +33,11 @@ func (a Access) proxies() (func(*url.URL) (*url.URL, error), error) {
 	}
 	// Parse's error would quote a password.
 	address, err := url.Parse(Value(a.Proxy, "address"))
-	if err != nil || address.Hostname() == "" || strings.Trim(address.Path, "/")+address.RawQuery+address.Fragment != "" ||
+	if err != nil || address.Hostname() == "" ||
+		strings.Trim(address.Path, "/")+address.RawQuery+address.Fragment != "" ||
 		!slices.Contains([]string{"http", "https", "socks5", "socks5h"}, address.Scheme) {
-		return nil, advise("the proxy's Secret has no valid address; write it like http://HOST:PORT or socks5://HOST:PORT")
+		return nil, advise("the proxy's Secret has no valid address; " +
+			"write it like http://HOST:PORT or socks5://HOST:PORT")
 	}
 	if username := Value(a.Proxy, "username"); username != "" {
 		address.User = url.UserPassword(username, Value(a.Proxy, "password"))
@@ -75,14 +77,17 @@ func (r *remote) tunnel(ctx context.Context, via *url.URL, server string) (net.C
 		}
 		return socks.Dial("tcp", server)
 	}
-	conn, err := dialUntilDone(ctx, r.Dialer, "tcp", net.JoinHostPort(via.Hostname(), cmp.Or(via.Port(), via.Scheme)))
+	conn, err := dialUntilDone(ctx, r.Dialer, "tcp",
+		net.JoinHostPort(via.Hostname(), cmp.Or(via.Port(), via.Scheme)))
 	if err != nil {
 		return nil, err
 	}
 	if via.Scheme == "https" {
 		conn = tls.Client(conn, &tls.Config{ServerName: via.Hostname()})
 	}
-	req := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: server}, Host: server, Header: http.Header{}}
+	req := &http.Request{
+		Method: http.MethodConnect, URL: &url.URL{Opaque: server}, Host: server, Header: http.Header{},
+	}
 	if password, _ := via.User.Password(); via.User != nil {
 		req.Header.Set("Proxy-Authorization", "Basic "+basic(via.User.Username(), password))
 	}

@@ -82,7 +82,8 @@ func (s *Source) configuredRef() string {
 }
 
 // Branches returns the hash of each branch, by its short name, and the branch that Head follows, if it
-// follows one. That one may be missing. A remote's are those that the last Head to reach it saw; with none, Branches fails.
+// follows one. That one may be missing.
+// A remote's are those that the last Head to reach it saw; with none, Branches fails.
 func (s *Source) Branches() (hashes map[string]string, followed string, err error) {
 	r := s.refsAtHand()
 	if r == nil {
@@ -145,5 +146,6 @@ func describe(ref string) string {
 
 // validRef also keeps a name from leading out of a local repository.
 func validRef(name string) bool {
-	return name == headRef || strings.HasPrefix(name, "refs/") && plumbing.ReferenceName(name).Validate() == nil
+	return name == headRef ||
+		strings.HasPrefix(name, "refs/") && plumbing.ReferenceName(name).Validate() == nil
 }

@@ -18,8 +18,8 @@ import (
 
 const (
 	service = "git-upload-pack"
-	// patience is how long a server may be silent.
-	patience = 30 * time.Second
+	// idleTimeout is how long a server may be silent.
+	idleTimeout = 30 * time.Second
 )
 
 // remote is a server, and the means to log in to it.
@@ -29,7 +29,7 @@ type remote struct {
 	account
 	bearerToken     string
 	onlyCredentials bool
-	patience        time.Duration
+	idleTimeout     time.Duration
 	// helped is what the user's credential helper last gave.
 	helped atomic.Pointer[account]
 	// transport keeps HTTP connections between polls. The first one makes it.
@@ -39,8 +39,9 @@ type remote struct {
 func newRemote(a address, access Access, onlyCredentials bool) *remote {
 	value := func(key string) string { return Value(access.Credentials, key) }
 	return &remote{
-		Access: access, address: a, onlyCredentials: onlyCredentials, patience: patience,
-		account: account{cmp.Or(value("username"), a.user), cmp.Or(value("password"), a.password)}, bearerToken: value("bearerToken"),
+		Access: access, address: a, onlyCredentials: onlyCredentials, idleTimeout: idleTimeout,
+		account:     account{cmp.Or(value("username"), a.user), cmp.Or(value("password"), a.password)},
+		bearerToken: value("bearerToken"),
 	}
 }
 
@@ -71,7 +72,9 @@ func (r *remote) dialDaemon(ctx context.Context) (*connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	hello := packp.GitProtoRequest{RequestCommand: service, Pathname: r.address.path, Host: r.address.url.Host}
+	hello := packp.GitProtoRequest{
+		RequestCommand: service, Pathname: r.address.path, Host: r.address.url.Host,
+	}
 	return streamConnection(conn, conn), hello.Encode(conn)
 }
 
@@ -100,7 +103,8 @@ func streamConnection(from io.Reader, to io.Writer) *connection {
 }
 
 func (r *remote) notARepository(answer string) error {
-	return advise("%s is not a git repository, or is hidden from these credentials (%s); check the URL and the access rights", r.address.name, r.quotable(answer))
+	return advise("%s is not a git repository, or is hidden from these credentials (%s); "+
+		"check the URL and the access rights", r.address.name, r.quotable(answer))
 }
 
 // quotable is Quotable, with the credentials from the URL and the helper too.

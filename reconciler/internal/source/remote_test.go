@@ -165,13 +165,13 @@ func TestSilentServerIsGivenUpOn(t *testing.T) {
 			URL: scheme + "://" + silent.Addr().String() + "/repo", CacheDir: t.TempDir(),
 			Credentials: map[string][]byte{"identity": key, "known_hosts": []byte("\n")},
 		})
-		s.remote.Load().patience = time.Hour
+		s.remote.Load().idleTimeout = time.Hour
 		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 		if _, err := s.Head(ctx); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("%s: got %v", scheme, err)
 		}
 		cancel()
-		s.remote.Load().patience = 50 * time.Millisecond
+		s.remote.Load().idleTimeout = 50 * time.Millisecond
 		wantError(t, s, "silent")
 	}
 }
@@ -212,10 +212,10 @@ func TestDownloadThatStallsOrBreaksIsTriedAgain(t *testing.T) {
 	})
 	wantError(t, s, "cannot fetch")
 	stalls.Store(true)
-	s.remote.Load().patience = 500 * time.Millisecond
+	s.remote.Load().idleTimeout = 500 * time.Millisecond
 	wantError(t, s, "silent")
 	healthy.Store(true)
-	s.remote.Load().patience = time.Minute
+	s.remote.Load().idleTimeout = time.Minute
 	wantHead(t, s, hash)
 }
 

@@ -111,7 +111,9 @@ func (w *worktree) scan(ctx context.Context, repo *repository, cacheDir string) 
 	if err != nil {
 		return plumbing.ZeroHash, err
 	}
-	s := scanner{walker, w, map[string]fileHash{}, time.Now(), repo.config.Section("core").Option("filemode") != "false"}
+	s := scanner{
+		walker, w, map[string]fileHash{}, time.Now(), repo.config.Section("core").Option("filemode") != "false",
+	}
 	entries, err := s.folder(ctx, root)
 	if absent(err) {
 		return plumbing.ZeroHash, errMoved

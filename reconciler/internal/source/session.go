@@ -50,7 +50,9 @@ func (r *remote) connect(ctx context.Context) (*session, error) {
 	ctx, stop := context.WithTimeoutCause(ctx, maxFetchTime, fmt.Errorf("it took more than %v", maxFetchTime))
 	ctx, cancel := context.WithCancelCause(ctx)
 	s := &session{remote: r, ctx: ctx, cancel: stop}
-	s.watchdog = time.AfterFunc(r.patience, func() { cancel(fmt.Errorf("the server was silent for %v", r.patience)) })
+	s.watchdog = time.AfterFunc(r.idleTimeout, func() {
+		cancel(fmt.Errorf("the server was silent for %v", r.idleTimeout))
+	})
 
 	var err error
 	if s.conn, err = r.dial(ctx); err == nil {
@@ -65,7 +67,7 @@ func (r *remote) connect(ctx context.Context) (*session, error) {
 
 func (s *session) close() {
 	if s.refs != nil && !s.asked {
-		s.watchdog.Reset(s.remote.patience)
+		s.watchdog.Reset(s.remote.idleTimeout)
 		s.conn.hangUp()
 	}
 	s.watchdog.Stop()
@@ -76,7 +78,7 @@ func (s *session) close() {
 func (s *session) watched(r io.Reader) io.Reader {
 	return readerFunc(func(p []byte) (int, error) {
 		// Slow work on this side, between reads, is not the server's silence.
-		s.watchdog.Reset(s.remote.patience)
+		s.watchdog.Reset(s.remote.idleTimeout)
 		defer s.watchdog.Stop()
 		return r.Read(p)
 	})
@@ -100,7 +102,8 @@ func (s *session) readRefs() error {
 		return advice{sha256Error(s.remote.address.name)}
 	}
 	if err != nil && limited.N == 0 {
-		return advise("the list of refs of %s is over the limit of %d MiB; delete old branches and tags", s.remote.address.name, maxRefBytes>>20)
+		return advise("the list of refs of %s is over the limit of %d MiB; delete old branches and tags",
+			s.remote.address.name, maxRefBytes>>20)
 	}
 	if line, ok := errors.AsType[*pktline.ErrorLine](err); ok {
 		return s.remote.notARepository(line.Text)
@@ -117,7 +120,9 @@ func (s *session) readRefs() error {
 
 // request asks for that many commits back from want, given the commit at hand and where its history ends.
 // It returns the pack, and where history ends once that is stored.
-func (s *session) request(want plumbing.Hash, commits int, have string, shallow []string) (io.Reader, []string, error) {
+func (s *session) request(
+	want plumbing.Hash, commits int, have string, shallow []string,
+) (io.Reader, []string, error) {
 	s.asked = true
 	req := packp.NewUploadPackRequestFromCapabilities(s.refs.Capabilities)
 	// A thin pack leans on other packs, and cannot be stored as it comes.
@@ -137,12 +142,13 @@ func (s *session) request(want plumbing.Hash, commits int, have string, shallow 
 		err = req.Capabilities.Set(capability.Shallow)
 	}
 	var body bytes.Buffer
-	err = errors.Join(err, req.UploadRequest.Encode(&body), req.UploadHaves.Encode(&body, false), pktline.NewEncoder(&body).EncodeString("done\n"))
+	err = errors.Join(err, req.UploadRequest.Encode(&body), req.UploadHaves.Encode(&body, false),
+		pktline.NewEncoder(&body).EncodeString("done\n"))
 	if err != nil {
 		return nil, nil, err
 	}
 
-	s.watchdog.Reset(s.remote.patience)
+	s.watchdog.Reset(s.remote.idleTimeout)
 	answer, err := s.conn.ask(body.Bytes())
 	if err != nil {
 		return nil, nil, err
@@ -150,7 +156,8 @@ func (s *session) request(want plumbing.Hash, commits int, have string, shallow 
 	response := packp.NewUploadPackResponse(req)
 	limited := &io.LimitedReader{R: s.watched(answer), N: maxShallowBytes}
 	if err := response.Decode(io.NopCloser(limited)); limited.N == 0 {
-		return nil, nil, advise("what %s sends before its pack is over the limit of %d MiB; check the server", s.remote.address.name, maxShallowBytes>>20)
+		return nil, nil, advise("what %s sends before its pack is over the limit of %d MiB; "+
+			"check the server", s.remote.address.name, maxShallowBytes>>20)
 	} else if err != nil {
 		return nil, nil, err
 	}
@@ -187,5 +194,6 @@ func (s *session) explain(err error) error {
 	if _, ok := errors.AsType[*fs.PathError](err); ok {
 		return cacheError(err)
 	}
-	return fmt.Errorf("cannot fetch %s: %s; check the URL, the server and the network", name, s.remote.quotable(err.Error()))
+	return fmt.Errorf("cannot fetch %s: %s; check the URL, the server and the network",
+		name, s.remote.quotable(err.Error()))
 }

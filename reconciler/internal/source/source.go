@@ -35,7 +35,8 @@ type Config struct {
 	Past Past
 	// Credentials is as in Access, and so is Proxy.
 	Credentials, Proxy map[string][]byte
-	// OnlyCredentials leaves alone the SSH keys, agent, settings and credential helpers of the user who runs gitfn.
+	// OnlyCredentials leaves alone the SSH keys, agent, settings and credential helpers of the
+	// user who runs gitfn.
 	OnlyCredentials bool
 	// CacheDir is a folder for this Source alone. It is made when it is needed.
 	CacheDir string
@@ -53,6 +54,16 @@ type Commit struct {
 	// link. Its entries are specs.Identified. It is safe for concurrent use,
 	// and outlasts later calls of Head for as long as its objects do.
 	Tree fs.FS
+}
+
+// Object returns the commit as git stores it, with its signature. It is nil for uncommitted edits.
+func (c *Commit) Object() ([]byte, error) {
+	files, ok := c.Tree.(*tree)
+	if !ok || !plumbing.IsHash(c.Revision) || plumbing.NewHash(c.Revision).IsZero() {
+		return nil, nil
+	}
+	_, raw, err := files.store.read(plumbing.NewHash(c.Revision))
+	return raw, err
 }
 
 // Source is a git repository. It is safe for concurrent use.
@@ -87,7 +98,9 @@ type Source struct {
 
 // New returns a Source. It does no I/O: Head reports whatever is wrong.
 func New(config Config) *Source {
-	s := &Source{config: config, store: newStore(), turn: make(chan struct{}, 1), earlierTurn: make(chan struct{}, 1)}
+	s := &Source{
+		config: config, store: newStore(), turn: make(chan struct{}, 1), earlierTurn: make(chan struct{}, 1),
+	}
 	s.address, s.badURL = parseAddress(config.URL)
 	if s.badURL == nil && !s.Local() {
 		s.SetAccess(Access{Credentials: config.Credentials, Proxy: config.Proxy})
@@ -185,7 +198,9 @@ func (s *Source) read(id plumbing.Hash) (*Commit, error) {
 }
 
 func (s *Source) commitOf(c *gitobject.Commit) *Commit {
-	return &Commit{Revision: c.Hash.String(), Message: c.Message, Author: c.Author.Name, Tree: &tree{s.store, c.TreeHash}}
+	return &Commit{
+		Revision: c.Hash.String(), Message: c.Message, Author: c.Author.Name, Tree: &tree{s.store, c.TreeHash},
+	}
 }
 
 // Invalidate is for a caller that could not read a Commit's tree. The next Head

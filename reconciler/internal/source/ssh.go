@@ -29,7 +29,8 @@ type login struct {
 
 func (r *remote) dialSSH(ctx context.Context) (*connection, error) {
 	if r.onlyCredentials && (!r.ownCredentials() || len(r.Credentials["known_hosts"]) == 0) {
-		return nil, advise("on a cluster, SSH needs a Secret with identity and known_hosts, as ssh-keyscan prints it; name one in the Repository's secretRef")
+		return nil, advise("on a cluster, SSH needs a Secret with identity and known_hosts, " +
+			"as ssh-keyscan prints it; name one in the Repository's secretRef")
 	}
 	l := r.login()
 	methods, err := r.authMethods(ctx, l)
@@ -53,7 +54,8 @@ func (r *remote) dialSSH(ctx context.Context) (*connection, error) {
 	if mismatch, ok := errors.AsType[*ssh.AlgorithmNegotiationError](err); ok && mismatch.What == "host key" {
 		return nil, changedHostKey(l, "a key of another type")
 	} else if err != nil && strings.Contains(err.Error(), "unable to authenticate") {
-		return nil, advise("the credentials were refused by %s; check the user, and that the host has the public key and lets it read the repository", r.address.name)
+		return nil, advise("the credentials were refused by %s; "+
+			"check the user, and that the host has the public key and lets it read the repository", r.address.name)
 	} else if err != nil {
 		return nil, err
 	}
@@ -117,7 +119,8 @@ func (r *remote) authMethods(ctx context.Context, l login) ([]ssh.AuthMethod, er
 			key, err = ssh.ParsePrivateKeyWithPassphrase(identity, []byte(r.password))
 		}
 		if err != nil {
-			return nil, advise("cannot use the Secret's identity: %w; give a private key, and its passphrase, if it has one, as password", err)
+			return nil, advise("cannot use the Secret's identity: %w; "+
+				"give a private key, and its passphrase, if it has one, as password", err)
 		}
 		return []ssh.AuthMethod{ssh.PublicKeys(key)}, nil
 	}
@@ -141,7 +144,8 @@ func (r *remote) authMethods(ctx context.Context, l login) ([]ssh.AuthMethod, er
 		}
 	}
 	if len(keys) == 0 {
-		return nil, advise("there are no SSH credentials for %s; add a key to your agent with ssh-add, or put one in the Secret as identity", r.address.name)
+		return nil, advise("there are no SSH credentials for %s; "+
+			"add a key to your agent with ssh-add, or put one in the Secret as identity", r.address.name)
 	}
 	return []ssh.AuthMethod{ssh.PublicKeys(keys...)}, nil
 }
@@ -180,7 +184,9 @@ func checkHostKey(hosts *knownhosts.HostKeyDB, l login) ssh.HostKeyCallback {
 		err := hosts.HostKeyCallback()(host, remote, key)
 		switch {
 		case knownhosts.IsHostUnknown(err):
-			return advise("the host key of %s is unknown (%s); check it, then add the output of ssh-keyscan -p %s %[1]s to known_hosts", l.host, ssh.FingerprintSHA256(key), l.port)
+			return advise("the host key of %s is unknown (%s); "+
+				"check it, then add the output of ssh-keyscan -p %s %[1]s to known_hosts",
+				l.host, ssh.FingerprintSHA256(key), l.port)
 		case knownhosts.IsHostKeyChanged(err):
 			return changedHostKey(l, ssh.FingerprintSHA256(key))
 		}
@@ -189,7 +195,8 @@ func checkHostKey(hosts *knownhosts.HostKeyDB, l login) ssh.HostKeyCallback {
 }
 
 func changedHostKey(l login, now string) error {
-	return advise("the host key of %s has changed, to %s; ask the host's owner whether that is right before you update known_hosts", l.host, now)
+	return advise("the host key of %s has changed, to %s; "+
+		"ask the host's owner whether that is right before you update known_hosts", l.host, now)
 }
 
 // inHome expands a leading "~/". With no home, it gives a path that does not exist.

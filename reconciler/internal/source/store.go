@@ -112,7 +112,9 @@ func (s *store) open(id plumbing.Hash) (*object, error) {
 	if err != nil {
 		return nil, err
 	}
-	o.ReadCloser = &checkedReader{ReadCloser: o.ReadCloser, id: id, left: o.size, sum: newHash(o.kind, o.size)}
+	o.ReadCloser = &checkedReader{
+		ReadCloser: o.ReadCloser, id: id, left: o.size, sum: newHash(o.kind, o.size),
+	}
 	return o, nil
 }
 
@@ -162,7 +164,8 @@ func (s *store) locate(id plumbing.Hash, content bool) (*object, error) {
 // maxReadBytes bounds what is read whole. Files are streamed.
 const maxReadBytes = 64 << 20
 
-var errTooLarge = fmt.Errorf("it is larger than the limit of %d MiB for a commit, a folder's list or a link", maxReadBytes>>20)
+var errTooLarge = fmt.Errorf("it is larger than the limit of %d MiB for a commit, "+
+	"a folder's list or a link", maxReadBytes>>20)
 
 func (s *store) read(id plumbing.Hash) (plumbing.ObjectType, []byte, error) {
 	o, err := s.open(id)

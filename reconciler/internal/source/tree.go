@@ -179,7 +179,9 @@ func (t *tree) find(name string) (node, error) {
 		if err != nil {
 			return n, err
 		}
-		i, found := slices.BinarySearchFunc(entries, element, func(e entry, name string) int { return strings.Compare(e.name, name) })
+		i, found := slices.BinarySearchFunc(entries, element, func(e entry, name string) int {
+			return strings.Compare(e.name, name)
+		})
 		if !found {
 			return n, fs.ErrNotExist
 		}

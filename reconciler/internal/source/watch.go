@@ -10,7 +10,7 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 )
 
 const (
@@ -29,7 +29,7 @@ func (s *Source) Watch(ctx context.Context, changed func()) {
 		if repo, err := findRepository(s.address.path); err == nil {
 			s.watch(ctx, repo, changed)
 		}
-		kube.Sleep(ctx, rewatchTime)
+		loop.Sleep(ctx, rewatchTime)
 	}
 }
 

@@ -42,7 +42,8 @@ func (s *Source) snapshotObjects() string { return filepath.Join(s.config.CacheD
 
 func (s *Source) worktreeHead(ctx context.Context, repo *repository) (*Commit, error) {
 	if repo.workDir == "" {
-		return nil, fmt.Errorf("%s is a bare repository, with no working files; give a work tree, or turn worktree off", s.address.name)
+		return nil, fmt.Errorf("%s is a bare repository, with no working files; "+
+			"give a work tree, or turn worktree off", s.address.name)
 	}
 	if s.worktree == nil {
 		if err := os.RemoveAll(s.snapshotObjects()); err != nil {
@@ -52,7 +53,8 @@ func (s *Source) worktreeHead(ctx context.Context, repo *repository) (*Commit, e
 	}
 	root, err := s.worktree.snapshot(ctx, repo, s.config.CacheDir)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the working files of %s: %w; correct that, or list the file in .gitignore", s.address.name, err)
+		return nil, fmt.Errorf("cannot read the working files of %s: %w; "+
+			"correct that, or list the file in .gitignore", s.address.name, err)
 	}
 	_, head, err := repo.resolve(headRef)
 	if err != nil {
@@ -67,7 +69,8 @@ func (s *Source) worktreeHead(ctx context.Context, repo *repository) (*Commit, e
 			return s.commitOf(commit), nil
 		}
 	} else if root == plumbing.ComputeHash(plumbing.TreeObject, nil) {
-		return nil, fmt.Errorf("%w: %s has no commit and no file yet; write one with gitfn init", ErrEmpty, s.address.name)
+		return nil, fmt.Errorf("%w: %s has no commit and no file yet; write one with gitfn init",
+			ErrEmpty, s.address.name)
 	}
 	// HEAD's message is left out: its trailers do not speak for these edits.
 	return &Commit{Revision: head.String() + "+" + root.String()[:12], Message: "Uncommitted changes", Tree: &tree{s.store, root}}, nil
@@ -75,7 +78,9 @@ func (s *Source) worktreeHead(ctx context.Context, repo *repository) (*Commit, e
 
 // snapshot scans until two scans agree, so that it does not catch a checkout or
 // a save half done. A file that never rests is taken as the last scan saw it.
-func (w *worktree) snapshot(ctx context.Context, repo *repository, cacheDir string) (plumbing.Hash, error) {
+func (w *worktree) snapshot(
+	ctx context.Context, repo *repository, cacheDir string,
+) (plumbing.Hash, error) {
 	var err error
 	for range maxScans {
 		var root plumbing.Hash

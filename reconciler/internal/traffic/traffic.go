@@ -13,7 +13,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 )
 
@@ -70,7 +70,7 @@ func (s *Sampler) Run(ctx context.Context) {
 		s.mu.Lock()
 		s.sample(ctx, false)
 		s.mu.Unlock()
-		if !kube.Sleep(ctx, time.Until(time.Now().Truncate(Step).Add(Step))) {
+		if !loop.Sleep(ctx, time.Until(time.Now().Truncate(Step).Add(Step))) {
 			return
 		}
 	}
@@ -85,7 +85,9 @@ type Function struct {
 
 // Read calls use with each of the functions as it is now. use must not keep Points.
 // The error says that a part did not answer, so that something may be missing.
-func (s *Sampler) Read(ctx context.Context, functions []types.NamespacedName, use func(i int, function Function)) error {
+func (s *Sampler) Read(
+	ctx context.Context, functions []types.NamespacedName, use func(i int, function Function),
+) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if time.Since(s.asked) >= freshFor {

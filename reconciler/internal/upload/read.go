@@ -20,7 +20,8 @@ const (
 	maxText = 32 << 20
 )
 
-var errUnread = errors.New("the client did not send this file; use the same version of gitfn as the server")
+var errUnread = errors.New("the client did not send this file; " +
+	"use the same version of gitfn as the server")
 
 // Tree is the files of an upload. Like a commit's tree it follows no link, and its entries
 // are specs.Identified, so that no ignore rule is applied a second time.
@@ -60,13 +61,17 @@ func Read(r io.Reader, spool *os.File, maxBytes int64) (*Tree, Commit, error) {
 		name := strings.Clone(header.Name) // It could keep a large header in memory.
 		switch text += len(name) + len(header.Linkname); {
 		case len(t.entries) == maxEntries || text > maxText:
-			return nil, commit, fmt.Errorf("it is past the limit of %d files and folders, or of %d MiB of paths", maxEntries, maxText>>20)
+			return nil, commit, fmt.Errorf("it is past the limit of %d files and folders, "+
+				"or of %d MiB of paths", maxEntries, maxText>>20)
 		case header.Size > maxBytes-offset:
 			return nil, commit, fmt.Errorf("the specs and their code are past the limit of %d bytes", maxBytes)
 		case name == "." || !fs.ValidPath(strings.ToValidUTF8(name, "_")) || t.entries[name] != nil:
 			return nil, commit, fmt.Errorf("%.200q is no path within a repository, or comes twice", name)
 		}
-		e := &entry{path: name, kind: header.Typeflag, perm: fs.FileMode(header.Mode).Perm(), target: strings.Clone(header.Linkname), offset: offset}
+		e := &entry{
+			path: name, kind: header.Typeflag, perm: fs.FileMode(header.Mode).Perm(),
+			target: strings.Clone(header.Linkname), offset: offset,
+		}
 		if e.size, err = io.Copy(spool, in); err != nil {
 			return nil, commit, err
 		}

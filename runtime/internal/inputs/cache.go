@@ -159,8 +159,9 @@ func (c *Cache) Load(ctx context.Context, object *v1.FunctionVersion) (load back
 // Explain turns the error of a read into a message for the user.
 func (input Name) Explain(err error, fixIfMissing string) error {
 	if apierrors.IsNotFound(err) {
-		return fmt.Errorf("%s %s/%s does not exist; %s",
+		err = fmt.Errorf("%s %s/%s does not exist; %s",
 			input.Kind, input.Namespace, input.Name, fixIfMissing)
+		return wire.About(string(input.Kind), input.Name, err)
 	}
 	return fmt.Errorf("read %s %s/%s: %w", input.Kind, input.Namespace, input.Name, err)
 }

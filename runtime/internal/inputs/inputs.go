@@ -95,7 +95,7 @@ func (r *resolver) add(ctx context.Context, variable v1.EnvVar) error {
 	if value, ok := data[ref.Key]; ok {
 		r.set(variable.Name, string(value), secret)
 	} else if !ref.Optional {
-		return fmt.Errorf("%s has no key %s; %s", r.describe(from), ref.Key, from.fix(ref.Key))
+		return r.fault(from, "has no key "+ref.Key, ref.Key)
 	}
 	return nil
 }
@@ -152,19 +152,25 @@ func (r *resolver) data(
 	case apierrors.IsNotFound(err) && optional:
 		return nil, nil
 	case apierrors.IsNotFound(err):
-		return nil, fmt.Errorf("%s does not exist; %s", r.describe(from), from.fix(key))
+		return nil, r.fault(from, "does not exist", key)
 	case err != nil:
-		return nil, fmt.Errorf("read %s: %w", r.describe(from), err)
+		return nil, fmt.Errorf("read %s %s/%s: %w", from.kind(), r.namespace, from.name, err)
 	}
 	r.read[from] = data
 	return data, nil
 }
 
-func (r *resolver) describe(s source) string {
+// fault says what is missing of a source, and how to supply the key.
+func (r *resolver) fault(s source, lack, key string) error {
+	err := fmt.Errorf("%s %s/%s %s; %s", s.kind(), r.namespace, s.name, lack, s.fix(key))
+	return wire.About(s.kind(), s.name, err)
+}
+
+func (s source) kind() string {
 	if s.secret {
-		return "Secret " + r.namespace + "/" + s.name
+		return "Secret"
 	}
-	return "ConfigMap " + r.namespace + "/" + s.name
+	return "ConfigMap"
 }
 
 func (s source) fix(key string) string {

@@ -148,7 +148,7 @@ func (o *Options) serve(ctx context.Context, repository *v1.Repository, source l
 			SignIn: signIn, PublicURL: front.url,
 			PrivateMetrics: scrape.IsLoopback(admin) && len(o.https.config.Domains) == 0,
 			Dir:            filepath.Join(o.data, "reconciler"), Limits: o.specLimits,
-			Grants: grants.All(), AgeKeys: local.AgeKeys, Metrics: metrics, Log: log,
+			Grants: grants.All(), Standalone: true, AgeKeys: local.AgeKeys, Metrics: metrics, Log: log,
 		}))},
 		[]parts.Part{
 			sweepPreviewData(view, backend),
