@@ -165,9 +165,10 @@ func TestAJobNeedsOnlyTheTokenOfItsRepository(t *testing.T) {
 	})
 
 	repo.Write("hello.sh", "echo from the shop >&2; printf two\n")
-	writeShop("eager", "20s", "new", harness.Function("fresh", "binary", "../slow.sh", "envFrom: [{secretRef: {name: absent, optional: true}}]"))
+	writeShop("eager", "20s", "new", harness.Function("fresh", "binary", "../slow.sh", "envFrom: [{secretRef: {name: absent}}]"))
 	t.Log(ci.run("diff").Want(t, 0, "spec.timeout: 10s -> 20s", "spec.env[MODE].value: calm -> eager", "-old\n", "+new\n", "- Function default/old",
 		"+ GET shop.test/fresh -> fresh", "- POST shop.test/old -> old", "function fresh needs the Secret ", "/absent, which does not exist"))
+	writeShop("eager", "20s", "new", harness.Function("fresh", "binary", "../slow.sh", "envFrom: [{secretRef: {name: absent, optional: true}}]"))
 	second := repo.Commit("Not pushed")
 	repo.Write("hello.sh", "an edit that is in no commit")
 	diff := decodeOutput[api.Diff](t, ci.run("diff", "HEAD", "-o", "json").Want(t, 0))
