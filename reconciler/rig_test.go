@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"gitfn.dev/gitfn/internal/grants"
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/live"
 	"gitfn.dev/gitfn/internal/loop"
@@ -65,7 +66,7 @@ func (a *admission) Update(ctx context.Context, object client.Object, options ..
 	return a.Client.Update(ctx, object, options...)
 }
 
-// installation is a reconciler with a cluster's settings and no grants. Its commits have no functions.
+// installation is a reconciler with a cluster's settings and no grant but for its git servers. Its commits have no functions.
 type installation struct {
 	*testing.T
 	*admission
@@ -109,6 +110,8 @@ func install(t *testing.T, refuse func(object client.Object, dryRun bool) error,
 // start runs a reconciler with an empty cache, as in a new pod.
 func (in *installation) start() {
 	var err error
+	// The tests' git servers are on loopback, which a tenant can reach only with a grant.
+	in.config.Grants = append(in.config.Grants, grants.Grant{Namespace: "*", InnerHosts: []string{"127.0.0.1"}})
 	in.view, err = live.Watch(in.Context(), in.cluster, in.config.Grants, in.config.Log)
 	in.must(err)
 	in.config.Admin, err = net.Listen("tcp", "127.0.0.1:0")
