@@ -217,3 +217,13 @@ func TestCredentialHelperIsAskedOnlyLocallyAndNobodyIsPrompted(t *testing.T) {
 	config.Credentials, config.OnlyCredentials = nil, true
 	wantError(t, open(t, config), "without credentials")
 }
+
+func secret(pairs ...string) map[string][]byte {
+	data := map[string][]byte{}
+	for i := 0; i < len(pairs); i += 2 {
+		data[pairs[i]] = []byte(pairs[i+1])
+	}
+	return data
+}
+
+func asWindowsSaves(text string) string { return "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n") }
