@@ -279,3 +279,22 @@ func TestSharedFileRestartsOnlyThoseWhoUseIt(t *testing.T) {
 		t.Errorf("an unchanged function answers for %s, want %s", got, commit)
 	}
 }
+
+func TestMissingInputIsShownAtTheLineThatNamesIt(t *testing.T) {
+	repo := newRepo(t, "binary")
+	app := harness.Environment("binary") +
+		harness.Function("a", "binary", "f.sh", "secrets: [files]") +
+		harness.Function("b", "binary", "f.sh", "envFrom: [{configMapRef: {name: settings}}]")
+	repo.Write("app.yaml", app)
+	repo.Write("f.sh", "printf hello\n")
+	repo.CommitAndPush("First")
+	at := func(text string) string {
+		before, _, _ := strings.Cut(app, text)
+		return fmt.Sprintf("app.yaml:%d: ", strings.Count(before, "\n")+1)
+	}
+	up := harness.Start(t, repo.Bare)
+	poll.Until(t, "the status names both", func() bool {
+		return strings.Count(up.Run("status").Output, "does not exist") >= 2
+	})
+	up.Run("status").Want(t, 0, at("secrets:")+"function a", at("envFrom:")+"function b")
+}
