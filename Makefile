@@ -38,13 +38,13 @@ images:
 	GOOS=linux GOARCH=$(ARCH) go build -ldflags '-s -w -X main.version=$(VERSION)' -o dist/$(ARCH)/ ./cmd/gitfn ./cmd/fetcher
 	go run ./deploy/images --programs dist/$(ARCH) --registry '$(REGISTRY)' --tag '$(TAG)' $(addprefix --base ,$(BASES))
 
-# test/need notes each test that it leaves out for lack of a tool. `make lint` runs vet.
+# test/support/need notes each test that it leaves out for lack of a tool. `make lint` runs vet.
 test: build
 	@rm -f bin/left-out
 	GITFN_BINARY=$(CURDIR)/bin/gitfn GITFN_LEFT_OUT=$(CURDIR)/bin/left-out go test -vet=off -count=1 -timeout 30m ./...
 	@if [ -f bin/left-out ]; then sort bin/left-out; else echo 'No test was left out.'; fi
 
-# test/need leaves out what is slow. Packages that have not changed are not run again.
+# test/support/need leaves out what is slow. Packages that have not changed are not run again.
 test-short:
 	go test -vet=off -short -timeout 5m $(FLAGS) ./...
 

@@ -7,14 +7,15 @@ import (
 
 	"gitfn.dev/gitfn/reconciler/internal/deletion"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 // awaitFate returns once the Channel of a deleted Repository has been dealt with, and checks how.
 func (in *installation) awaitFate(namespace string, want v1.DeletionPolicy) {
 	in.Helper()
 	var channel *v1.Channel
-	harness.Eventually(in.T, "the deletion of "+namespace+" is dealt with", func() bool {
+	poll.Until(in.T, "the deletion of "+namespace+" is dealt with", func() bool {
 		channel = in.channel(namespace)
 		return channel == nil || channel.Spec.Repository.Deleted
 	})
@@ -31,7 +32,7 @@ func TestLastDeletionPolicyHoldsThoughTheReconcilerIsAway(t *testing.T) {
 		in.await(namespace, v1.Live, "")
 	}
 	in.edit("dropped", `{"spec": {"deletionPolicy": "Orphan"}}`)
-	harness.Eventually(t, "the Channel has the policy", func() bool { return in.channel("dropped").Spec.Repository.DeletionPolicy == v1.Orphan })
+	poll.Until(t, "the Channel has the policy", func() bool { return in.channel("dropped").Spec.Repository.DeletionPolicy == v1.Orphan })
 
 	in.stop()
 	for namespace, policy := range last {

@@ -19,8 +19,9 @@ import (
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/gitserver"
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/gitserver"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 type roundTripFunc func(*http.Request) (*http.Response, error)
@@ -55,7 +56,7 @@ func TestOutageOfStorageClonesNothing(t *testing.T) {
 
 	away.Store(true)
 	in.add("shop", counter.URL)
-	harness.Eventually(t, "several attempts have failed", func() bool { return refused.Load() >= 4 })
+	poll.Until(t, "several attempts have failed", func() bool { return refused.Load() >= 4 })
 	in.await("shop", v1.Pending, "storage is away")
 	away.Store(false)
 	in.await("shop", v1.Live, commit)
@@ -81,7 +82,7 @@ func TestStuckRepositoryHoldsUpNoOther(t *testing.T) {
 		}
 	}))
 	late := stuck.CommitAndPush("Never quite flips")
-	harness.Eventually(t, "the flip is stuck", caught.Load)
+	poll.Until(t, "the flip is stuck", caught.Load)
 	in.deploy("sound", sound, "two")
 
 	in.edit("stuck", `{"spec": {"trial": "All"}}`) // Its follower must now stop, and cannot.
@@ -107,9 +108,9 @@ func TestFlipsThatWantOneNameDoNotBothHappen(t *testing.T) {
 		}
 	}))
 	in.follow("first", harness.Environment("node"))
-	harness.Eventually(t, "the first flip is under way", caught.Load)
+	poll.Until(t, "the first flip is under way", caught.Load)
 	in.follow("second", strings.Replace(harness.Environment("node"), "{name:", "{namespace: first, name:", 1))
-	harness.Eventually(t, "the second has come as far as its flip", func() bool {
+	poll.Until(t, "the second has come as far as its flip", func() bool {
 		var releases v1.ReleaseList
 		return in.List(t.Context(), &releases) == nil && len(releases.Items) == 2
 	})
@@ -136,7 +137,7 @@ func TestStuckRouterHoldsUpNoRollback(t *testing.T) {
 	stuck.Store(true)
 	for _, commit := range []string{commits[1], commits[0]} {
 		in.askRollback("shop", commit)
-		harness.Eventually(t, "the other routers can see the rollback", func() bool { return in.channel("shop").Spec.Serving[0].Revision == commit })
+		poll.Until(t, "the other routers can see the rollback", func() bool { return in.channel("shop").Spec.Serving[0].Revision == commit })
 	}
 }
 
@@ -170,7 +171,7 @@ func TestStatusThatCannotBeWrittenIsAWarning(t *testing.T) {
 		config.Log, config.Cluster.Client = slog.New(log), refusingStatuses{config.Cluster.Client}
 	})
 	in.follow("shop", harness.Environment("node"))
-	harness.Eventually(t, "the log warns", func() bool {
+	poll.Until(t, "the log warns", func() bool {
 		_, warned := log.seen.Load("cannot write the status, so it may be out of date; trying again")
 		return warned
 	})

@@ -7,7 +7,7 @@ import (
 	"gitfn.dev/gitfn/internal/api"
 	"gitfn.dev/gitfn/reconciler/internal/follow"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/harness"
 )
 
 func TestResetGoesLiveOnceTheSourceHasNamedItForLongEnough(t *testing.T) {

@@ -24,10 +24,10 @@ import (
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/specs"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/apiserver"
-	"gitfn.dev/gitfn/test/gitserver"
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/storagetest"
+	"gitfn.dev/gitfn/test/support/apiserver"
+	"gitfn.dev/gitfn/test/support/gitserver"
+	"gitfn.dev/gitfn/test/support/poll"
+	"gitfn.dev/gitfn/test/support/storagetest"
 )
 
 // admission adds to the embedded API server the answers that only a cluster's gives.
@@ -173,7 +173,7 @@ func (in *installation) follow(namespace, yaml string) *gitserver.Repo {
 // await returns once a Repository is in a state, with a text in its live revision, its problems or its warnings.
 func (in *installation) await(namespace string, state v1.State, text string) {
 	in.Helper()
-	harness.Eventually(in.T, namespace+" is "+string(state)+" with "+text, func() bool {
+	poll.Until(in.T, namespace+" is "+string(state)+" with "+text, func() bool {
 		var repository v1.Repository
 		err := in.Get(in.Context(), client.ObjectKey{Namespace: namespace, Name: "main"}, &repository)
 		said := []string{repository.Status.Live}

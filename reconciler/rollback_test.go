@@ -8,8 +8,8 @@ import (
 
 	"gitfn.dev/gitfn/internal/api"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/gitserver"
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/gitserver"
+	"gitfn.dev/gitfn/test/support/harness"
 )
 
 // writeCode gives the commit an archive, and no function.

@@ -16,7 +16,8 @@ import (
 	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/reconciler/internal/mirror"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 func TestNothingIsRecordedThatGrantsOrAdmissionRefuse(t *testing.T) {
@@ -102,7 +103,7 @@ func TestStatusSaysWhatServesOnWithoutItsGrant(t *testing.T) {
 	in.start()
 	in.await("shop", v1.Suspended, "still serves with what follows")
 	in.await("shop", v1.Suspended, "app.yaml: Environment shop/node: podSpec.hostPID is not granted")
-	harness.Eventually(t, "the object says so too", func() bool {
+	poll.Until(t, "the object says so too", func() bool {
 		var environment v1.Environment
 		err := in.Get(t.Context(), client.ObjectKey{Namespace: "shop", Name: "node"}, &environment)
 		return err == nil && len(environment.Status.Conditions) > 0 && environment.Status.Conditions[0].Reason == "NoLongerGranted"

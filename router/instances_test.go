@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"gitfn.dev/gitfn/internal/protocol"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 // bodies has one of each way in which a body travels.

@@ -13,7 +13,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"gitfn.dev/gitfn/internal/protocol"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 func TestObservingAllocatesNothingWhileOff(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 // pod is an instance on TCP that checks its token as the sidecar does. Its token is its ID.

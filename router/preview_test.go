@@ -8,7 +8,7 @@ import (
 	"gitfn.dev/gitfn/internal/live"
 	"gitfn.dev/gitfn/internal/protocol"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 func onHost(host string) *v1.ChannelPreview { return &v1.ChannelPreview{Host: host} }

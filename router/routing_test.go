@@ -18,7 +18,7 @@ import (
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 // wantRouted checks which version got a request, and the path that it saw.

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 // sole makes the router that of `gitfn up`, with little patience for anything but calls.

@@ -14,7 +14,7 @@ import (
 
 	"gitfn.dev/gitfn/specs"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/apiserver"
+	"gitfn.dev/gitfn/test/support/apiserver"
 )
 
 const allSettings = `

@@ -16,8 +16,8 @@ import (
 	"gitfn.dev/gitfn/deploy/controlplane"
 	"gitfn.dev/gitfn/internal/kube"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/need"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/need"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 func TestATenantsAddressDoesNotLeadToAPartsOwnPod(t *testing.T) {

@@ -23,9 +23,9 @@ import (
 	"gitfn.dev/gitfn/deploy/controlplane"
 	"gitfn.dev/gitfn/internal/api"
 	"gitfn.dev/gitfn/internal/kube"
-	"gitfn.dev/gitfn/test/apiserver"
-	"gitfn.dev/gitfn/test/need"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/apiserver"
+	"gitfn.dev/gitfn/test/support/need"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 // served is a running `gitfn serve`.

@@ -12,7 +12,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/support/need"
 )
 
 const monitored = "serviceMonitor.enabled=true,prometheusRule.enabled=true," +

@@ -25,7 +25,7 @@ import (
 
 	"gitfn.dev/gitfn/deploy/controlplane"
 	"gitfn.dev/gitfn/internal/kube"
-	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/support/need"
 )
 
 // writerVariable makes the test binary a process that writes until it is killed.

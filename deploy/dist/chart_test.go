@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/support/need"
 )
 
 func TestHelmTakesThePackedChartForTheFolder(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	"gitfn.dev/gitfn/internal/release"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 // follow returns a function that waits until Follow has passed on a State for which done is true.

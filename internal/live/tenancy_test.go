@@ -13,7 +13,7 @@ import (
 	"gitfn.dev/gitfn/internal/grants"
 	"gitfn.dev/gitfn/internal/release"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/apiserver"
+	"gitfn.dev/gitfn/test/support/apiserver"
 )
 
 func startGranting(t *testing.T, granted grants.Grants) rig {

@@ -16,8 +16,8 @@ import (
 	"gitfn.dev/gitfn/internal/release"
 	"gitfn.dev/gitfn/specs"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/apiserver"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/apiserver"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 type rig struct {

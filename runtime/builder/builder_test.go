@@ -15,8 +15,8 @@ import (
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/specs"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/need"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/need"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 // tracked makes each build note its process, wait until it is let go, and run a command.

@@ -10,7 +10,7 @@ import (
 
 	"gitfn.dev/gitfn/specs"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/storagetest"
+	"gitfn.dev/gitfn/test/support/storagetest"
 )
 
 // closedServer returns the URL of a server that has stopped.

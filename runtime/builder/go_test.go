@@ -9,9 +9,9 @@ import (
 
 	"gitfn.dev/gitfn/internal/protocol"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/need"
-	"gitfn.dev/gitfn/test/registry"
-	"gitfn.dev/gitfn/test/storagetest"
+	"gitfn.dev/gitfn/test/support/need"
+	"gitfn.dev/gitfn/test/support/registry"
+	"gitfn.dev/gitfn/test/support/storagetest"
 )
 
 type goRig struct{ *rig }

@@ -10,8 +10,8 @@ import (
 
 	"gitfn.dev/gitfn/internal/protocol"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/need"
-	"gitfn.dev/gitfn/test/registry"
+	"gitfn.dev/gitfn/test/support/need"
+	"gitfn.dev/gitfn/test/support/registry"
 )
 
 type pythonRig struct {

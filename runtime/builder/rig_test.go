@@ -28,7 +28,7 @@ import (
 	"gitfn.dev/gitfn/specs"
 	"gitfn.dev/gitfn/specs/archive"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/storagetest"
+	"gitfn.dev/gitfn/test/support/storagetest"
 )
 
 const token = "s3cr3t-t0ken-value"

@@ -14,7 +14,7 @@ import (
 	"gitfn.dev/gitfn/runtime/builder"
 	"gitfn.dev/gitfn/runtime/internal/backend"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/storagetest"
+	"gitfn.dev/gitfn/test/support/storagetest"
 )
 
 // slowBackend takes 20 s to start a builder, and then as long as the command says.

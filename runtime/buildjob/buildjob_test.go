@@ -14,7 +14,7 @@ import (
 	"gitfn.dev/gitfn/runtime/buildjob"
 	"gitfn.dev/gitfn/runtime/internal/podapi"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/storagetest"
+	"gitfn.dev/gitfn/test/support/storagetest"
 )
 
 func TestAPodTakesOneJobAndKeepsItsTimeLimit(t *testing.T) {

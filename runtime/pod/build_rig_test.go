@@ -27,8 +27,8 @@ import (
 	"gitfn.dev/gitfn/runtime/storage"
 	"gitfn.dev/gitfn/specs/archive"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/need"
-	"gitfn.dev/gitfn/test/storagetest"
+	"gitfn.dev/gitfn/test/support/need"
+	"gitfn.dev/gitfn/test/support/storagetest"
 )
 
 // buildRig is the real builder and storage, on a cluster that runs the commands

@@ -22,9 +22,9 @@ import (
 	"gitfn.dev/gitfn/runtime/internal/buildcache"
 	"gitfn.dev/gitfn/runtime/internal/fetcher"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/need"
-	"gitfn.dev/gitfn/test/poll"
-	"gitfn.dev/gitfn/test/storagetest"
+	"gitfn.dev/gitfn/test/support/need"
+	"gitfn.dev/gitfn/test/support/poll"
+	"gitfn.dev/gitfn/test/support/storagetest"
 )
 
 func TestBuildsInPods(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-func (w *world) expectAtMost(most int) {
+func (w *rig) expectAtMost(most int) {
 	w.Helper()
 	if got := w.backend.read(&w.backend.peakLoaded); got > most {
 		w.Errorf("%d instances were loaded at once, want at most %d", got, most)
@@ -19,7 +19,7 @@ func TestEveryRequestIsServedWithinTheMachinesBound(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			capacity := 1 + random.IntN(10)
-			inWorldOf(t, capacity, func(w *world) {
+			inRigOf(t, capacity, func(w *rig) {
 				var functions []*fn
 				for i := range 6 {
 					functions = append(functions, w.fn(fmt.Sprintf("f%d-1", i), perInstance(1), instances(i%3/2, 100)))
@@ -48,7 +48,7 @@ func TestEveryRequestIsServedWithinTheMachinesBound(t *testing.T) {
 }
 
 func TestIdleInstancesMakeRoom(t *testing.T) {
-	inWorldOf(t, 4, func(w *world) {
+	inRigOf(t, 4, func(w *rig) {
 		idle, kept, busy := w.fn("idle-1", perInstance(1)), w.fn("kept-1", instances(1, 1)), w.fn("busy-1", perInstance(1))
 		w.flip(idle, kept, busy)
 		w.burst(idle, 3, time.Second)()
@@ -65,7 +65,7 @@ func TestIdleInstancesMakeRoom(t *testing.T) {
 
 func TestAFloodOnOneFunctionStarvesNoOther(t *testing.T) {
 	for _, capacity := range []int{4, 16} {
-		inWorldOf(t, capacity, func(w *world) {
+		inRigOf(t, capacity, func(w *rig) {
 			flooded, quiet := w.fn("flooded-1", perInstance(1)), w.fn("quiet-1")
 			w.flip(flooded, quiet)
 			wait := w.burst(flooded, 40*capacity, 500*time.Millisecond)
@@ -81,7 +81,7 @@ func TestAFloodOnOneFunctionStarvesNoOther(t *testing.T) {
 }
 
 func TestAPushGoesAheadWhileEveryInstanceIsBusy(t *testing.T) {
-	inWorldOf(t, 1, func(w *world) {
+	inRigOf(t, 1, func(w *rig) {
 		w.flip(w.fn("hello-1"))
 		stop := w.traffic(2)
 		w.pass(2 * time.Second)

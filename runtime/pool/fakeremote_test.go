@@ -33,9 +33,9 @@ type fakePod struct {
 	since             time.Time
 }
 
-func onCluster(t *testing.T, test func(w *world)) {
+func onCluster(t *testing.T, test func(w *rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t)
+		w := newRig(t)
 		w.remote = &fakeRemote{fakeBackend: w.backend}
 		w.resume()
 		test(w)
@@ -48,7 +48,7 @@ func onCluster(t *testing.T, test func(w *world)) {
 }
 
 // resume starts a poolmgr, whose live view takes a moment.
-func (w *world) resume() {
+func (w *rig) resume() {
 	w.start()
 	w.pass(time.Second)
 	w.edit(func(*live.Channel) {})

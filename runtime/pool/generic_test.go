@@ -11,7 +11,7 @@ import (
 )
 
 func TestColdStartTakesFromThePoolAndRefillsLater(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		f := w.fn("hello-1")
 		w.flip(f)
 		w.pass(time.Second)
@@ -32,7 +32,7 @@ func TestColdStartTakesFromThePoolAndRefillsLater(t *testing.T) {
 }
 
 func TestPoolsArePerNamespaceAndRuntime(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		python := w.fn("c-1", poolSize(1), func(f *fn) { f.Environment.Spec.Runtime.Language = v1.Python })
 		w.flip(w.fn("a-1", poolSize(2)), w.fn("b-1", poolSize(4)), python, w.fn("d-1", func(f *fn) { f.Namespace = "other" }))
 		w.pass(time.Second)
@@ -45,7 +45,7 @@ func TestPoolsArePerNamespaceAndRuntime(t *testing.T) {
 }
 
 func TestPoolSizeZeroStartsOnDemand(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		f := w.fn("hello-1", poolSize(0))
 		w.flip(f)
 		w.pass(time.Second)
@@ -58,7 +58,7 @@ func TestPoolSizeZeroStartsOnDemand(t *testing.T) {
 }
 
 func TestPoolGrowsWithColdStartsAndShrinksBack(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		var fns []*fn
 		for n := range 20 {
 			fns = append(fns, w.fn(fmt.Sprint("f", n, "-1")))
@@ -75,7 +75,7 @@ func TestPoolGrowsWithColdStartsAndShrinksBack(t *testing.T) {
 }
 
 func TestIdlePoolGoesAndComesBackOnDemand(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		f := w.fn("hello-1", idleTimeout(time.Hour))
 		w.flip(f)
 		for range 2 {
@@ -92,7 +92,7 @@ func TestIdlePoolGoesAndComesBackOnDemand(t *testing.T) {
 }
 
 func TestMissingInterpreterBacksOffAndRecovers(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		w.backend.failStarts(wire.Reject("node is not installed"))
 		f := w.fn("hello-1")
 		w.flip(f)
@@ -117,7 +117,7 @@ func TestMissingInterpreterBacksOffAndRecovers(t *testing.T) {
 }
 
 func TestDeadGenericInstanceIsReplaced(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		f := w.fn("hello-1")
 		w.flip(f)
 		w.pass(time.Second)
@@ -132,7 +132,7 @@ func TestDeadGenericInstanceIsReplaced(t *testing.T) {
 }
 
 func TestColdStartGoesBeforeBackgroundLoads(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		fns := []*fn{w.fn("cold-1")}
 		for n := range 100 * maxStarts {
 			fns = append(fns, w.fn(fmt.Sprint("f", n, "-1"), instances(1, 1)))
@@ -153,7 +153,7 @@ func TestColdStartGoesBeforeBackgroundLoads(t *testing.T) {
 }
 
 func TestTrialLeavesThePoolsLastInstanceToRequests(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		w.flip(w.fn("hello-1", poolSize(1)))
 		w.pass(time.Second)
 		w.mustPrepare(w.fn("hello-2"), "hello-1")
@@ -162,7 +162,7 @@ func TestTrialLeavesThePoolsLastInstanceToRequests(t *testing.T) {
 }
 
 func TestRemovedEnvironmentDrainsAndGoes(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		f := w.fn("hello-1", instances(2, 10), timeout(10*time.Minute), idleTimeout(time.Hour))
 		w.flip(f)
 		wait := w.burst(f, 1, 5*time.Minute)

@@ -14,7 +14,7 @@ import (
 )
 
 func TestLoadGetsVariablesAndFiles(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		content := []byte(`{"MODE":"Z2l0"}`)
 		checksum := v1.ChecksumOf(content)
 		if err := w.storage.Put(w.Context(), protocol.ArchiveKey(checksum), bytes.NewReader(content)); err != nil {
@@ -54,7 +54,7 @@ func TestLoadGetsVariablesAndFiles(t *testing.T) {
 }
 
 func TestColdStartDoesNotReadAKnownSecretAgain(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		w.cluster.set(inputs.Secret, "db", "VALUE", "one")
 		f := w.fn("hello-1", envFromDB)
 		w.push(f)
@@ -74,7 +74,7 @@ func TestColdStartDoesNotReadAKnownSecretAgain(t *testing.T) {
 
 func TestMissingSecretIsNoRejection(t *testing.T) {
 	for _, use := range []option{envFromDB, func(f *fn) { f.object.Spec.Secrets = []string{"db"} }} {
-		inWorld(t, func(w *world) {
+		inRig(t, func(w *rig) {
 			f := w.fn("hello-1", use)
 			_, err := w.prepare(w.Context(), f, "")
 			expectError(w, err, false, "Secret default/db does not exist", "gitfn secret set db")
@@ -85,7 +85,7 @@ func TestMissingSecretIsNoRejection(t *testing.T) {
 }
 
 func TestRotationUnderTrafficFailsNoRequest(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		w.cluster.set(inputs.Secret, "db", "VALUE", "one")
 		f := w.fn("hello-1", envFromDB, perInstance(1), instances(0, 4), env("LOAD", "1s"))
 		w.flip(f)
@@ -107,7 +107,7 @@ func TestRotationUnderTrafficFailsNoRequest(t *testing.T) {
 
 func TestChangeDuringAReadOrALoadIsNotLost(t *testing.T) {
 	for _, after := range []time.Duration{500 * time.Millisecond, 1500 * time.Millisecond} {
-		inWorld(t, func(w *world) {
+		inRig(t, func(w *rig) {
 			w.cluster.readTime = time.Second
 			w.cluster.set(inputs.Secret, "db", "VALUE", "one")
 			f := w.fn("hello-1", envFromDB, instances(1, 1), env("LOAD", "1s"))
@@ -127,7 +127,7 @@ func TestOldInstancesServeOnIfRotationFails(t *testing.T) {
 		"***":                              {"VALUE", "two", "FAIL", "bad password"},
 		"Secret default/db does not exist": nil,
 	} {
-		inWorld(t, func(w *world) {
+		inRig(t, func(w *rig) {
 			w.cluster.set(inputs.Secret, "db", "VALUE", "one")
 			f := w.fn("hello-1", envFromDB, instances(2, 2))
 			w.push(f)

@@ -12,7 +12,7 @@ import (
 )
 
 func TestRoutesKeysFollowTheirSecret(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		var sent atomic.Pointer[protocol.RouteSecrets]
 		go w.pool.WatchKeys(w.Context(), func(secrets protocol.RouteSecrets) { sent.Store(&secrets) }) //nolint:errcheck // It ends with the test.
 		expect := func(key string, reads int) {

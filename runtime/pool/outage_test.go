@@ -10,12 +10,12 @@ import (
 
 func TestColdStartSitsOutAnOutageButNotForEver(t *testing.T) {
 	away := wire.Outage(errors.New("the API server is away"))
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		w.backend.failStarts(away)
 		time.AfterFunc(maxOutageWait/2, func() { w.backend.failStarts(nil) })
 		w.call(w.fn("patient-1"), 0)
 	})
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		w.backend.failStarts(away)
 		f, began := w.fn("unlucky-1"), time.Now()
 		_, err := w.router.request(f.Version, f.Limits, 0)

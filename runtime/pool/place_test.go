@@ -17,7 +17,7 @@ import (
 )
 
 // press keeps n requests open to a version, none of which may fail.
-func (w *world) press(f *fn, n int) (stop func()) {
+func (w *rig) press(f *fn, n int) (stop func()) {
 	ctx, cancel := context.WithCancel(w.Context())
 	var callers sync.WaitGroup
 	for range n {
@@ -33,12 +33,12 @@ func (w *world) press(f *fn, n int) (stop func()) {
 	}
 }
 
-func (w *world) step(canary *live.Group, weight int) {
+func (w *rig) step(canary *live.Group, weight int) {
 	w.edit(func(c *live.Channel) { c.Candidate, c.CanaryWeight = canary, weight })
 }
 
 func TestCandidateStartsOnDemandWithinItsOwnLimits(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		w.flip(w.fn("hello-1"))
 		next := w.fn("hello-2", perInstance(1), instances(0, 2))
 		w.step(group(next), 0)
@@ -52,7 +52,7 @@ func TestCandidateStartsOnDemandWithinItsOwnLimits(t *testing.T) {
 }
 
 func TestCanaryAndLiveVersionShareTheRoomByWeight(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		old, next := w.fn("hello-1", perInstance(1), instances(0, 8)), w.fn("hello-2", perInstance(1), instances(0, 8))
 		w.flip(old)
 		stopOld := w.press(old, 12)
@@ -75,7 +75,7 @@ func TestCanaryAndLiveVersionShareTheRoomByWeight(t *testing.T) {
 
 func TestCanaryKeepsItsMinimumAndRotatesUntilItEnds(t *testing.T) {
 	for _, promoted := range []bool{true, false} {
-		inWorld(t, func(w *world) {
+		inRig(t, func(w *rig) {
 			w.cluster.set(inputs.Secret, "db", "VALUE", "one")
 			old, next := w.fn("hello-1", instances(1, 1), envFromDB), w.fn("hello-2", instances(1, 1), envFromDB)
 			w.flip(old)
@@ -109,7 +109,7 @@ func TestCanaryKeepsItsMinimumAndRotatesUntilItEnds(t *testing.T) {
 }
 
 func TestPinnedVersionsHaveRoomOfTheirOwn(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		latest := w.fn("hello-9", instances(1, 1))
 		commit := group(latest)
 		commit.Pins = map[types.NamespacedName][]live.Pin{}
@@ -133,7 +133,7 @@ func TestPinnedVersionsHaveRoomOfTheirOwn(t *testing.T) {
 }
 
 func TestRollbackFindsItsInstancesOrStartsThem(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		good, bad := w.fn("hello-1", instances(1, 1)), w.fn("hello-2", instances(1, 1))
 		w.push(good)
 		w.pass(time.Hour) // Its minimum is long past idleTimeout.
@@ -154,7 +154,7 @@ func TestRollbackFindsItsInstancesOrStartsThem(t *testing.T) {
 }
 
 func TestPreviewSharesNothingWithProductionAndGoesWithItsChannel(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		w.cluster.set(inputs.Secret, "db", "VALUE", "production")
 		production := w.fn("hello-1", instances(1, 1), envFromDB)
 		previews := map[string]*live.Channel{}

@@ -16,7 +16,7 @@ import (
 )
 
 func TestTrialOfAColdFunctionLeavesNothing(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		// It is in neither the cluster nor the State.
 		f := newFn("hello-1", func(f *fn) { f.object.Spec.Resources = &v1.Resources{} })
 		prepared, err := w.pool.Prepare(w.Context(), protocol.Preparation{Version: f.object, Limits: f.Limits})
@@ -36,7 +36,7 @@ func TestCodeThatDoesNotLoadIsRejected(t *testing.T) {
 		"SyntaxError":                   env("FAIL", "SyntaxError"),
 		"did not load within 2 minutes": env("LOAD", "1h"),
 	} {
-		inWorld(t, func(w *world) {
+		inRig(t, func(w *rig) {
 			f := w.fn("hello-1", fault, instances(3, 3))
 			_, err := w.prepare(w.Context(), f, "")
 			expectError(w, err, true, want)
@@ -50,7 +50,7 @@ func TestCodeThatDoesNotLoadIsRejected(t *testing.T) {
 }
 
 func TestPrepareReturnsThoughInstancesDieAfterLoading(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		ctx, cancel := context.WithTimeout(w.Context(), time.Hour)
 		defer cancel()
 		if _, err := w.prepare(ctx, w.fn("hello-1", env("CRASH", "1ms"), instances(2*maxStarts+1, 1000)), ""); err != nil {
@@ -60,7 +60,7 @@ func TestPrepareReturnsThoughInstancesDieAfterLoading(t *testing.T) {
 }
 
 func TestPrepareStopsWhenItsCallerLeaves(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		for range maxTrials + 1 {
 			ctx, cancel := context.WithTimeout(w.Context(), time.Second)
 			_, err := w.prepare(ctx, w.fn("hello-1", env("LOAD", "1m"), instances(2, 2)), "")
@@ -74,7 +74,7 @@ func TestPrepareStopsWhenItsCallerLeaves(t *testing.T) {
 }
 
 func TestWarmedInstancesLastAsLongAsTheCandidate(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		old, next := w.fn("hello-1", instances(1, 5)), w.fn("hello-2", idleTimeout(5*time.Second))
 		w.flip(old)
 		w.pass(time.Second)
@@ -101,7 +101,7 @@ func TestWarmAheadFollowsUseWithinTheSurge(t *testing.T) {
 		busy, most, want int
 	}{"as many as are busy": {3, 100, 3}, "no more than the surge": {8, 8, 2}} {
 		t.Run(name, func(t *testing.T) {
-			inWorld(t, func(w *world) {
+			inRig(t, func(w *rig) {
 				w.flip(w.fn("hello-1", perInstance(1), instances(0, tc.most)))
 				defer w.traffic(tc.busy)()
 				w.pass(time.Second)
@@ -113,7 +113,7 @@ func TestWarmAheadFollowsUseWithinTheSurge(t *testing.T) {
 }
 
 func TestFlipDoesNotWaitLongForWarmAhead(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		busy := 20 * maxStarts
 		old := w.fn("hello-1", perInstance(1), instances(0, 4*busy), poolSize(0))
 		w.flip(old)
@@ -128,7 +128,7 @@ func TestFlipDoesNotWaitLongForWarmAhead(t *testing.T) {
 }
 
 func TestRaisedMinimumIsLoadedBeforeTheFlip(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		w.push(w.fn("hello-1", instances(1, 1)))
 		w.mustPrepare(w.fn("hello-1", instances(1, 1)), "hello-1")
 		w.expectLoads(1)
@@ -146,7 +146,7 @@ func TestRaisedMinimumIsLoadedBeforeTheFlip(t *testing.T) {
 }
 
 func TestFirstSyncOfAThousandFunctionsMakesNoPile(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		var callers sync.WaitGroup
 		for n := range 1000 {
 			callers.Go(func() {
@@ -164,7 +164,7 @@ func TestFirstSyncOfAThousandFunctionsMakesNoPile(t *testing.T) {
 }
 
 func TestReplacedVersionsStayWarmWhileRetained(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		first := w.fn("hello-0")
 		w.flip(first)
 		w.call(first, 0)
@@ -191,7 +191,7 @@ func TestOverlapIsBoundedUnderAPushEachSecond(t *testing.T) {
 		"instances slow to end": {0, 2, 3, 3, "1h"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inWorld(t, func(w *world) {
+			inRig(t, func(w *rig) {
 				version := func(n int) *fn {
 					return w.fn(fmt.Sprint("hello-", n), instances(tc.least, tc.most), perInstance(1),
 						timeout(3*time.Second), envFromDB, env("STOP", tc.stop))
@@ -219,7 +219,7 @@ func TestOverlapIsBoundedUnderAPushEachSecond(t *testing.T) {
 }
 
 func TestWaitingRequestCutsAStopGraceShort(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		for n := range 5 {
 			f := w.fn(fmt.Sprint("hello-", n), instances(0, 1), env("STOP", "1h"), timeout(3*time.Second))
 			w.flip(f)
@@ -232,7 +232,7 @@ func TestWaitingRequestCutsAStopGraceShort(t *testing.T) {
 }
 
 func TestRotationTakesRoomFromAStuckCandidate(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		w.cluster.set(inputs.Secret, "db", "VALUE", "one")
 		f, next := w.fn("hello-1", instances(2, 2), envFromDB), w.fn("hello-2", instances(2, 2))
 		w.push(f)
@@ -250,7 +250,7 @@ func TestRotationTakesRoomFromAStuckCandidate(t *testing.T) {
 }
 
 func TestLongCallsOutlivePushesAndRotations(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		w.cluster.set(inputs.Secret, "db", "VALUE", "first")
 		var waits []func()
 		for n := range 3 {
@@ -272,7 +272,7 @@ func TestLongCallsOutlivePushesAndRotations(t *testing.T) {
 }
 
 func TestOpenStreamIsCutOnceTimeoutHasPassedAfterRetiring(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		f := w.fn("hello-1", idleTimeout(time.Second), timeout(30*time.Second))
 		w.flip(f)
 		go w.router.request(f.Version, f.Limits, 24*time.Hour) //nolint:errcheck // It is cut.
@@ -288,7 +288,7 @@ func TestOpenStreamIsCutOnceTimeoutHasPassedAfterRetiring(t *testing.T) {
 func TestRandomHistoriesFailNoRequestAndKeepTheBound(t *testing.T) {
 	for seed := range uint64(25) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			inWorld(t, func(w *world) {
+			inRig(t, func(w *rig) {
 				random := rand.New(rand.NewPCG(seed, 0))
 				most := 1 + random.IntN(5)
 				options := []option{

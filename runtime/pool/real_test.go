@@ -19,8 +19,8 @@ import (
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/process"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/apiserver"
-	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/support/apiserver"
+	"gitfn.dev/gitfn/test/support/need"
 )
 
 const handler = `

@@ -33,7 +33,7 @@ func pullSecret(name string) option {
 }
 
 // expectStill checks that a version has just these instances.
-func (w *world) expectStill(version string, want []*fakeInstance) {
+func (w *rig) expectStill(version string, want []*fakeInstance) {
 	w.Helper()
 	if got := w.backend.of(version); !slices.Equal(got, want) {
 		w.Errorf("%q has the instances %v, want %v", version, got, want)
@@ -41,7 +41,7 @@ func (w *world) expectStill(version string, want []*fakeInstance) {
 }
 
 func TestRestartUnderTrafficAdoptsTheSameInstances(t *testing.T) {
-	onCluster(t, func(w *world) {
+	onCluster(t, func(w *rig) {
 		w.cluster.set(inputs.Secret, "db", "VALUE", "one")
 		f := w.fn("hello-1", instances(2, 4), envFromDB)
 		w.push(f)
@@ -69,7 +69,7 @@ func TestRestartUnderTrafficAdoptsTheSameInstances(t *testing.T) {
 }
 
 func TestAdoptedInstancesAreUsedAndReaped(t *testing.T) {
-	onCluster(t, func(w *world) {
+	onCluster(t, func(w *rig) {
 		warm, cold := w.fn("warm-1"), w.fn("cold-1")
 		w.flip(warm, cold)
 		w.call(warm, 0)
@@ -86,14 +86,14 @@ func TestAdoptedInstancesAreUsedAndReaped(t *testing.T) {
 
 func TestOutdatedInstancesAreRotatedAfterARestart(t *testing.T) {
 	for name, tc := range map[string]struct {
-		change func(*world)
+		change func(*rig)
 		want   string
 	}{
-		"a Secret changed":   {func(w *world) { w.cluster.set(inputs.Secret, "db", "VALUE", "two") }, "two"},
-		"gitfn was upgraded": {func(w *world) { w.remote.tamper = func(f *backend.Found) { f.Stamp = "" } }, "one"},
+		"a Secret changed":   {func(w *rig) { w.cluster.set(inputs.Secret, "db", "VALUE", "two") }, "two"},
+		"gitfn was upgraded": {func(w *rig) { w.remote.tamper = func(f *backend.Found) { f.Stamp = "" } }, "one"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onCluster(t, func(w *world) {
+			onCluster(t, func(w *rig) {
 				w.cluster.set(inputs.Secret, "db", "VALUE", "one")
 				f := w.fn("hello-1", envFromDB)
 				w.push(f)
@@ -114,7 +114,7 @@ func TestOutdatedInstancesAreRotatedAfterARestart(t *testing.T) {
 }
 
 func TestLongCallOutlivesAPushAndARestart(t *testing.T) {
-	onCluster(t, func(w *world) {
+	onCluster(t, func(w *rig) {
 		old := w.fn("hello-1", timeout(time.Hour))
 		w.push(old)
 		wait := w.burst(old, 1, 40*time.Minute)
@@ -136,7 +136,7 @@ func TestInstancesThatMustNotServeAreDrainedAfterARestart(t *testing.T) {
 		"it is in another's namespace": func(f *backend.Found) { f.Template.Namespace = "other" },
 	} {
 		t.Run(name, func(t *testing.T) {
-			onCluster(t, func(w *world) {
+			onCluster(t, func(w *rig) {
 				f := w.fn("hello-1", poolSize(0))
 				w.flip(f)
 				wait := w.burst(f, 1, 30*time.Second)
@@ -159,7 +159,7 @@ func TestInstancesThatMustNotServeAreDrainedAfterARestart(t *testing.T) {
 }
 
 func TestCandidateKeepsItsInstancesOverARestart(t *testing.T) {
-	onCluster(t, func(w *world) {
+	onCluster(t, func(w *rig) {
 		f := w.fn("hello-1", instances(2, 4))
 		w.edit(func(c *live.Channel) { c.Candidate = group(f) })
 		w.mustPrepare(f, "")
@@ -173,7 +173,7 @@ func TestCandidateKeepsItsInstancesOverARestart(t *testing.T) {
 }
 
 func TestLogResumesWhereTheLastPoolmgrLeftIt(t *testing.T) {
-	onCluster(t, func(w *world) {
+	onCluster(t, func(w *rig) {
 		f := w.fn("hello-1", instances(1, 1))
 		w.push(f)
 		pod, printed := w.remote.pod(w.backend.of(f.Version)[0]), time.Now()
@@ -190,7 +190,7 @@ func TestLogResumesWhereTheLastPoolmgrLeftIt(t *testing.T) {
 }
 
 func TestEvictedInstancesAreWithdrawnAtOnceAndFinishTheirRequests(t *testing.T) {
-	onCluster(t, func(w *world) {
+	onCluster(t, func(w *rig) {
 		f := w.fn("hello-1", instances(12, 12))
 		w.push(f)
 		wait := w.burst(f, 12, 20*time.Second)
@@ -217,7 +217,7 @@ func TestEvictedInstancesAreWithdrawnAtOnceAndFinishTheirRequests(t *testing.T) 
 func TestChangedEnvironmentRollsOver(t *testing.T) {
 	for name, restart := range map[string]bool{"while poolmgr runs": false, "while poolmgr is away": true} {
 		t.Run(name, func(t *testing.T) {
-			onCluster(t, func(w *world) {
+			onCluster(t, func(w *rig) {
 				w.push(w.fn("hello-1", pullSecret("old")))
 				defer w.traffic(3)()
 				w.pass(time.Minute)
@@ -257,7 +257,7 @@ func TestWhichFunctionsGetPodsOfTheirOwn(t *testing.T) {
 		"a Secret that all on an image get": {[]option{image("jvm"), envFromDB, inherited}, true, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onCluster(t, func(w *world) {
+			onCluster(t, func(w *rig) {
 				w.cluster.set(inputs.Secret, "db", "VALUE", "one")
 				f := w.fn("hello-1", tc.options...)
 				w.flip(f)
@@ -276,7 +276,7 @@ func TestWhichFunctionsGetPodsOfTheirOwn(t *testing.T) {
 }
 
 func TestPodThatStartedBeforeARotationIsNotLoadedAfterIt(t *testing.T) {
-	onCluster(t, func(w *world) {
+	onCluster(t, func(w *rig) {
 		w.cluster.set(inputs.Secret, "db", "VALUE", "one")
 		f := w.fn("hello-1", image("jvm"), envFromDB, poolSize(0))
 		w.flip(f)
@@ -291,7 +291,7 @@ func TestPodThatStartedBeforeARotationIsNotLoadedAfterIt(t *testing.T) {
 }
 
 func TestSlowImageIsWaitedForAndHoldsUpNoOtherPool(t *testing.T) {
-	onCluster(t, func(w *world) {
+	onCluster(t, func(w *rig) {
 		slow, quick := w.fn("slow-1", image("slow"), poolSize(int32(2*maxStarts))), w.fn("quick-1", poolSize(0))
 		w.flip(slow, quick)
 		w.call(quick, 0)
@@ -300,7 +300,7 @@ func TestSlowImageIsWaitedForAndHoldsUpNoOtherPool(t *testing.T) {
 }
 
 func TestPodThatCannotStartLeavesTheCommitPending(t *testing.T) {
-	onCluster(t, func(w *world) {
+	onCluster(t, func(w *rig) {
 		w.backend.failStarts(errors.New("exceeded quota"))
 		f := w.fn("hello-1")
 		w.flip(f)
@@ -312,7 +312,7 @@ func TestPodThatCannotStartLeavesTheCommitPending(t *testing.T) {
 }
 
 func TestRoutersDemandAddsUpAndAVanishedOneLeavesNothing(t *testing.T) {
-	onCluster(t, func(w *world) {
+	onCluster(t, func(w *rig) {
 		f := w.fn("hello-1", perInstance(10), idleTimeout(5*time.Second))
 		w.flip(f)
 		w.pass(time.Minute)

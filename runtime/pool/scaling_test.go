@@ -16,14 +16,14 @@ import (
 	"gitfn.dev/gitfn/runtime/internal/inputs"
 )
 
-func (w *world) tap(tap protocol.Tap) {
+func (w *rig) tap(tap protocol.Tap) {
 	w.Helper()
 	if err := w.pool.Tap(w.Context(), tap); err != nil {
 		w.Fatal(err)
 	}
 }
 
-func (w *world) expectLoads(want int) {
+func (w *rig) expectLoads(want int) {
 	w.Helper()
 	if got := w.backend.read(&w.backend.loads); got != want {
 		w.Errorf("%d loads, want %d", got, want)
@@ -33,7 +33,7 @@ func (w *world) expectLoads(want int) {
 func TestBurstDoesNotOvershoot(t *testing.T) {
 	for name, tc := range map[string]struct{ most, want int }{"by demand": {100, 3}, "by maxInstances": {2, 2}} {
 		t.Run(name, func(t *testing.T) {
-			inWorld(t, func(w *world) {
+			inRig(t, func(w *rig) {
 				f := w.fn("hello-1", perInstance(50), instances(0, tc.most), env("LOAD", "2s"))
 				w.flip(f)
 				w.burst(f, 120, time.Second)()
@@ -45,7 +45,7 @@ func TestBurstDoesNotOvershoot(t *testing.T) {
 }
 
 func TestQuickBurstDropsTheLoadsItNoLongerNeeds(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		f := w.fn("hello-1", perInstance(1), instances(0, 100*maxStarts))
 		w.flip(f)
 		w.burst(f, 40*maxStarts, 0)()
@@ -57,7 +57,7 @@ func TestQuickBurstDropsTheLoadsItNoLongerNeeds(t *testing.T) {
 }
 
 func TestDemandAddsUpOverRoutersAndExpires(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		f := w.fn("hello-1", perInstance(10), idleTimeout(time.Second))
 		w.flip(f)
 		for _, router := range []string{"a", "b"} {
@@ -71,7 +71,7 @@ func TestDemandAddsUpOverRoutersAndExpires(t *testing.T) {
 }
 
 func TestIdleTimeCountsFromTheEndOfTheLastCall(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		f := w.fn("hello-1", idleTimeout(3*time.Second))
 		w.flip(f)
 		w.call(f, 10*time.Second)
@@ -86,7 +86,7 @@ func TestIdleTimeCountsFromTheEndOfTheLastCall(t *testing.T) {
 }
 
 func TestScalesBackToTheMinimumAndToALoweredMaximum(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		f := w.fn("hello-1", instances(1, 8), perInstance(1))
 		w.flip(f)
 		w.burst(f, 8, time.Second)()
@@ -101,7 +101,7 @@ func TestScalesBackToTheMinimumAndToALoweredMaximum(t *testing.T) {
 }
 
 func TestMinimumHasNoColdStartAcrossPushRotationAndKill(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		w.cluster.set(inputs.Secret, "db", "VALUE", "one")
 		w.push(w.fn("hello-1", instances(2, 2), envFromDB))
 		defer w.traffic(3)()
@@ -117,7 +117,7 @@ func TestMinimumHasNoColdStartAcrossPushRotationAndKill(t *testing.T) {
 		w.expect(f.Version, 2)
 		w.expectMetric("gitfn_cold_starts_total")
 	})
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		f := w.fn("hello-1", instances(2, 2))
 		w.flip(f)
 		w.pass(time.Second)
@@ -130,7 +130,7 @@ func TestMinimumHasNoColdStartAcrossPushRotationAndKill(t *testing.T) {
 }
 
 func TestInstanceThatRunsOutOfMemoryIsWithdrawnAtOnce(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		f := w.fn("hello-1")
 		w.flip(f)
 		time.AfterFunc(time.Second, func() { w.backend.of(f.Version)[0].exit("out of memory: over 128Mi") })
@@ -153,7 +153,7 @@ func TestReportedInstanceDrainsAndIsReplaced(t *testing.T) {
 		"overdue": func(ids []string) protocol.Tap { return protocol.Tap{Overdue: append(ids, "unknown")} },
 	} {
 		t.Run(name, func(t *testing.T) {
-			inWorld(t, func(w *world) {
+			inRig(t, func(w *rig) {
 				f := w.fn("hello-1", instances(1, 1))
 				w.flip(f)
 				wait := w.burst(f, 1, 20*time.Second)
@@ -174,7 +174,7 @@ func TestReportedInstanceDrainsAndIsReplaced(t *testing.T) {
 }
 
 func TestFailedLoadsFailFastAndCauseNoStorm(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		f := w.fn("hello-1", env("FAIL", "SyntaxError"), perInstance(1))
 		w.flip(f)
 		for range 2000 {
@@ -196,11 +196,11 @@ func TestFailedLoadsFailFastAndCauseNoStorm(t *testing.T) {
 }
 
 func TestFailureOfThePlatformIsRetriedOnce(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		w.backend.brokenLoads = 1
 		w.call(w.fn("lucky-1"), 0)
 	})
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		w.backend.brokenLoads = 2
 		_, err := w.prepare(w.Context(), w.fn("unlucky-1"), "")
 		expectError(w, err, false, errDied.Error())
@@ -208,7 +208,7 @@ func TestFailureOfThePlatformIsRetriedOnce(t *testing.T) {
 }
 
 func TestCrashLoopBacksOff(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		w.flip(w.fn("hello-1", instances(1, 1), env("CRASH", "1ms")))
 		w.pass(10 * time.Minute)
 		if loads := w.backend.read(&w.backend.loads); loads < 20 || loads > 35 {
@@ -218,7 +218,7 @@ func TestCrashLoopBacksOff(t *testing.T) {
 }
 
 func TestSlowLoadOutlivesItsCaller(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		f := w.fn("hello-1", env("LOAD", "20s"), timeout(time.Second))
 		w.flip(f)
 		_, err := w.router.request(f.Version, f.Limits, 0)
@@ -229,7 +229,7 @@ func TestSlowLoadOutlivesItsCaller(t *testing.T) {
 }
 
 func TestVersionThatNoStateShowsIsServedAndThenRetired(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		f := w.fn("hello-1")
 		w.call(f, 30*time.Second)
 		w.pass(2 * time.Second)
@@ -242,7 +242,7 @@ func TestVersionThatNoStateShowsIsServedAndThenRetired(t *testing.T) {
 }
 
 func TestInstanceWaitsForARouterThatIsBehind(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		w.cluster.set(inputs.Secret, "db", "VALUE", "one")
 		w.flip(w.fn("hello-1", envFromDB, env("STOP", "5s")))
 		defer w.traffic(1)()
@@ -257,7 +257,7 @@ func TestInstanceWaitsForARouterThatIsBehind(t *testing.T) {
 }
 
 func TestNewStreamBeginsWithEverything(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		w.flip(w.fn("hello-1", instances(2, 2)), w.fn("cold-1"))
 		w.pass(time.Second)
 		ctx, cancel := context.WithCancel(w.Context())
@@ -274,7 +274,7 @@ func TestNewStreamBeginsWithEverything(t *testing.T) {
 }
 
 func TestShutdownGivesAGraceAndKeepsTheLastWords(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		polite := w.fn("polite-1", instances(1, 1), env("STOP", "9s"), env("LAST_WORDS", "goodbye"))
 		w.flip(polite, w.fn("deaf-1", instances(1, 1), env("STOP", "1h")), w.fn("slow-1", instances(1, 1), env("LOAD", "1m")))
 		w.pass(time.Second)
@@ -291,7 +291,7 @@ func TestShutdownGivesAGraceAndKeepsTheLastWords(t *testing.T) {
 }
 
 func TestBadCallsAreRefused(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inRig(t, func(w *rig) {
 		unbuilt := newFn("hello-1", func(f *fn) { f.object.Status.Artifact = nil })
 		_, noVersion := w.pool.Prepare(w.Context(), protocol.Preparation{})
 		_, noLimits := w.pool.Prepare(w.Context(), protocol.Preparation{Version: newFn("hello-1").object})

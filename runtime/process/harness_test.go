@@ -24,7 +24,7 @@ import (
 	"gitfn.dev/gitfn/runtime/storage"
 	"gitfn.dev/gitfn/specs/archive"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/support/need"
 )
 
 // machine is a Backend on real storage. Its router describes the request that it got.

@@ -23,7 +23,7 @@ import (
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/support/need"
 )
 
 func TestRequests(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/internal/backend"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/support/need"
 )
 
 // file is a function of one file, which also tells its language.

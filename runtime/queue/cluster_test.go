@@ -19,8 +19,8 @@ import (
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/natsserver"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/brokers"
-	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/support/brokers"
+	"gitfn.dev/gitfn/test/support/need"
 )
 
 // external gives the rig a NATS of n servers as gitfn's own broker, as on a cluster. It

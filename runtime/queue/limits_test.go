@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"gitfn.dev/gitfn/test/brokers"
+	"gitfn.dev/gitfn/test/support/brokers"
 )
 
 // noise returns text that compression hardly shortens.

@@ -22,7 +22,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/brokers"
+	"gitfn.dev/gitfn/test/support/brokers"
 )
 
 func got[T any](value T, err error) T {

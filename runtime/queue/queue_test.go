@@ -17,7 +17,7 @@ import (
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/internal/trigger"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/brokers"
+	"gitfn.dev/gitfn/test/support/brokers"
 )
 
 type spec = v1.MessageQueueTriggerSpec

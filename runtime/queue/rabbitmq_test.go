@@ -14,8 +14,8 @@ import (
 
 	"gitfn.dev/gitfn/internal/protocol"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/brokers"
-	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/support/brokers"
+	"gitfn.dev/gitfn/test/support/need"
 )
 
 // A server takes seconds to start, so these share one, and each begins with an empty queue "in".

@@ -14,8 +14,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/brokers"
-	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/support/brokers"
+	"gitfn.dev/gitfn/test/support/need"
 )
 
 func init() { redisPreviewLife = 3 * time.Second }

@@ -11,7 +11,7 @@ import (
 	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/runtime/natsserver"
-	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/support/need"
 )
 
 func TestThreeServersRestartInTurnAndRefuseNoCall(t *testing.T) {

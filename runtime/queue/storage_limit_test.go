@@ -12,7 +12,7 @@ import (
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/natsserver"
-	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/support/need"
 )
 
 // serveNATS runs the chart's server, and returns once it is ready.

@@ -20,8 +20,8 @@ import (
 	"gitfn.dev/gitfn/runtime/internal/languages"
 	"gitfn.dev/gitfn/runtime/internal/podapi"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/need"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/need"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 // probes holds a function that does the same in each language.

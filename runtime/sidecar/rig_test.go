@@ -25,9 +25,9 @@ import (
 	"gitfn.dev/gitfn/runtime/sidecar"
 	"gitfn.dev/gitfn/runtime/storage"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/need"
-	"gitfn.dev/gitfn/test/poll"
-	"gitfn.dev/gitfn/test/storagetest"
+	"gitfn.dev/gitfn/test/support/need"
+	"gitfn.dev/gitfn/test/support/poll"
+	"gitfn.dev/gitfn/test/support/storagetest"
 )
 
 const partsToken = "parts"
@@ -44,7 +44,7 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	defer os.RemoveAll(programs)
-	if output, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", programs, "../../cmd/fetcher", "../../test/standin").CombinedOutput(); err != nil {
+	if output, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", programs, "../../cmd/fetcher", "../../test/support/standin").CombinedOutput(); err != nil {
 		panic(fmt.Sprint(err, string(output)))
 	}
 	m.Run()

@@ -16,8 +16,8 @@ import (
 
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/storage"
-	"gitfn.dev/gitfn/test/need"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/need"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 // startSeaweed runs a real S3 server on loopback, with the bucket "gitfn", and

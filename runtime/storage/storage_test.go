@@ -24,7 +24,7 @@ import (
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/runtime/storage"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/storagetest"
+	"gitfn.dev/gitfn/test/support/storagetest"
 )
 
 const logKey = protocol.LogPrefix + "default/hello"

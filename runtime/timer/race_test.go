@@ -5,8 +5,8 @@ import (
 
 	"gitfn.dev/gitfn/internal/protocol"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/apiserver"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/apiserver"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 func TestReplicasRaceForEachTickOnARealServer(t *testing.T) {

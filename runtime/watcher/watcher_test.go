@@ -17,7 +17,7 @@ import (
 	"gitfn.dev/gitfn/internal/live"
 	"gitfn.dev/gitfn/internal/protocol"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/apiserver"
+	"gitfn.dev/gitfn/test/support/apiserver"
 )
 
 var configMaps = v1.KubernetesWatchTriggerSpec{Kind: "ConfigMap"}

@@ -12,7 +12,7 @@ import (
 
 	"gitfn.dev/gitfn/specs/client"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/apiserver"
+	"gitfn.dev/gitfn/test/support/apiserver"
 )
 
 func connect(t *testing.T) *client.Client {

@@ -16,10 +16,10 @@ import (
 	"time"
 
 	"gitfn.dev/gitfn/internal/protocol"
-	"gitfn.dev/gitfn/test/gitserver"
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/need"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/gitserver"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/need"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 // BenchmarkColdStart runs on a cluster too, with fewer samples: each costs a pod.

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"gitfn.dev/gitfn/test/gitserver"
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/gitserver"
+	"gitfn.dev/gitfn/test/support/harness"
 )
 
 // BenchmarkRestart times what a caller waits for under systemd: from exec to the first answer of a Node function.

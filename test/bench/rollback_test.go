@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"gitfn.dev/gitfn/test/gitserver"
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/support/gitserver"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/need"
 )
 
 const rollbacks = 15

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"gitfn.dev/gitfn/test/gitserver"
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/gitserver"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 // BenchmarkSandbox runs one gitfn with the sandbox and one without, and calls them in turns.

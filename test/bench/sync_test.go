@@ -13,9 +13,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gitfn.dev/gitfn/specs"
-	"gitfn.dev/gitfn/test/apiserver"
-	"gitfn.dev/gitfn/test/gitserver"
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/apiserver"
+	"gitfn.dev/gitfn/test/support/gitserver"
+	"gitfn.dev/gitfn/test/support/harness"
 )
 
 func BenchmarkFirstSync(b *testing.B) {

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 func TestNoWarmRequestFails(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 	"net/http"
 	"testing"
 
-	"gitfn.dev/gitfn/test/gitserver"
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/gitserver"
+	"gitfn.dev/gitfn/test/support/harness"
 )
 
 func TestFissionImagesRunAsTheyAre(t *testing.T) {

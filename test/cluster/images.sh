@@ -81,7 +81,7 @@ for base in shell node python go; do
   pack "base-$base:test" "$OUT/bases/$base.tar"
 done
 
-go build -ldflags '-s -w' -o "$OUT/programs/" ./cmd/gitfn ./cmd/fetcher ./deploy/images ./test/standin
+go build -ldflags '-s -w' -o "$OUT/programs/" ./cmd/gitfn ./cmd/fetcher ./deploy/images ./test/support/standin
 "$OUT/programs/images" --programs "$OUT/programs" --out "$OUT" --tag test \
   --base={gitfn,fetcher,binary}="$OUT/bases/shell.tar" \
   --base=node="$OUT/bases/node.tar" --base=python="$OUT/bases/python.tar" --base=go="$OUT/bases/go.tar"

@@ -20,13 +20,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"gitfn.dev/gitfn/internal/api"
-	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/runtime/natsserver"
-	"gitfn.dev/gitfn/test/gitserver"
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/need"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/gitserver"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/need"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 // worker publishes each request's body to the topic "done", and fails those that start with "bad".
@@ -96,7 +96,7 @@ func (s tenant) acceptDuring(name string, trouble func()) (refused int) {
 	ctx, stop := context.WithTimeout(s.t.Context(), poll.Patience)
 	var calling sync.WaitGroup
 	calling.Go(func() {
-		for n := 0; kube.Sleep(ctx, 50*time.Millisecond); n++ {
+		for n := 0; loop.Sleep(ctx, 50*time.Millisecond); n++ {
 			if body := fmt.Sprintf("<%s %d>", name, n); s.call(body) != "" {
 				accepted = append(accepted, body)
 			} else {
@@ -228,7 +228,7 @@ func TestThreeNATSServersOrTheOperatorsOwn(t *testing.T) {
 
 	// Debian's server is too old, so the operator's is the one that gitfn has as a library.
 	address := net.JoinHostPort(need.Host(), need.Port(t))
-	t.Cleanup(kube.Background(context.Background(), func(ctx context.Context) {
+	t.Cleanup(loop.Background(context.Background(), func(ctx context.Context) {
 		config := natsserver.Config{Dir: t.TempDir(), Listen: address, Token: "operators", Ready: func() {}, Log: slog.New(slog.DiscardHandler)}
 		if err := natsserver.Run(ctx, config); err != nil {
 			t.Error(err)

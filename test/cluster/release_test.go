@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 // release.sh installs the release, and then runs this.

@@ -10,9 +10,9 @@ import (
 	"github.com/nats-io/nats.go"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"gitfn.dev/gitfn/test/brokers"
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/brokers"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 func TestPartsCannotTakeEachOthersCredentials(t *testing.T) {

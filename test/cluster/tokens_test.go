@@ -12,9 +12,9 @@ import (
 
 	"gitfn.dev/gitfn/internal/api"
 	"gitfn.dev/gitfn/internal/wire"
-	"gitfn.dev/gitfn/test/gitserver"
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/gitserver"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 // relay calls the probe through $GITFN_URL, and so with its pod's token.

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"gitfn.dev/gitfn/test/browser"
-	"gitfn.dev/gitfn/test/gitserver"
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/browser"
+	"gitfn.dev/gitfn/test/support/gitserver"
+	"gitfn.dev/gitfn/test/support/harness"
 )
 
 // testAccess needs a site whose latest commit was rejected.

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"gitfn.dev/gitfn/internal/protocol"
-	"gitfn.dev/gitfn/test/browser"
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/browser"
+	"gitfn.dev/gitfn/test/support/harness"
 )
 
 // failingCode repeats its request's body and credentials in its error, as careless code does.

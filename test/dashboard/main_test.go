@@ -6,10 +6,10 @@ import (
 	"strings"
 	"testing"
 
-	"gitfn.dev/gitfn/test/browser"
-	"gitfn.dev/gitfn/test/gitserver"
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/support/browser"
+	"gitfn.dev/gitfn/test/support/gitserver"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/need"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/harness"
 )
 
 const checkout = `module.exports = async ({ request }) => {

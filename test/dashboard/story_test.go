@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"gitfn.dev/gitfn/test/browser"
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/browser"
+	"gitfn.dev/gitfn/test/support/harness"
 )
 
 // hostile would run, and ask for an image, if it were ever taken as HTML.

@@ -5,8 +5,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"gitfn.dev/gitfn/test/gitserver"
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/gitserver"
+	"gitfn.dev/gitfn/test/support/harness"
 )
 
 // restoreBackup restarts gitfn without the folders that a backup leaves out.

@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"gitfn.dev/gitfn/internal/api"
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 // The page itself is tested in test/dashboard. On a cluster, this takes a forwarded port, and several routers.

@@ -3,7 +3,7 @@ package e2e
 import (
 	"testing"
 
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 func TestOrphanPolicyOutlastsARestart(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/need"
 )
 
 func TestDoctorFollowsARepositoryFromBeforeItsFirstStart(t *testing.T) {

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 // awaitEvent returns once `kubectl describe` shows an Event with all the texts in its line.

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"gitfn.dev/gitfn/internal/protocol"
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 func TestFailedWorkOfEveryKindIsKeptUntilItIsRetriedOrDropped(t *testing.T) {

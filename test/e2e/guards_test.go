@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/poll"
-	"gitfn.dev/gitfn/test/sopstest"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/poll"
+	"gitfn.dev/gitfn/test/support/sopstest"
 )
 
 const claims = `{"sub":"bob","exp":9999999999}`

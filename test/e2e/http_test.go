@@ -13,8 +13,8 @@ import (
 
 	"github.com/coder/websocket"
 
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 func TestLargeBodyEchoesInEachLanguage(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/go-jose/go-jose/v4"
 
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 func TestAnIssuersLastKeyCanBeWithdrawn(t *testing.T) {

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/need"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/need"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 func TestFullLogCostsWritesInProportionToNewLines(t *testing.T) {

@@ -22,9 +22,9 @@ import (
 	"gitfn.dev/gitfn/internal/objects"
 	"gitfn.dev/gitfn/specs/kinds"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/harness"
-	old "gitfn.dev/gitfn/test/oldfission"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/harness"
+	old "gitfn.dev/gitfn/test/support/oldfission"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 func handlerOf(language, text string) []byte {

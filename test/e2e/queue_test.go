@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"gitfn.dev/gitfn/test/brokers"
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/brokers"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 func publishTo(t *testing.T, site *harness.Site, topic, body string, flags ...string) harness.Result {

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/harness"
 )
 
 // wantRollbackRefused checks that a rollback gives a reason, and leaves the Repository as it was.

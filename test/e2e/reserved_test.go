@@ -3,8 +3,8 @@ package e2e
 import (
 	"testing"
 
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/sopstest"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/sopstest"
 )
 
 func TestAPushCannotReadARepositorysCredentials(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"gitfn.dev/gitfn/test/gitserver"
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/gitserver"
+	"gitfn.dev/gitfn/test/support/harness"
 )
 
 func pushHello(repo *gitserver.Repo, text string) string {

@@ -16,10 +16,10 @@ import (
 	"testing"
 	"time"
 
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/need"
-	"gitfn.dev/gitfn/test/pebble"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/need"
+	"gitfn.dev/gitfn/test/support/pebble"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 func TestSystemdStartsGitfnForItsFirstCaller(t *testing.T) {

@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/pebble"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/pebble"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 // visit returns the answer and the serial number of the certificate, or status 0 and the error.

@@ -17,11 +17,11 @@ import (
 	"syscall"
 	"testing"
 
-	"gitfn.dev/gitfn/test/gitserver"
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/need"
-	"gitfn.dev/gitfn/test/poll"
-	"gitfn.dev/gitfn/test/registry"
+	"gitfn.dev/gitfn/test/support/gitserver"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/need"
+	"gitfn.dev/gitfn/test/support/poll"
+	"gitfn.dev/gitfn/test/support/registry"
 )
 
 func TestShopRunsInTwoStages(t *testing.T) {

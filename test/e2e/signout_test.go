@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"gitfn.dev/gitfn/internal/api"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 func TestSigningOutEndsTheSessionAndItsStreams(t *testing.T) {

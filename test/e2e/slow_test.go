@@ -9,7 +9,7 @@ import (
 
 	"github.com/coder/websocket"
 
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/harness"
 )
 
 // Each handler answers ?big with 16 MiB, ?endless without end, ?echo with its body as that

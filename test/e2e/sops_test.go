@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/sopstest"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/sopstest"
 )
 
 func TestOwnAgeKeyAndDecryptedValuesShowNowhere(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/otlp"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/otlp"
 )
 
 const callerSpan = "00f067aa0ba902b7"

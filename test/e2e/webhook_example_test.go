@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"gitfn.dev/gitfn/internal/protocol"
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/harness"
 )
 
 func TestWebhookExampleFailsAndRecovers(t *testing.T) {

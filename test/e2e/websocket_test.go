@@ -7,7 +7,7 @@ import (
 
 	"github.com/coder/websocket"
 
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/harness"
 )
 
 func TestOnlyAHandlerThatServesWebSocketsTakesAnUpgrade(t *testing.T) {

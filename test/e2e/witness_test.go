@@ -12,10 +12,10 @@ import (
 
 	"gitfn.dev/gitfn/internal/api"
 	"gitfn.dev/gitfn/internal/protocol"
-	"gitfn.dev/gitfn/test/gitserver"
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/need"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/gitserver"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/need"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 // crashNow is the status with which a witness tells a function to end its process.

@@ -7,7 +7,7 @@ import (
 	"maps"
 
 	"gitfn.dev/gitfn/test/faults/history"
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/harness"
 )
 
 //go:embed testdata/index.mjs

@@ -12,7 +12,7 @@ import (
 
 	"gitfn.dev/gitfn/internal/protocol"
 	"gitfn.dev/gitfn/test/faults/history"
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/harness"
 )
 
 // router is one that clients can call just now.

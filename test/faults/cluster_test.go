@@ -13,9 +13,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"gitfn.dev/gitfn/test/brokers"
 	"gitfn.dev/gitfn/test/faults/history"
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/brokers"
+	"gitfn.dev/gitfn/test/support/harness"
 )
 
 var parts = []string{"router", "reconciler", "poolmgr", "builder", "storage", "timer", "watcher", "queue", "nats"}

@@ -8,8 +8,8 @@ import (
 	"syscall"
 	"testing"
 
-	"gitfn.dev/gitfn/test/gitserver"
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/gitserver"
+	"gitfn.dev/gitfn/test/support/harness"
 )
 
 func TestAStartOnAFullDiskAsksForSpace(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"gitfn.dev/gitfn/test/faults/history"
-	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/support/need"
 )
 
 // dies has an instance of a busy function end in the middle of a client's request.

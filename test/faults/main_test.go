@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/harness"
 )
 
 var (

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"gitfn.dev/gitfn/test/faults/history"
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/harness"
 )
 
 var plant = flag.Bool("plant", false, "build gitfn with the planted bugs, and check that a run finds each")

@@ -7,8 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"gitfn.dev/gitfn/test/gitserver"
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/gitserver"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 // A run's rollbacks go back one Release, which the first repair covers too. This one goes further.
@@ -28,7 +29,7 @@ func TestARollbackGetsTheCodeThatStorageLostEarlier(t *testing.T) {
 		t.Fatal(err)
 	}
 	up.Start().WantBody("/hello", "5")
-	harness.Eventually(t, "the repair has ended", func() bool {
+	poll.Until(t, "the repair has ended", func() bool {
 		_, err := os.Stat(filepath.Join(up.Data, "storage", "objects", "builds", "sentinel"))
 		return err == nil
 	})

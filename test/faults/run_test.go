@@ -19,8 +19,8 @@ import (
 	"gitfn.dev/gitfn/specs/client"
 	v1 "gitfn.dev/gitfn/specs/v1"
 	"gitfn.dev/gitfn/test/faults/history"
-	"gitfn.dev/gitfn/test/gitserver"
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/gitserver"
+	"gitfn.dev/gitfn/test/support/harness"
 )
 
 // recorder keeps the history. It is safe for concurrent use.

@@ -22,8 +22,8 @@ import (
 	"gitfn.dev/gitfn/internal/release"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/test/faults/history"
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/need"
 )
 
 // local is a run against `gitfn up`, where one process is every part and the API server.

@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"gitfn.dev/gitfn/test/faults/history"
-	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/support/need"
 )
 
 // witness hears from each instance what it begins, and tells it how to go on; see

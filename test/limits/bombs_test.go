@@ -9,7 +9,7 @@ import (
 	"hash/crc32"
 	"strings"
 
-	"gitfn.dev/gitfn/test/gitserver"
+	"gitfn.dev/gitfn/test/support/gitserver"
 )
 
 // zipBomb returns a zip whose files each unpack to 1 MiB, and claim a size of their own.

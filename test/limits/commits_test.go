@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"gitfn.dev/gitfn/test/gitserver"
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/gitserver"
+	"gitfn.dev/gitfn/test/support/harness"
 )
 
 const (

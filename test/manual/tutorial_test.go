@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"testing"
 
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/need"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }

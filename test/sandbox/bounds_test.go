@@ -17,9 +17,9 @@ import (
 	"syscall"
 	"testing"
 
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/need"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/need"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 // capWithCgroup starts gitfn in a new cgroup below this one, which has one limit. It is

@@ -22,11 +22,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"gitfn.dev/gitfn/test/gitserver"
-	"gitfn.dev/gitfn/test/harness"
-	old "gitfn.dev/gitfn/test/oldfission"
-	"gitfn.dev/gitfn/test/poll"
-	"gitfn.dev/gitfn/test/sopstest"
+	"gitfn.dev/gitfn/test/support/gitserver"
+	"gitfn.dev/gitfn/test/support/harness"
+	old "gitfn.dev/gitfn/test/support/oldfission"
+	"gitfn.dev/gitfn/test/support/poll"
+	"gitfn.dev/gitfn/test/support/sopstest"
 )
 
 var (

@@ -24,9 +24,9 @@ import (
 	"gitfn.dev/gitfn/internal/api"
 	"gitfn.dev/gitfn/internal/kube"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/need"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/need"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }

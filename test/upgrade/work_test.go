@@ -14,8 +14,8 @@ import (
 
 	"gitfn.dev/gitfn/internal/api"
 	"gitfn.dev/gitfn/internal/protocol"
-	"gitfn.dev/gitfn/test/harness"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/harness"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 // workCode notes what it has taken in its data folder, and shows that for a GET.

@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gitfn.dev/gitfn/internal/api"
-	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/live"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/reconciler/internal/source"
 	v1 "gitfn.dev/gitfn/specs/v1"
@@ -138,7 +138,7 @@ func (s server) overviewOf(r *http.Request, sc scope) (overview, error) {
 func (s server) streamOverview(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
-	changed := kube.NewSignal()
+	changed := loop.NewSignal()
 	var states atomic.Int64
 	go s.View.Follow(ctx, func(*live.State) {
 		states.Add(1)
@@ -185,7 +185,7 @@ func (s server) streamOverview(w http.ResponseWriter, r *http.Request) {
 		case <-time.After(heartbeat):
 		case <-ctx.Done():
 		}
-		if !kube.Sleep(ctx, overviewPause) {
+		if !loop.Sleep(ctx, overviewPause) {
 			return
 		}
 	}

@@ -17,6 +17,7 @@ import (
 
 	"gitfn.dev/gitfn/internal/api"
 	"gitfn.dev/gitfn/internal/kube"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/internal/wire"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
@@ -121,7 +122,7 @@ func (s server) followSync(ctx context.Context, repository *v1.Repository, done 
 func (s server) follow(ctx context.Context, from *v1.Repository, done func(*v1.Repository) bool) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	changed := kube.NewSignal()
+	changed := loop.NewSignal()
 	if err := s.Cluster.OnChange(ctx, &v1.Repository{}, func(_, _ client.Object) { changed.Raise() }); err != nil {
 		return err
 	}

@@ -21,25 +21,25 @@ import (
 	"gitfn.dev/gitfn/runtime/storage"
 	"gitfn.dev/gitfn/specs"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/apiserver"
+	"gitfn.dev/gitfn/test/support/apiserver"
 )
 
-// world is an API server and a storage service, with things in them that have short names.
-type world struct {
+// rig is an API server and a storage service, with things in them that have short names.
+type rig struct {
 	*Collector
 	t *testing.T
 	// labels gives the short name of each object and key.
 	labels map[string]string
 }
 
-func newWorld(t *testing.T) *world {
+func newRig(t *testing.T) *rig {
 	endpoint, client := wire.InMemory()
 	dir, stopped := t.TempDir(), make(chan error)
 	ctx, cancel := context.WithCancel(context.Background())
 	go func() {
 		stopped <- storage.Run(ctx, storage.Config{Dir: filepath.Join(dir, "storage"), Endpoint: endpoint})
 	}()
-	w := &world{t: t, labels: map[string]string{}, Collector: &Collector{
+	w := &rig{t: t, labels: map[string]string{}, Collector: &Collector{
 		Cluster: apiserver.Start(t), State: func() *live.State { return &live.State{} }, Storage: protocol.Storage{Client: client},
 		MarksFile: filepath.Join(dir, "marks"), Log: slog.New(slog.NewTextHandler(io.Discard, nil)),
 	}}
@@ -50,26 +50,26 @@ func newWorld(t *testing.T) *world {
 	return w
 }
 
-func (w *world) must(err error) {
+func (w *rig) must(err error) {
 	w.t.Helper()
 	if err != nil {
 		w.t.Fatal(err)
 	}
 }
 
-func (w *world) put(key, label string) {
+func (w *rig) put(key, label string) {
 	w.labels[key] = label
 	w.must(w.Storage.Put(w.t.Context(), key, strings.NewReader(label)))
 }
 
-func (w *world) archive(label string) v1.Checksum {
+func (w *rig) archive(label string) v1.Checksum {
 	checksum := v1.ChecksumOf([]byte(label))
 	w.put(protocol.ArchiveKey(checksum), label)
 	return checksum
 }
 
 // function stores a function's version, source, build output and log.
-func (w *world) function(name string) (*v1.Function, *v1.Package) {
+func (w *rig) function(name string) (*v1.Function, *v1.Package) {
 	source, meta := w.archive(name+" source"), metav1.ObjectMeta{Namespace: "default", Name: name}
 	w.put(protocol.LogPrefix+"default/"+name+protocol.LogFolderSuffix+"000000000000001", name+" log")
 	w.labels[name+"-1"] = name + " version"
@@ -82,7 +82,7 @@ func (w *world) function(name string) (*v1.Function, *v1.Package) {
 		&v1.Package{ObjectMeta: meta, Spec: v1.PackageSpec{Environment: "node", Source: &v1.Archive{Checksum: &source}}}
 }
 
-func (w *world) release(name string) v1.ReleaseReference {
+func (w *rig) release(name string) v1.ReleaseReference {
 	function, pkg := w.function(name)
 	object, err := release.Encode("main", name, &release.Content{
 		Objects: specs.Objects{Functions: []*v1.Function{function}, Packages: []*v1.Package{pkg}}, Versions: []string{name + "-1"},
@@ -93,12 +93,12 @@ func (w *world) release(name string) v1.ReleaseReference {
 	return v1.ReleaseReference{Name: object.Name}
 }
 
-func (w *world) channel(spec v1.ChannelSpec) {
+func (w *rig) channel(spec v1.ChannelSpec) {
 	w.must(w.Cluster.Create(w.t.Context(), &v1.Channel{ObjectMeta: metav1.ObjectMeta{Namespace: w.Cluster.Namespace, Name: "main"}, Spec: spec}))
 }
 
 // wantGone checks all that has been deleted so far.
-func (w *world) wantGone(want ...string) {
+func (w *rig) wantGone(want ...string) {
 	w.t.Helper()
 	left := map[string]bool{}
 	objects, err := w.listObjects(w.t.Context())
@@ -124,7 +124,7 @@ func (w *world) wantGone(want ...string) {
 }
 
 func TestOnlyWhatWasUnreferencedForAnHourGoes(t *testing.T) {
-	w, ctx := newWorld(t), t.Context()
+	w, ctx := newRig(t), t.Context()
 	w.channel(v1.ChannelSpec{
 		Serving: []v1.ReleaseReference{w.release("serving")}, Candidate: new(w.release("candidate")),
 		Replaced: []v1.ReplacedRelease{{ReleaseReference: w.release("replaced"), Until: metav1.Unix(1, 0)}},
@@ -157,7 +157,7 @@ func TestOnlyWhatWasUnreferencedForAnHourGoes(t *testing.T) {
 }
 
 func TestPinsPreviewsAndDecryptedSecretsAreKept(t *testing.T) {
-	w, ctx := newWorld(t), t.Context()
+	w, ctx := newRig(t), t.Context()
 	for _, name := range []string{"pinned", "loosely", "old"} {
 		w.function(name)
 	}
@@ -192,7 +192,7 @@ func TestPinsPreviewsAndDecryptedSecretsAreKept(t *testing.T) {
 }
 
 func TestUnreadableRootEndsTheRound(t *testing.T) {
-	w := newWorld(t)
+	w := newRig(t)
 	w.function("unknown")
 	w.channel(v1.ChannelSpec{Serving: []v1.ReleaseReference{{Name: "missing"}}})
 	for _, later := range []time.Duration{0, 2 * grace} {

@@ -10,7 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/storagetest"
+	"gitfn.dev/gitfn/test/support/storagetest"
 )
 
 func TestJournal(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"gitfn.dev/gitfn/reconciler/internal/prepare"
 	"gitfn.dev/gitfn/specs"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/harness"
 )
 
 func load(t *testing.T, yaml string) *specs.Commit {

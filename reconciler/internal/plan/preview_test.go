@@ -9,7 +9,7 @@ import (
 	"gitfn.dev/gitfn/internal/live"
 	"gitfn.dev/gitfn/internal/release"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/harness"
 )
 
 // previewOf returns the input for a preview of specs that production serves too.

@@ -11,7 +11,7 @@ import (
 	"gitfn.dev/gitfn/internal/live"
 	"gitfn.dev/gitfn/specs"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/harness"
+	"gitfn.dev/gitfn/test/support/harness"
 )
 
 // within puts every document in a namespace.

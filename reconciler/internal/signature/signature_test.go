@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"gitfn.dev/gitfn/reconciler/internal/source"
-	"gitfn.dev/gitfn/test/gitserver"
-	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/support/gitserver"
+	"gitfn.dev/gitfn/test/support/need"
 )
 
 // verify checks a commit against a Secret's keys and values, some days from now. An empty want means that it passes.

@@ -9,7 +9,7 @@ import (
 	"testing/fstest"
 
 	"gitfn.dev/gitfn/specs"
-	"gitfn.dev/gitfn/test/sopstest"
+	"gitfn.dev/gitfn/test/support/sopstest"
 )
 
 // FuzzOpen holds that no edit of a file gives a Secret other values, or shows one in an error.

@@ -13,7 +13,7 @@ import (
 	"gitfn.dev/gitfn/internal/wire"
 	"gitfn.dev/gitfn/specs"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/sopstest"
+	"gitfn.dev/gitfn/test/support/sopstest"
 )
 
 func TestAnothersSecretIsNeitherTrustedNorOverwritten(t *testing.T) {

@@ -18,8 +18,8 @@ import (
 	"testing"
 	"time"
 
-	"gitfn.dev/gitfn/test/gitserver"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/gitserver"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 func TestRotatedBearerTokenIsUsedAndCommitsStayReadable(t *testing.T) {

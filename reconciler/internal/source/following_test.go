@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"gitfn.dev/gitfn/test/gitserver"
+	"gitfn.dev/gitfn/test/support/gitserver"
 )
 
 func isFeature(branch string) bool { return strings.HasPrefix(branch, "feature/") }

@@ -17,7 +17,7 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing"
 
-	"gitfn.dev/gitfn/test/gitserver"
+	"gitfn.dev/gitfn/test/support/gitserver"
 )
 
 // indexed stores a pack as the only one in an object folder, and returns the pack's path.

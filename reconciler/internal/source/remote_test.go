@@ -21,7 +21,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/pktline"
 
 	"gitfn.dev/gitfn/internal/wire"
-	"gitfn.dev/gitfn/test/gitserver"
+	"gitfn.dev/gitfn/test/support/gitserver"
 )
 
 func packs(t *testing.T, s *Source) []string {

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"gitfn.dev/gitfn/test/gitserver"
+	"gitfn.dev/gitfn/test/support/gitserver"
 )
 
 // served is a Repo, and a way to reach it.

@@ -16,7 +16,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 
 	"gitfn.dev/gitfn/specs"
-	"gitfn.dev/gitfn/test/gitserver"
+	"gitfn.dev/gitfn/test/support/gitserver"
 )
 
 func TestTreeIsAFileSystem(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"gitfn.dev/gitfn/test/gitserver"
+	"gitfn.dev/gitfn/test/support/gitserver"
 )
 
 // working returns a Repo, and a Source for its working files. Like git in

@@ -7,7 +7,7 @@ import (
 	"gitfn.dev/gitfn/runtime/internal/backend"
 	"gitfn.dev/gitfn/runtime/internal/buildcache"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/storagetest"
+	"gitfn.dev/gitfn/test/support/storagetest"
 )
 
 func key(namespace, value string, secret bool, parts ...string) string {

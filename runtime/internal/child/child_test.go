@@ -17,8 +17,8 @@ import (
 	"testing"
 	"time"
 
-	"gitfn.dev/gitfn/test/need"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/need"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 // TestMain lets the test binary play gitfn: it starts a family, prints its

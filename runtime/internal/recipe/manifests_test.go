@@ -8,7 +8,7 @@ import (
 
 	"gitfn.dev/gitfn/specs/archive"
 	v1 "gitfn.dev/gitfn/specs/v1"
-	"gitfn.dev/gitfn/test/storagetest"
+	"gitfn.dev/gitfn/test/support/storagetest"
 )
 
 func TestRequirementsNameTheFilesThatPipReads(t *testing.T) {

@@ -18,7 +18,7 @@ import (
 	gocmp "github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
 
-	old "gitfn.dev/gitfn/test/oldfission"
+	old "gitfn.dev/gitfn/test/support/oldfission"
 )
 
 func read(content []byte, opts Options) (*Dump, error) {

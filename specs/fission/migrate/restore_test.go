@@ -15,7 +15,7 @@ import (
 
 	"gitfn.dev/gitfn/specs"
 	"gitfn.dev/gitfn/specs/fission/dump"
-	old "gitfn.dev/gitfn/test/oldfission"
+	old "gitfn.dev/gitfn/test/support/oldfission"
 )
 
 func restore(t *testing.T, content []byte, read dump.Options, opts RestoreOptions) *Restored {

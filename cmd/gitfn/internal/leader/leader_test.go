@@ -21,8 +21,8 @@ import (
 
 	"gitfn.dev/gitfn/internal/kube"
 	"gitfn.dev/gitfn/internal/wire"
-	"gitfn.dev/gitfn/test/apiserver"
-	"gitfn.dev/gitfn/test/poll"
+	"gitfn.dev/gitfn/test/support/apiserver"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 // election is the replicas of one part.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"gitfn.dev/gitfn/test/need"
+	"gitfn.dev/gitfn/test/support/need"
 )
 
 func TestSystemdReadsTheUnitAsItIsMeant(t *testing.T) {
