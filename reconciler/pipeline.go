@@ -57,6 +57,7 @@ func newPipeline(s *shared, t *target.Target, asked target.Requests, statusChang
 
 // Run deploys each new head, until ctx ends. For production, worker.run does this and more.
 func (p *pipeline) Run(ctx context.Context) {
+	p.follower.EndWith(ctx)
 	defer p.close()
 	if p.deployer.Resume(ctx, p.shared.isReady) == nil {
 		p.follower.Poll(ctx, func() error { return p.sync(ctx, func(string, target.Requests) {}) })

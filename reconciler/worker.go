@@ -56,6 +56,7 @@ func (w *worker) isFor(repository *v1.Repository) bool {
 
 func (w *worker) run(ctx context.Context) {
 	p := w.production
+	p.follower.EndWith(ctx)
 	defer p.close()
 	defer loop.Background(ctx, func(ctx context.Context) {
 		p.status.Publish(ctx, w.shared.Cluster, w.previews.Statuses)

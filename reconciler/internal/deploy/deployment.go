@@ -288,7 +288,12 @@ func (d *deployment) goLive(ctx context.Context) (err error) {
 		_, d.result.Plan.Problems = problem.Of(err)
 	}
 	d.retried = d.retried && !candidate.HadTraffic
-	return cmp.Or(candidate.Close(ctx), err)
+	closeErr := candidate.Close(ctx)
+	if err == nil || problem.IsRejection(err) {
+		// These would end the deployment, but a canary that is left calls for another attempt.
+		return cmp.Or(closeErr, err)
+	}
+	return err
 }
 
 // flip returns once every router serves the commit.

@@ -33,7 +33,7 @@ const (
 type Follower struct {
 	// FetchNow has Poll fetch at once, or again when the fetch in progress has ended.
 	FetchNow loop.Signal
-	// Lifetime ends when the Follower is closed.
+	// Lifetime ends with the context given to EndWith, or when the Follower is closed.
 	Lifetime context.Context
 
 	target  *target.Target
@@ -66,6 +66,10 @@ func New(t *target.Target, cluster *kube.Cluster, waiters *Waiters, recheck loop
 		restored: make(chan struct{}), closeSource: func() {},
 	}
 }
+
+// EndWith has Lifetime end as soon as ctx does. Close comes only once the deployment has
+// stopped, and those who wait for the Follower should not wait for that.
+func (f *Follower) EndWith(ctx context.Context) { context.AfterFunc(ctx, f.end) }
 
 // Restore takes from the Channel what the source must know before its first fetch.
 // Only the first call counts.

@@ -12,7 +12,6 @@ import (
 	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/reconciler/internal/source"
 	"gitfn.dev/gitfn/reconciler/internal/target"
-	"gitfn.dev/gitfn/specs"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
@@ -27,8 +26,8 @@ func (f *Follower) Open(ctx context.Context) (*source.Source, error) {
 		return nil, errors.New("a local path and worktree are only for `gitfn up`; " +
 			"give the Repository an https, ssh or git url")
 	}
-	if faults := specs.Check(t.Repository); len(faults) > 0 {
-		return nil, fmt.Errorf("the Repository's %s: %s", faults[0].Field, faults[0].Message)
+	if len(t.Faults) > 0 {
+		return nil, fmt.Errorf("the Repository's %s: %s", t.Faults[0].Field, t.Faults[0].Message)
 	}
 	access, err := ReadAccess(ctx, f.cluster, t.Grants, t.Repository)
 	if err != nil {

@@ -201,13 +201,9 @@ func (s *Status) ofRepository(before *v1.RepositoryStatus) *v1.RepositoryStatus 
 func (s *Status) Publish(
 	ctx context.Context, cluster *kube.Cluster, previews func() []v1.PreviewStatus,
 ) {
-	select {
-	case <-s.dirty: // Until something is known, the stored status is better than an empty one.
-	case <-ctx.Done():
-	}
 	repository := s.target.Repository
 	written, logged := &repository.Status, ""
-	loop.Reconcile(ctx, s.dirty, prepare.MaxBackoff, func() error {
+	write := func() error {
 		status := s.ofRepository(written)
 		status.Previews = previews() // They are read second, so they are no older than handledSync.
 		if reflect.DeepEqual(status, written) {
@@ -233,5 +229,14 @@ func (s *Status) Publish(
 		}
 		written = &v1.RepositoryStatus{Status: written.Status} // The write may have landed.
 		return err
-	})
+	}
+	for {
+		select {
+		case <-s.dirty: // Until something is known, the stored status is better than an empty one.
+		case <-ctx.Done():
+			return
+		}
+		// A change does not shorten the pause after a failure, so a failing API server gets a rest.
+		_ = loop.Retry(ctx, prepare.MaxBackoff, write) // It fails only once ctx has ended.
+	}
 }

@@ -40,6 +40,9 @@ type Target struct {
 	// Repository has the settings as they apply. A preview's has its branch and its vars.
 	Repository *v1.Repository
 	Key        types.NamespacedName
+	// Faults is what is wrong with the Repository as it was written. A preview has them all,
+	// since its own copy no longer shows which settings it was made from.
+	Faults []specs.Fault
 	// Preview is what the Channel says of a preview. It is nil for production.
 	Preview *v1.ChannelPreview
 	// CacheDir holds this Target's copy of a remote source.
@@ -64,7 +67,7 @@ type Target struct {
 func (s Settings) Production(repository *v1.Repository, log *slog.Logger) *Target {
 	key := client.ObjectKeyFromObject(repository)
 	return &Target{
-		Settings: s, Repository: repository.DeepCopy(), Key: key,
+		Settings: s, Repository: repository.DeepCopy(), Key: key, Faults: specs.Check(repository),
 		CacheDir: s.folder("git", key), URL: s.PublicURL, Log: log.With("repository", key.String()),
 		Polls: true, SavesRef: true, HoldsPruning: true, Measured: true, RoutesByHost: true,
 	}
@@ -85,7 +88,7 @@ func (t *Target) ForPreview(branch, host string) *Target {
 		address = public.Scheme + "://" + net.JoinHostPort(host, public.Port())
 	}
 	return &Target{
-		Settings: t.Settings, Repository: repository, Key: t.Key,
+		Settings: t.Settings, Repository: repository, Key: t.Key, Faults: t.Faults,
 		Preview: &v1.ChannelPreview{
 			Branch: branch, Host: host, Triggers: previews.Triggers, Secrets: previews.Secrets,
 		},
