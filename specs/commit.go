@@ -126,10 +126,7 @@ func FormatProblem(p v1.Problem) string {
 type ObjectID struct{ Kind, Namespace, Name string }
 
 // Position is a place in a file, counted from the repository's root.
-type Position struct {
-	File string
-	Line int
-}
+type Position = v1.Position
 
 // Options says how to read a tree.
 type Options struct {

@@ -111,7 +111,7 @@ func (r *reader) readSealed(f *file, doc document.Document, seals map[string]*Se
 			Seal:      seal,
 		}
 		secret.Namespace.Text = cmp.Or(secret.Namespace.Text, r.Namespace)
-		secret.Position = Position{doc.File, doc.Problem("").Line}
+		secret.Position = Position{File: doc.File, Line: doc.Problem("").Line}
 		f.addEncrypted(secret, leaves)
 		return false
 	}

@@ -148,8 +148,15 @@ func (l *linker) reportClash(first, second *object) {
 	if field := cmp.Or(first.shortFor, second.shortFor); field != "" {
 		fix = fmt.Sprintf("a Function's %s makes one of the Function's name, so rename the other", field)
 	}
-	l.report(second, "", "the %s %q is defined both at %s and at %s; %s", first.id.Kind,
-		first.id.Name, first.place.Where(""), second.place.Where(""), fix)
+	l.reportBoth(first, second, "", fmt.Sprintf("the %s %q is defined", first.id.Kind, first.id.Name), fix)
+}
+
+// reportBoth reports a field of the second object, which wants what the first has.
+func (l *linker) reportBoth(first, second *object, field, what, fix string) {
+	problem := second.place.Problem(field, "%s both at %s and at %s; %s",
+		what, first.place.Where(field), second.place.Where(field), fix)
+	problem.ClashesWith = first.place.Position(field)
+	l.Problems = append(l.Problems, problem)
 }
 
 func (l *linker) link(o *object) {
@@ -327,9 +334,8 @@ func (l *linker) claimRoute(o *object) {
 			l.claims[claim] = o
 		} else if first != reported && first != o {
 			reported = first
-			l.report(o, "spec.path",
-				"%s is routed both at %s and at %s; change the path, the method or the host of one",
-				claim, first.place.Where("spec.path"), o.place.Where("spec.path"))
+			l.reportBoth(first, o, "spec.path", claim+" is routed",
+				"change the path, the method or the host of one")
 		}
 	}
 }

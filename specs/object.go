@@ -45,7 +45,7 @@ func newObject(decoded Object, place document.Place, namespace string) *object {
 		Object:   decoded,
 		id:       ObjectID{kinds.NameOf(decoded), decoded.GetNamespace(), decoded.GetName()},
 		place:    place,
-		position: Position{place.File, place.Line("")},
+		position: place.Position(""),
 	}
 }
 

@@ -11,7 +11,7 @@ func (c *Commit) CodeOf(function ObjectID) Position {
 	if o := c.objects[function]; o != nil {
 		for _, field := range []string{"spec.path", "spec.package"} {
 			if o.place.Has(field) {
-				return Position{o.place.File, o.place.Line(field)}
+				return o.place.Position(field)
 			}
 		}
 	}
@@ -32,7 +32,7 @@ func (c *Commit) InputOf(function ObjectID, matches func(kind, name string) bool
 				len(configMaps) > 0 && matches("ConfigMap", configMaps[0])) {
 			// Only a variable has valueFrom. For the other lists, Line falls back on
 			// the item's own line.
-			at, found = Position{o.place.File, o.place.Line(fmt.Sprintf("spec.%s[%d].valueFrom", list, i))}, true
+			at, found = o.place.Position(fmt.Sprintf("spec.%s[%d].valueFrom", list, i)), true
 		}
 	}
 	written := o.Object.(*v1.Function).Spec.Inputs

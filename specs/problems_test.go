@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"gitfn.dev/gitfn/specs"
+	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
 func TestProblemsInOneFile(t *testing.T) {
@@ -272,5 +273,22 @@ func TestProblemsOfARepository(t *testing.T) {
 	} {
 		_, problems := specs.DecodeRepository("r.yaml", []byte(doc("Repository", "r", spec)))
 		expect(t, problems, "r.yaml:5: …"+want)
+	}
+}
+
+func TestAClashHasBothPlaces(t *testing.T) {
+	for name, tc := range map[string]struct {
+		second string
+		line   int
+	}{
+		"a name":  {function("a"), 1},
+		"a route": {function("b", "route: GET /a"), 7},
+	} {
+		tree := base.with(files{"a.yaml": function("a", "route: GET /a"), "b.yaml": tc.second})
+		got := load(t, tree.commit(), specs.Options{}).Problems
+		if len(got) != 1 || got[0].File != "b.yaml" ||
+			got[0].ClashesWith != (v1.Position{File: "a.yaml", Line: tc.line}) {
+			t.Errorf("%s: got %+v", name, got)
+		}
 	}
 }

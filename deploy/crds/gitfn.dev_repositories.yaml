@@ -421,6 +421,20 @@ spec:
                         description: Problem is one thing that is wrong with a commit
                           or its source.
                         properties:
+                          clashesWith:
+                            description: ClashesWith is the other place, if two want
+                              the same name or route.
+                            properties:
+                              file:
+                                description: File counts from the repository's root.
+                                type: string
+                              line:
+                                description: Line counts from 1.
+                                type: integer
+                            required:
+                            - file
+                            - line
+                            type: object
                           file:
                             description: File counts from the repository's root. It
                               is empty if no file is at fault.
@@ -457,6 +471,20 @@ spec:
                         description: Problem is one thing that is wrong with a commit
                           or its source.
                         properties:
+                          clashesWith:
+                            description: ClashesWith is the other place, if two want
+                              the same name or route.
+                            properties:
+                              file:
+                                description: File counts from the repository's root.
+                                type: string
+                              line:
+                                description: Line counts from 1.
+                                type: integer
+                            required:
+                            - file
+                            - line
+                            type: object
                           file:
                             description: File counts from the repository's root. It
                               is empty if no file is at fault.
@@ -487,6 +515,20 @@ spec:
                   description: Problem is one thing that is wrong with a commit or
                     its source.
                   properties:
+                    clashesWith:
+                      description: ClashesWith is the other place, if two want the
+                        same name or route.
+                      properties:
+                        file:
+                          description: File counts from the repository's root.
+                          type: string
+                        line:
+                          description: Line counts from 1.
+                          type: integer
+                      required:
+                      - file
+                      - line
+                      type: object
                     file:
                       description: File counts from the repository's root. It is empty
                         if no file is at fault.
@@ -519,6 +561,20 @@ spec:
                   description: Problem is one thing that is wrong with a commit or
                     its source.
                   properties:
+                    clashesWith:
+                      description: ClashesWith is the other place, if two want the
+                        same name or route.
+                      properties:
+                        file:
+                          description: File counts from the repository's root.
+                          type: string
+                        line:
+                          description: Line counts from 1.
+                          type: integer
+                      required:
+                      - file
+                      - line
+                      type: object
                     file:
                       description: File counts from the repository's root. It is empty
                         if no file is at fault.

@@ -41,17 +41,22 @@ type Grant struct {
 
 	// all cannot be written in settings: it lifts the rules that keep tenants apart.
 	all bool
+	// standalone cannot be written either: no grant turns a cluster into one machine.
+	standalone bool
 }
 
 // Grants add up. The zero value grants nothing.
 type Grants []Grant
 
 // All returns what `gitfn up` has, where there is one user and no tenant.
-func All() Grants { return Grants{{all: true}} }
+func All() Grants { return Grants{{all: true, standalone: true}} }
 
-// IsAll reports whether g came from All. It is for rules about tenants, and says nothing of
-// how functions run or of what this machine may be used for.
+// IsAll reports whether g came from All. It is for rules about tenants.
+// For how functions run, ask IsStandalone.
 func (g Grants) IsAll() bool { return len(g) > 0 && g[0].all }
+
+// IsStandalone reports whether this is `gitfn up`, where all functions run on one machine.
+func (g Grants) IsStandalone() bool { return len(g) > 0 && g[0].standalone }
 
 func matches(pattern, name string) bool {
 	ok, _ := path.Match(pattern, name) // A malformed pattern grants nothing.
@@ -139,7 +144,7 @@ func (g Grants) Check(object metav1.Object, from, system string) []specs.Fault {
 			return []specs.Fault{{Field: "spec.auth.jwt.jwksURL", Message: err.Error()}}
 		}
 	case *v1.Function:
-		if object.Spec.Data && !g.IsAll() {
+		if object.Spec.Data && !g.IsStandalone() {
 			return []specs.Fault{{Field: "spec.data", Message: "only `gitfn up` keeps a folder for a function; " +
 				"on a cluster, mount a persistentVolumeClaim with the volumes of the Environment's podSpec"}}
 		}

@@ -40,9 +40,13 @@ type Result struct {
 }
 
 func (r *Result) refuse(field, format string, args ...any) {
+	r.refuseWith(field, r.spec.place.Problem(field, format, args...))
+}
+
+func (r *Result) refuseWith(field string, problem v1.Problem) {
 	r.Refused = true
 	if !r.spec.place.Failed(field) {
-		r.Problems = append(r.Problems, r.spec.place.Problem(field, format, args...))
+		r.Problems = append(r.Problems, problem)
 	}
 }
 
@@ -110,8 +114,11 @@ func (c converter) declare(r *Result) {
 		r.Upload = newUpload(r, spec)
 		if first != nil {
 			r.Upload = first.Upload // The Packages that name it then get this problem too.
-			r.refuse("name", "the archive %q is defined both at %s and at %s; rename one", r.Name,
-				first.Place.Where(""), r.Place.Where(""))
+			problem := r.spec.place.Problem("name",
+				"the archive %q is defined both at %s and at %s; rename one",
+				r.Name, first.Place.Where(""), r.Place.Where(""))
+			problem.ClashesWith = first.Place.Position("")
+			r.refuseWith("name", problem)
 		}
 	}
 	if first == nil && r.spec.body != nil {

@@ -194,4 +194,15 @@ type Problem struct {
 	Line int `json:"line"`
 	// Message gives the cause and the fix.
 	Message string `json:"message"`
+	// ClashesWith is the other place, if two want the same name or route.
+	// +optional
+	ClashesWith Position `json:"clashesWith,omitzero"`
+}
+
+// Position is a line in a commit's files.
+type Position struct {
+	// File counts from the repository's root.
+	File string `json:"file"`
+	// Line counts from 1.
+	Line int `json:"line"`
 }

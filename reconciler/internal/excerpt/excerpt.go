@@ -41,9 +41,6 @@ type Excerpt struct {
 var (
 	// mention matches the places in the output of Node, Python, Go and shells.
 	mention = regexp.MustCompile(`([\w@+./-]+\.(?:[cm]?[jt]s|py|go|sh))(?::|", line |: line )(\d+)`)
-	// clash matches the first of two places in the specs that want one name or route. It starts
-	// at the beginning, so that a function's output, which a problem can quote, picks no file to show.
-	clash = regexp.MustCompile(`^(?:the \w+ "[^"]+" is defined|[A-Z]+ \S+ is routed) both at (.+?\.ya?ml):(\d+) and at `)
 
 	// A problem's file may not parse, and may have a mistyped kind, so these read text.
 	separator = regexp.MustCompile(`^---(\s|$)`)
@@ -92,11 +89,7 @@ func (r *Reader) For(problem v1.Problem) (excerpts []Excerpt) {
 		}
 	}
 	excerpts = append(excerpts, r.spec(problem.File, problem.Line)...)
-	if found := clash.FindStringSubmatch(problem.Message); found != nil {
-		line, _ := strconv.Atoi(found[2])
-		excerpts = append(excerpts, r.spec(found[1], line)...)
-	}
-	return excerpts
+	return append(excerpts, r.spec(problem.ClashesWith.File, problem.ClashesWith.Line)...)
 }
 
 // spec returns the excerpt of a place in a YAML file, if there is one.

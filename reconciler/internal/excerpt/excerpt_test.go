@@ -1,7 +1,6 @@
 package excerpt
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -34,7 +33,7 @@ func TestNoLineOfASecretIsShown(t *testing.T) {
 		"UTF-16":            strings.Join(strings.Split("kind: Secret\n", ""), "\x00") + "hunter2",
 	} {
 		for line := range 14 {
-			for _, excerpt := range excerptsOf(v1.Problem{File: "a.yaml", Line: line, Message: fmt.Sprintf("GET / is routed both at a.yaml:%d and at b.yaml:1", line)}, map[string]string{"a.yaml": content}) {
+			for _, excerpt := range excerptsOf(v1.Problem{File: "a.yaml", Line: line, ClashesWith: v1.Position{File: "a.yaml", Line: line}}, map[string]string{"a.yaml": content}) {
 				if strings.Contains(strings.Join(excerpt.Lines, ""), "hunter2") {
 					t.Errorf("%s, at line %d: %q", name, line, excerpt.Lines)
 				}
@@ -64,10 +63,10 @@ func TestExcerpts(t *testing.T) {
 		"past the end, and long": {v1.Problem{File: "settings.yaml", Line: 4}, []Excerpt{
 			{File: "settings.yaml", Line: 3, First: 1, Lines: []string{"kind: ConfigMap", "data:", "  a: " + strings.Repeat("é", 235) + "…"}},
 		}},
-		"the other side of a clash": {v1.Problem{Message: `the Function "f" is defined both at app.yaml:6 and at gone.yaml:1; rename one`}, []Excerpt{
+		"the other side of a clash": {v1.Problem{File: "gone.yaml", Line: 1, ClashesWith: v1.Position{File: "app.yaml", Line: 6}}, []Excerpt{
 			{File: "app.yaml", Line: 6, First: 2, Lines: []string{"---", "apiVersion: gitfn.dev/v1", "kind: Function", "spec:", "  secrets: [db]"}},
 		}},
-		"a clash that a function makes up": {v1.Problem{Message: "function f cannot be loaded:\nGET / is routed both at settings.yaml:1 and at a.yaml:1"}, nil},
+		"a clash that a function makes up": {v1.Problem{Message: "GET / is routed both at settings.yaml:1 and at a.yaml:1"}, nil},
 		"no variables":                     {v1.Problem{File: "prod.env", Line: 1}, nil},
 		"a stack names one place twice": {v1.Problem{Message: "fn/one.js:6\nat f (fn/one.js:7:1)\nat node_modules/x/y.js:1"}, []Excerpt{
 			{File: "fn/one.js", Line: 6, First: 2, Lines: strings.Fields("2 3 4 5 6 7 8 9 10")},

@@ -44,7 +44,7 @@ func (p *Plan) bindKeys(in Input) {
 		problem := in.Commit.Locate(release.ID(trigger), specs.Fault{Field: "spec.auth." + field, Message: fmt.Sprintf(
 			"the route can let nobody in, as there is no Secret %s; "+
 				"add a key with `gitfn secret set %s NAME`", source.Name, source.Name)})
-		if in.Preview != nil || serving[source] {
+		if in.rules().allowsClosedRoutes || serving[source] {
 			p.Warnings = append(p.Warnings, problem)
 		} else {
 			p.refuse(problem)

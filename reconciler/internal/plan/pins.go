@@ -87,7 +87,7 @@ func PinOf(in Input) (*Pinned, []v1.Problem) {
 func (p *Plan) addPins(in Input) {
 	for _, pinned := range in.Pins {
 		pinned := *pinned
-		if in.Preview != nil && pinned.Spec.Preview == nil {
+		if in.rules().adapts && pinned.Spec.Preview == nil {
 			p.pinInPreview(in, &pinned)
 		}
 		p.Content.Pins = append(p.Content.Pins, pinned.Pin)

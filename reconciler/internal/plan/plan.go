@@ -123,7 +123,7 @@ func Make(in Input) *Plan {
 	if channel := in.State.Channel(in.Channel); channel != nil && channel.Owned != nil {
 		p.Before, before = channel.Owned.Whole().Content, channel.Owned.Whole().Index
 	}
-	if p.findConflicts(in); len(p.Problems) == 0 && in.Preview != nil {
+	if p.findConflicts(in); len(p.Problems) == 0 && in.rules().adapts {
 		p.adaptToPreview(in)
 	}
 	p.bindKeys(in)
@@ -138,7 +138,7 @@ func Make(in Input) *Plan {
 		return p
 	}
 	own := p.Content.Index()
-	if in.Preview == nil {
+	if in.rules().takesOver {
 		p.Warnings = append(p.Warnings, takeovers(in.Commit, own, in.State)...)
 	}
 
@@ -159,7 +159,7 @@ func Make(in Input) *Plan {
 			Environment: &definition.Environment.Spec, Replaces: was.version,
 		}
 		owner := in.State.Owner(release.ID(definition.Function))
-		if in.Preview == nil && was.version == "" && owner != nil && owner.Live != nil {
+		if in.rules().takesOver && was.version == "" && owner != nil && owner.Live != nil {
 			job.Replaces = owner.Live.Functions[key].Version // It is being handed over.
 		}
 		p.Content.Versions = append(p.Content.Versions, job.Version.Name)

@@ -12,6 +12,28 @@ import (
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
+// rules are all that a plan decides differently for production and for a preview.
+type rules struct {
+	// adapts has the content and the pinned versions changed into a preview's own.
+	adapts bool
+	// takesOver says that the commit takes names from loose objects and from other Channels.
+	takesOver bool
+	// seeksSecrets has each Secret looked for, to choose between it and its stand-in.
+	seeksSecrets bool
+	// allowsClosedRoutes makes a new route without its keys a warning, and not a problem.
+	allowsClosedRoutes bool
+	// keepsLiveSecrets lets a commit go on reading a reserved Secret that the live one reads.
+	// What a preview reads also follows from the Repository, which may have changed since.
+	keepsLiveSecrets bool
+}
+
+func (in Input) rules() rules {
+	if in.Preview == nil {
+		return rules{takesOver: true, keepsLiveSecrets: true}
+	}
+	return rules{adapts: true, seeksSecrets: true, allowsClosedRoutes: true}
+}
+
 // Confined reports whether the plan is for a preview that must not reach production's Secrets.
 func (in Input) Confined() bool { return in.Preview != nil && !in.Preview.Secrets }
 

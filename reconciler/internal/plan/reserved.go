@@ -41,8 +41,8 @@ func (p *Plan) keepReserved(in Input) {
 			"the Secret %s holds %s, which is not for functions, builds or triggers; "+
 				"give them a Secret of their own, with `gitfn secret set`", use.secret.Name, what)}
 		isSame := func(live secretUse) bool { return live.secret == use.secret }
-		// What a preview reads also follows from the Repository, which may have changed since.
-		if in.Preview == nil && slices.ContainsFunc(p.secretUses(in, p.Before, p.Before.Secrets), isSame) {
+		if in.rules().keepsLiveSecrets &&
+			slices.ContainsFunc(p.secretUses(in, p.Before, p.Before.Secrets), isSame) {
 			p.Warnings = append(p.Warnings, problem)
 		} else if !slices.Contains(problems, problem) {
 			problems = append(problems, problem)

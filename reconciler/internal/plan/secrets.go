@@ -14,7 +14,7 @@ import (
 func (p *Plan) secretFor(in Input, key client.ObjectKey) string {
 	reader := v1.FunctionVersionSpec{Preview: in.Preview, Decrypted: p.decrypted[key.Namespace]}
 	for _, source := range reader.SecretSources(key.Name) {
-		if in.Preview == nil || slices.Contains(slices.Collect(maps.Values(reader.Decrypted)), source) {
+		if !in.rules().seeksSecrets || slices.Contains(slices.Collect(maps.Values(reader.Decrypted)), source) {
 			return source
 		}
 		candidate := client.ObjectKey{Namespace: key.Namespace, Name: source}

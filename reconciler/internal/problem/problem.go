@@ -70,6 +70,7 @@ func Limit(problems []v1.Problem, limit int) (kept []v1.Problem) {
 			return append(kept, v1.Problem{Message: fmt.Sprintf(more, len(problems)-i)})
 		}
 		p.File, p.Message = kube.Shorten(p.File), kube.Shorten(p.Message)
+		p.ClashesWith.File = kube.Shorten(p.ClashesWith.File)
 		kept = append(kept, p)
 	}
 	return kept

@@ -58,6 +58,11 @@ func (p Place) Problem(field, format string, args ...any) v1.Problem {
 	return v1.Problem{File: p.File, Line: p.Line(field), Message: fmt.Sprintf(format, args...)}
 }
 
+// Position returns the file and line of a field.
+func (p Place) Position(field string) v1.Position {
+	return v1.Position{File: p.File, Line: p.Line(field)}
+}
+
 // Failed says whether the decoder has reported the field, a part of it or one
 // around it. Whatever else seems wrong with it follows from that.
 func (p Place) Failed(field string) bool {
