@@ -43,7 +43,8 @@ func (i *localInstance) enclose(language v1.Language, tool toolchain.Tool) (err 
 	return err
 }
 
-// admitFunction opens the instance's sandbox to one function's files, and has the watchdog watch it.
+// admitFunction applies a version's settings to the instance, such as its memory limit and its
+// data folder. It opens the sandbox to the function's files, and has the watchdog watch it.
 func (i *localInstance) admitFunction(
 	version *v1.FunctionVersionSpec, request *host.FunctionLoadRequest, options *instance.LoadOptions,
 ) (err error) {

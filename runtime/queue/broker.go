@@ -52,9 +52,10 @@ func dial(ctx context.Context, spec *v1.Broker, l login, sub subscription) (brok
 		return dialRabbitMQ(ctx, l, sub)
 	case v1.Redis:
 		return dialRedis(ctx, l, sub, spec.List)
-	default:
+	case v1.NATS:
 		return dialNATS(ctx, spec, l, sub)
 	}
+	return nil, fmt.Errorf("this gitfn has no adapter for the broker type %q", spec.Type)
 }
 
 // connect dials a server, with TLS if the login has it. It is for client libraries that do no

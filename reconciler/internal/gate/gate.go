@@ -3,6 +3,7 @@
 //
 // To add one, write a method like runChecks in a file of its own, and list it in Pass.
 // A test that needs no running code belongs in package evaluate, so that `gitfn diff` has it too.
+// But that also runs on the live commit, so a test that depends on the time belongs here.
 package gate
 
 import (
