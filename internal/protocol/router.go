@@ -57,7 +57,7 @@ const FunctionsPrefix = "/functions/"
 // What follows it is the path that the function sees.
 func FunctionPath(function types.NamespacedName) string { return FunctionsPrefix + function.String() }
 
-// RoutesPrefix, put before a path, matches that path against the routes of the Release in
+// RoutesPrefix goes before a path. It matches that path against the routes of the Release in
 // ReleaseHeader. Internal routes count too. A route's host is ignored, unless the request names
 // a host that has routes.
 const RoutesPrefix = "/routes"

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"cmp"
+	"errors"
 	"io"
 	"maps"
 	"math"
@@ -51,7 +52,7 @@ func (c *Call) relayBody(free func()) error {
 	for c.Spool == nil || c.relayed < directBytes {
 		n, readErr := c.response.Body.Read(c.buffer[:])
 		var err error
-		if readErr == io.EOF {
+		if errors.Is(readErr, io.EOF) {
 			c.release(true)
 			free()
 		}
@@ -67,7 +68,7 @@ func (c *Call) relayBody(free func()) error {
 		if err != nil {
 			return err
 		}
-		if c.relayed += int64(n); readErr == io.EOF {
+		if c.relayed += int64(n); errors.Is(readErr, io.EOF) {
 			return nil
 		} else if readErr != nil {
 			return c.explain(readErr)
@@ -97,7 +98,7 @@ func (c *Call) relayLargeBody(free func()) error {
 		if readErr == nil {
 			takeOver.Reset(spillAfter)
 		} else {
-			detach(readErr == io.EOF)
+			detach(errors.Is(readErr, io.EOF))
 		}
 		_, err := caller.Write(c.buffer[:n])
 		if err == nil && readErr == nil {
@@ -114,7 +115,7 @@ func (c *Call) relayLargeBody(free func()) error {
 			c.relayed += backlog.sent
 		}
 		switch {
-		case err != nil || readErr == io.EOF:
+		case err != nil || errors.Is(readErr, io.EOF):
 			return err
 		case readErr != nil:
 			return c.explain(readErr)

@@ -68,7 +68,8 @@ func Run(ctx context.Context, cfg Config) error {
 	defer s.WaitForShutdown()
 	defer s.Shutdown()
 
-	for s.Healthz(nil).Error != "" && loop.Sleep(running, 100*time.Millisecond) {
+	for s.Healthz(nil).Error != "" && running.Err() == nil {
+		loop.Sleep(running, 100*time.Millisecond)
 	}
 	if running.Err() == nil {
 		if err := cfg.limit(s.GlobalAccount()); err != nil {

@@ -51,8 +51,8 @@ func warmRepo(b *testing.B) *gitserver.Repo {
 	return repo
 }
 
-func serve(b *testing.B, repo *gitserver.Repo, flags ...string) *harness.Up {
-	up := harness.Start(b, append([]string{repo.Bare}, flags...)...)
+func serve(b *testing.B, repo *gitserver.Repo) *harness.Up {
+	up := harness.Start(b, repo.Bare)
 	up.Wait(repo.CommitAndPush("First"))
 	return up
 }

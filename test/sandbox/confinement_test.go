@@ -181,7 +181,7 @@ func (s *rig) check(who, answer string, allowed, refused []string) {
 var ownCode = []string{`open("data.db", "a")`, `open("main.py", "a")`, `os.chmod("main.py", 0o644)`}
 
 func TestFunctionsBuildsAndPreviewsAreConfined(t *testing.T) {
-	eachKernel(t, kernels, func(t *testing.T, k kernel, m *machine) {
+	eachKernel(t, kernels, func(_ *testing.T, k kernel, m *machine) {
 		s := newRig(k, m)
 		allowed := append(slices.Clone(s.allowed), `assert "GITFN_SECRETS" in get(os.environ["GITFN_URL"] + "/sibling")`)
 		refused := slices.Concat(s.refused, ownCode)

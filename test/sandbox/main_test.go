@@ -93,7 +93,7 @@ func (m *machine) handOver() (program string) {
 	if _, err := os.Stat(program); err != nil {
 		harness.Run(m.t, exec.Command("cp", harness.Binary(), program)).Want(m.t, 0)
 	}
-	m.must(filepath.WalkDir(filepath.Dir(m.home), func(path string, entry fs.DirEntry, err error) error {
+	m.must(filepath.WalkDir(filepath.Dir(m.home), func(path string, _ fs.DirEntry, _ error) error {
 		if path == m.repo.Bare || path == m.repo.Work {
 			return fs.SkipDir // Git would no longer let the test use them. Anyone can read them.
 		}
@@ -148,9 +148,9 @@ func (m *machine) push() (commit string) {
 }
 
 // reject is deploy for a commit that must be rejected with each of the texts.
-func (m *machine) reject(texts ...string) string {
+func (m *machine) reject(texts ...string) {
 	m.t.Helper()
-	return m.Run("wait", m.push(), "--timeout", "2m").Want(m.t, 1, texts...)
+	m.Run("wait", m.push(), "--timeout", "2m").Want(m.t, 1, texts...)
 }
 
 // preview commits the work tree to the branch "try", and waits until its preview serves. It returns the headers that reach it.

@@ -78,10 +78,10 @@ func changesNothing(rule initproc.Rule, mounts []initproc.Rule) bool {
 			around = mount
 		}
 	}
-	switch {
-	case rule.Access == initproc.Link:
+	switch rule.Access {
+	case initproc.Link:
 		return false
-	case rule.Access == initproc.Hide:
+	case initproc.Hide:
 		return around.Access == initproc.Hide
 	default:
 		return around.Access == rule.Access && around.Source == around.Path && rule.Source == rule.Path

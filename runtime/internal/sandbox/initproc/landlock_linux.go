@@ -83,7 +83,7 @@ func restrictFiles(setup Setup, rules []Rule) error {
 func addRule(ruleset uintptr, path string, rights uint64) error {
 	file, err := unix.Open(path, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return nil //nolint:nilerr // What cannot be found needs no rule.
+		return nil // What cannot be found needs no rule.
 	}
 	defer unix.Close(file)
 	var info unix.Stat_t

@@ -9,6 +9,7 @@ package initproc
 
 import (
 	"encoding/gob"
+	"errors"
 	"io"
 	"os"
 	"strings"
@@ -134,7 +135,7 @@ func (c *Conn) Write(p []byte) (sent int, err error) {
 	if len(c.outgoing) > 0 {
 		waitErr := c.raw.Write(func(fd uintptr) bool {
 			sent, err = syscall.SendmsgN(int(fd), p, syscall.UnixRights(c.outgoing...), nil, 0)
-			return err != syscall.EAGAIN //nolint:errorlint // A system call's error is never wrapped.
+			return !errors.Is(err, syscall.EAGAIN)
 		})
 		if c.outgoing = nil; waitErr != nil {
 			return 0, waitErr
@@ -152,7 +153,7 @@ func (c *Conn) Read(p []byte) (size int, err error) {
 	var controlSize int
 	waitErr := c.raw.Read(func(fd uintptr) bool {
 		size, controlSize, _, _, err = syscall.Recvmsg(int(fd), p, control, closeOnExec)
-		return err != syscall.EAGAIN //nolint:errorlint // A system call's error is never wrapped.
+		return !errors.Is(err, syscall.EAGAIN)
 	})
 	if waitErr != nil || err != nil || size == 0 {
 		return 0, io.EOF

@@ -81,7 +81,7 @@ func mountNew(kind, at string, flags uintptr, options string) error {
 func (v *view) apply(rule Rule) error {
 	var info unix.Stat_t
 	if rule.Access != Link && unix.Fstatat(v.outside, "."+rule.Source, &info, 0) != nil {
-		return nil // It has been removed since, so there is nothing to show or to hide.
+		return nil //nolint:nilerr // It has been removed since, so there is nothing to show or to hide.
 	}
 	isFolder := info.Mode&unix.S_IFMT == unix.S_IFDIR
 	switch {
