@@ -62,29 +62,46 @@ func startEtcd(ctx context.Context, dir string, log *slog.Logger) (*etcd, error)
 	// etcd cannot recover from a kill before it has recorded its own membership.
 	// Nothing is stored by then, so a marker file records an unfinished first start, and the
 	// next start begins from scratch.
-	unfinished := dir + ".unfinished"
-	if !exists(dir) || exists(unfinished) {
-		if err := errors.Join(disk.WriteFile(unfinished, nil), os.RemoveAll(dir)); err != nil {
+	if unfinished := dir + ".unfinished"; !exists(dir) || exists(unfinished) {
+		err := errors.Join(disk.WriteFile(unfinished, nil), os.RemoveAll(dir))
+		if err == nil {
+			err = createEtcd(ctx, etcdConfig(dir, log))
+		}
+		if err == nil {
+			err = errors.Join(os.RemoveAll(unfinished), disk.SyncDir(filepath.Dir(dir)))
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
-	server, err := openEtcd(etcdConfig(dir, log))
+	return runEtcd(ctx, etcdConfig(dir, log))
+}
+
+// createEtcd makes an empty database that has a snapshot. etcd always drops the log's first
+// entry while it replays. Without a snapshot to start from, a later start's election could
+// look for that entry, and panic.
+func createEtcd(ctx context.Context, cfg *embed.Config) error {
+	cfg.SnapshotCount = 1
+	e, err := runEtcd(ctx, cfg)
+	if err == nil {
+		e.close()
+	}
+	return err
+}
+
+// runEtcd returns once the database takes writes.
+func runEtcd(ctx context.Context, cfg *embed.Config) (*etcd, error) {
+	server, err := openEtcd(cfg)
 	if err != nil {
 		return nil, err
 	}
 	e := &etcd{server: server, client: &kubernetes.Client{Client: v3client.New(server.Server)}}
-	guard := &diskGuard{file: datadir.ToBackendFileName(dir), size: server.Server.Backend().Size}
+	guard := &diskGuard{file: datadir.ToBackendFileName(cfg.Dir), size: server.Server.Backend().Size}
 	guard.wrap(e.client)
 	if err = e.lead(ctx); err == nil {
-		// etcd always drops the log's first entry while it replays. Without a snapshot
-		// to start from, the next start's election could look for that entry, and panic.
-		server.Server.ForceSnapshot()
 		// A database that was full stays read-only until its alarm is cleared, even if it has
 		// space.
 		_, err = e.client.AlarmDisarm(ctx, &clientv3.AlarmMember{})
-	}
-	if err == nil {
-		err = errors.Join(os.RemoveAll(unfinished), disk.SyncDir(filepath.Dir(dir)))
 	}
 	if err != nil {
 		e.close()
