@@ -230,7 +230,7 @@ func (s *Status) Publish(
 		written = &v1.RepositoryStatus{Status: written.Status} // The write may have landed.
 		return err
 	}
-	for {
+	for ctx.Err() == nil {
 		select {
 		case <-s.dirty: // Until something is known, the stored status is better than an empty one.
 		case <-ctx.Done():

@@ -45,16 +45,22 @@ func TestSampler(t *testing.T) {
 			time.Sleep(d)
 			synctest.Wait()
 		}
+		// The Sampler holds its lock while it asks the routers and poolmgr.
+		report := func(starts uint32, err error, traffic ...protocol.Traffic) {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			untaken, coldStarts, routerErr = traffic, starts, err
+		}
 
 		if sleep(65 * time.Second); asked != 1 {
 			t.Errorf("with no request and no reader, poolmgr was asked %d times", asked)
 		}
 		// Two routers have served it, and nobody looks.
-		untaken, coldStarts = []protocol.Traffic{{Function: key, Requests: 3, Errors: 1}, {Function: key, Requests: 2}}, 8
+		report(8, nil, protocol.Traffic{Function: key, Requests: 3, Errors: 1}, protocol.Traffic{Function: key, Requests: 2})
 		sleep(20 * time.Second)
 		first := Point{Time: start + 60, Requests: 5, Errors: 1, ColdStarts: 1}
 		// A reader need not wait for the Step's end. poolmgr has restarted, and a router is away.
-		untaken, coldStarts, routerErr = []protocol.Traffic{{Function: key, Requests: 1}}, 2, errors.New("away")
+		report(2, errors.New("away"), protocol.Traffic{Function: key, Requests: 1})
 		want(first, Point{Time: start + 80, Requests: 1, ColdStarts: 2})
 		sleep(Window)
 		want()
