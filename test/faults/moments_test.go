@@ -12,6 +12,8 @@ type moment struct {
 	name string
 	// passed is how many of the flaws would have stopped a commit before it.
 	passed int
+	// rival is a later flaw that may stop a commit before it all the same.
+	rival string
 	// changes holds the functions that a commit must change to get there.
 	changes []string
 	// reach returns at the moment, and keeps things there until release. Between them they push the commit.
@@ -39,6 +41,9 @@ func (r *run) moments() []moment {
 		m.passed, m.changes = slices.Index(flaws, kind), []string{function}
 		return m
 	}
+	// Builds and trials run side by side, and a trial that fails cancels a build that has yet to start.
+	building := step("in a build", "build", "built")
+	building.rival = "load"
 	flipped := within("in the first request after a flip", "go", func(run history.Run, number int) bool {
 		return run.Kind == history.Request && run.Code == number
 	})
@@ -59,7 +64,7 @@ func (r *run) moments() []moment {
 			receive(r, "gitfn fetches", caught)
 			return release
 		}},
-		step("in a build", "build", "built"), step("in a trial", "load", "a"), step("in a check", "check", "a"), flipped,
+		building, step("in a trial", "load", "a"), step("in a check", "check", "a"), flipped,
 		within("in a tick", "fail", func(run history.Run, _ int) bool { return run.Timer == "once" }),
 		stored("in a message", history.Delivery), stored("in an asynchronous call", history.AsyncCall),
 	}

@@ -204,7 +204,8 @@ type fault struct {
 
 func (r *run) play(o round) {
 	c := change{flaw: o.flaw, functions: slices.Clone(o.moment.changes)}
-	if lot := r.random.IntN(4 * len(flaws)); c.flaw == "" && lot < len(flaws) && lot >= o.moment.passed {
+	lot := r.random.IntN(4 * len(flaws))
+	if c.flaw == "" && lot < len(flaws) && lot >= o.moment.passed && flaws[lot] != o.moment.rival {
 		c.flaw = flaws[lot]
 	}
 	if r.random.IntN(2) == 0 {
