@@ -110,10 +110,10 @@ spec:
 `, render(t, commit))
 	same(t, files{"fn/hello.js": "hello", "lib/a.js": "a"}, unzip(t, commit, commit.Packages[0].Spec.Source))
 	same(t, map[specs.ObjectID]specs.Position{
-		{"Environment", "shop", "node"}:  {"specs/env.yaml", 1},
-		{"Function", "shop", "hello"}:    {"specs/hello.yaml", 1},
-		{"Package", "shop", "hello"}:     {"specs/hello.yaml", 6},
-		{"HTTPTrigger", "shop", "hello"}: {"specs/hello.yaml", 8},
+		{"Environment", "shop", "node"}:  {File: "specs/env.yaml", Line: 1},
+		{"Function", "shop", "hello"}:    {File: "specs/hello.yaml", Line: 1},
+		{"Package", "shop", "hello"}:     {File: "specs/hello.yaml", Line: 6},
+		{"HTTPTrigger", "shop", "hello"}: {File: "specs/hello.yaml", Line: 8},
 	}, commit.Positions)
 }
 
