@@ -1,7 +1,6 @@
 package pool
 
 import (
-	"bytes"
 	"context"
 	"io"
 	"log/slog"
@@ -21,6 +20,7 @@ import (
 	"gitfn.dev/gitfn/runtime/internal/inputs"
 	"gitfn.dev/gitfn/runtime/storage"
 	v1 "gitfn.dev/gitfn/specs/v1"
+	"gitfn.dev/gitfn/test/support/output"
 )
 
 // rig is a poolmgr on a fake clock, with real storage and fakes for all else.
@@ -36,7 +36,7 @@ type rig struct {
 	// capacity is the machine's bound on instances, or 0.
 	capacity int
 	// terminal holds what poolmgr logs at Info and above.
-	terminal syncBuffer
+	terminal output.Buffer
 
 	pool   protocol.Pool
 	router *fakeRouter
@@ -324,21 +324,4 @@ func expectError(t testing.TB, err error, rejection bool, wants ...string) {
 		t.Fatalf("got error %v (status %d); want one, with rejection = %v", err, wire.StatusOf(err), rejection)
 	}
 	expectText(t, err.Error(), wants...)
-}
-
-type syncBuffer struct {
-	mu     sync.Mutex
-	buffer bytes.Buffer
-}
-
-func (b *syncBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.buffer.Write(p)
-}
-
-func (b *syncBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.buffer.String()
 }

@@ -25,6 +25,7 @@ import (
 	"gitfn.dev/gitfn/specs/archive"
 	v1 "gitfn.dev/gitfn/specs/v1"
 	"gitfn.dev/gitfn/test/support/need"
+	"gitfn.dev/gitfn/test/support/output"
 )
 
 // machine is a Backend on real storage. Its router describes the request that it got.
@@ -110,7 +111,7 @@ type running struct {
 	t      testing.TB
 	load   backend.Load
 	client *http.Client
-	log    *lockedLog
+	log    *output.Buffer
 }
 
 // generic starts an instance for a function, and does not load it yet.
@@ -142,7 +143,7 @@ func (m *machine) generic(t testing.TB, f function) *running {
 		instance.Stop(t.Context()) // The context has ended, so this kills at once.
 		transport.CloseIdleConnections()
 	})
-	r := &running{Instance: instance, t: t, log: &lockedLog{}, client: &http.Client{
+	r := &running{Instance: instance, t: t, log: &output.Buffer{}, client: &http.Client{
 		Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 	r.load = backend.Load{Env: f.env, Secrets: f.secrets, ConfigMaps: f.configMaps, Output: r.log, Version: &v1.FunctionVersion{
@@ -217,23 +218,6 @@ func (r *running) variables(headers ...string) map[string]string {
 		variables[name] = value
 	}
 	return variables
-}
-
-type lockedLog struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *lockedLog) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *lockedLog) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
 }
 
 func await(t testing.TB, condition func() bool, format string, args ...any) {

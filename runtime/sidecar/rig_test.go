@@ -14,7 +14,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -26,6 +25,7 @@ import (
 	"gitfn.dev/gitfn/runtime/storage"
 	v1 "gitfn.dev/gitfn/specs/v1"
 	"gitfn.dev/gitfn/test/support/need"
+	"gitfn.dev/gitfn/test/support/output"
 	"gitfn.dev/gitfn/test/support/poll"
 	"gitfn.dev/gitfn/test/support/storagetest"
 )
@@ -69,7 +69,7 @@ type rig struct {
 	// The runtime's container, if it is a process.
 	process *exec.Cmd
 	ended   <-chan struct{}
-	log     lockedLog
+	log     output.Buffer
 }
 
 func listen(t testing.TB) net.Listener {
@@ -259,23 +259,6 @@ func (p *rig) expectGateway() {
 	if got, _ := io.ReadAll(resp.Body); string(got) != "/a%2Fb?c;d from shop/cart" {
 		p.t.Errorf("through the gateway, the router says %q", got)
 	}
-}
-
-type lockedLog struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *lockedLog) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *lockedLog) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
 }
 
 func awaitClosed(t testing.TB, what string, done <-chan struct{}) {
