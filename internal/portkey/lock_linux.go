@@ -1,12 +1,24 @@
 package portkey
 
 import (
+	"encoding/hex"
 	"errors"
 	"os"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
+
+// New returns a random Key.
+func New() Key {
+	var random [16]byte
+	// The kernel neither shortens nor interrupts so small a request. Like crypto/rand, this does not
+	// go on without it.
+	if _, err := unix.Getrandom(random[:], 0); err != nil {
+		panic(os.NewSyscallError("getrandom", err))
+	}
+	return Key(hex.EncodeToString(random[:]))
+}
 
 // Lock makes a TCP socket talk only to those that have the key, at whatever address.
 func (k Key) Lock(socket int) error {

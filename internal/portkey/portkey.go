@@ -8,20 +8,14 @@
 // It also means that a port at which nothing listens does not refuse a connection with a key.
 // It gives no answer at all.
 //
-// This package does not import net, because a sandbox's init uses it before the rest of the
-// program is initialised.
+// This package imports neither net nor crypto/rand, because a sandbox's init uses it before the
+// rest of the program is initialised.
 package portkey
 
-import (
-	"crypto/rand"
-	"syscall"
-)
+import "syscall"
 
 // Key opens one port. The empty Key stands for a port that needs none.
 type Key string
-
-// New returns a random Key.
-func New() Key { return Key(rand.Text()) }
 
 // Control is for the field of that name in a net.Dialer.
 func (k Key) Control(_, _ string, conn syscall.RawConn) (err error) {

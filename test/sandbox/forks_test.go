@@ -187,3 +187,16 @@ func TestAPythonThatCannotBeForkedStillServes(t *testing.T) {
 	}
 	poll.Until(t, "the log says why", func() bool { return strings.Contains(m.Log(), "has shared memory") })
 }
+
+// Each instance pays for the packages that Go initialises before a sandbox's init takes over.
+func TestAnInitTakesOverBeforeMostPackagesAreInitialised(t *testing.T) {
+	t.Parallel()
+	cmd := exec.Command(harness.Binary())
+	cmd.Args, cmd.Env = []string{"gitfn-sandbox"}, []string{"GODEBUG=inittrace=1"}
+	trace := harness.Run(t, cmd).Want(t, 0, "init syscall ")
+	for _, late := range []string{"crypto/rand", "net", "regexp"} {
+		if strings.Contains(trace, "init "+late+" ") {
+			t.Errorf("the init has waited for %s", late)
+		}
+	}
+}

@@ -78,6 +78,15 @@ func mountNew(kind, at string, flags uintptr, options string) error {
 	return os.NewSyscallError("mount "+at, unix.Mount(kind, at, kind, flags|unix.MS_NOSUID, options))
 }
 
+// makeEntry calls create, which makes something at a path. Most folders above are there already,
+// so it looks at those only after a failure.
+func makeEntry(at string, create func() error) error {
+	if err := create(); !errors.Is(err, unix.ENOENT) {
+		return err
+	}
+	return errors.Join(os.MkdirAll(path.Dir(at), scaffoldMode), create())
+}
+
 func (v *view) apply(rule Rule) error {
 	var info unix.Stat_t
 	if rule.Access != Link && unix.Fstatat(v.outside, "."+rule.Source, &info, 0) != nil {
@@ -87,7 +96,7 @@ func (v *view) apply(rule Rule) error {
 	switch {
 	case rule.Access == Link:
 		// It fails where a mount already shows the real link.
-		_ = errors.Join(os.MkdirAll(path.Dir(rule.Path), scaffoldMode), unix.Symlink(rule.Source, rule.Path))
+		_ = makeEntry(rule.Path, func() error { return unix.Symlink(rule.Source, rule.Path) })
 		return nil
 	case rule.Access == Hide && isFolder:
 		return mountNew("tmpfs", rule.Path, 0, scaffoldOptions)
@@ -136,9 +145,9 @@ func (v *view) bind(source, at string, isFolder bool, attributes uint64) error {
 	defer unix.Close(tree)
 	// Should these fail, the mount says so.
 	if isFolder {
-		_ = os.MkdirAll(at, scaffoldMode)
+		_ = makeEntry(at, func() error { return unix.Mkdir(at, scaffoldMode) })
 	} else {
-		_ = errors.Join(os.MkdirAll(path.Dir(at), scaffoldMode), unix.Mknod(at, unix.S_IFREG, 0))
+		_ = makeEntry(at, func() error { return unix.Mknod(at, unix.S_IFREG, 0) })
 	}
 	return os.NewSyscallError("mount "+at, unix.MoveMount(tree, "", unix.AT_FDCWD, at, unix.MOVE_MOUNT_F_EMPTY_PATH))
 }
