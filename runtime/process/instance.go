@@ -60,12 +60,18 @@ func (b *Backend) Start(ctx context.Context, template backend.Template) (backend
 		if !errors.Is(err, errForkFailed) {
 			return started, err
 		}
-	} else if language == v1.Python && b.policy != nil {
-		b.compileRuntime(ctx, tool)
 	}
 	return b.startInstance(language, tool, func(config instance.Config) (*instance.Instance, error) {
-		return instance.Start(ctx, b.life, config)
+		return b.startAfresh(ctx, config)
 	})
+}
+
+// startAfresh starts an instance that is no fork.
+func (b *Backend) startAfresh(ctx context.Context, config instance.Config) (*instance.Instance, error) {
+	if config.Language == v1.Python && b.policy != nil {
+		b.compileRuntime(ctx, config.Tool)
+	}
+	return instance.Start(ctx, b.life, config)
 }
 
 // startInstance makes an instance's folders and its sandbox, in which launch starts its runtime.

@@ -84,8 +84,11 @@ func (b *Backend) fork(ctx context.Context, namespace string, config instance.Co
 		own.Dir = filepath.Join(b.children.TempDir(), "parent")
 		return instance.StartParent(own, key.sample)
 	})
+	if config.Parent == nil {
+		return b.startAfresh(ctx, config)
+	}
 	started, err := instance.Start(ctx, b.life, config)
-	if err != nil && config.Parent != nil && ctx.Err() == nil && b.life.Err() == nil {
+	if err != nil && ctx.Err() == nil && b.life.Err() == nil {
 		b.parents.failed(key, config.Parent, err)
 		return nil, errForkFailed
 	}

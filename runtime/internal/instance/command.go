@@ -40,7 +40,7 @@ const (
 
 // shellCommand describes the shell that runs a script in the function's folder.
 func (i *Instance) shellCommand(script string, request backend.Request, options LoadOptions) child.Command {
-	folder, variables := folderOf(request), i.baseVariables()
+	folder, variables := folderOf(request), i.config.baseVariables()
 	var path []string
 	for dir := folder; strings.HasPrefix(dir, request.Root); dir = filepath.Dir(dir) {
 		path = append(path, filepath.Join(dir, "node_modules", ".bin"))

@@ -115,7 +115,7 @@ func Start(ctx, life context.Context, config Config) (*Instance, error) {
 		return i, nil
 	}
 	err := i.startRuntime(child.Command{
-		Args: i.interpreterCommand(), Dir: i.path("home"), Env: asList(i.baseVariables()),
+		Args: i.interpreterCommand(), Dir: i.path("home"), Env: asList(i.config.baseVariables()),
 		Parent: config.Parent,
 	})
 	if err == nil {

@@ -80,7 +80,7 @@ func (i *Instance) loadHandler(ctx context.Context, load backend.Request, option
 	request, folder := load.FunctionLoadRequest, folderOf(load)
 	// A process that starts now gets its variables as it starts, and one that waits gets them in
 	// the request.
-	own, all := load.Env, i.baseVariables()
+	own, all := load.Env, i.config.baseVariables()
 	maps.Copy(all, own)
 	request.ReadOnly = i.config.ReadOnly
 

@@ -22,7 +22,7 @@ func StartParent(config Config, sample string) (*sandbox.Parent, error) {
 	if err != nil {
 		return nil, err
 	}
-	variables := (&Instance{config: config}).baseVariables()
+	variables := config.baseVariables()
 	variables["GITFN_SAMPLES"] = string(samples)
 	args := append([]string{config.Tool.Path}, scripts.ParentArguments()...)
 	return config.Sandbox.StartParent(args, asList(variables))

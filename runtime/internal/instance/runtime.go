@@ -170,7 +170,7 @@ func (i *Instance) warmUp(ctx context.Context) error {
 	for _, sample := range i.config.Runtimes.Scripts.Rehearsals(i.config.Language, name) {
 		// A sample that does not load only leaves the instance slower.
 		_, _, err := i.specialize(ctx, host.FunctionLoadRequest{
-			FilePath: sample, Rehearsal: true, ReadOnly: i.config.ReadOnly, Env: i.baseVariables(),
+			FilePath: sample, Rehearsal: true, ReadOnly: i.config.ReadOnly, Env: i.config.baseVariables(),
 		})
 		if err == nil {
 			_, _, err = i.call(ctx, http.MethodGet, "/sample?a=1", asRouter, nil)

@@ -28,20 +28,20 @@ func needsFreshProcess(variables map[string]string) bool {
 }
 
 // baseVariables is the whole environment of a generic instance. Nothing comes from gitfn's own.
-func (i *Instance) baseVariables() map[string]string {
+func (c *Config) baseVariables() map[string]string {
 	path, locale := "/usr/local/bin:/usr/bin:/bin", "C.UTF-8"
 	if runtime.GOOS == "darwin" {
 		path, locale = "/opt/homebrew/bin:"+path, "en_US.UTF-8"
 	}
-	if i.config.Tool.Path != "" {
-		path = filepath.Dir(i.config.Tool.Path) + ":" + path
+	if c.Tool.Path != "" {
+		path = filepath.Dir(c.Tool.Path) + ":" + path
 	}
 	variables := map[string]string{
-		"PATH": path, "LANG": locale, "HOME": i.path("home"), "TMPDIR": i.path("tmp"),
+		"PATH": path, "LANG": locale, "HOME": filepath.Join(c.Dir, "home"), "TMPDIR": filepath.Join(c.Dir, "tmp"),
 		// Without it, Express shows a caller the stack of an error. Any language can start Node.
 		"NODE_ENV": "production",
 	}
-	maps.Copy(variables, i.config.Variables)
+	maps.Copy(variables, c.Variables)
 	return variables
 }
 
