@@ -77,8 +77,11 @@ func (rt *router) send(req *request, call *proxy.Call, to live.Target) (*balance
 	if err := call.Seal(rt.limits.BodyBytes); err != nil {
 		return nil, err
 	}
-	want := balancer.Request{Version: to.Version, Limits: to.Limits, Deadline: req.start.Add(rt.maxWait(to))}
-	for ; ; want.Again = true {
+	want := balancer.Request{
+		Version: to.Version, Limits: to.Limits, Deadline: req.start.Add(rt.maxWait(to)), CanGoAhead: call.CanGoAhead(),
+	}
+	// A request goes ahead only once, so that it cannot be taken back again and again.
+	for ; ; want.Again, want.CanGoAhead = true, false {
 		slot, err := rt.balancer.Acquire(req.Context(), want)
 		if req.trace != nil {
 			req.trace.attempt(req, call, slot)
@@ -90,7 +93,7 @@ func (rt *router) send(req *request, call *proxy.Call, to live.Target) (*balance
 			req.instanceAt = listed
 		}
 		call.Limit = to.Limits.Requests(slot.Concurrency())
-		req.instance = slot.Instance()
+		req.instance, call.Ahead = slot.Instance(), slot.IsAhead()
 		call.NoWait = time.Since(req.start) < rt.timeouts.freePod
 		req.status, err = call.Send(slot.Upstream())
 		switch {

@@ -26,6 +26,10 @@ type Instance struct {
 	Token string `json:"token,omitempty"`
 	// Concurrency, if set, is how many requests its code takes at once. See v1.Limits.Requests.
 	Concurrency int `json:"concurrency,omitempty"`
+	// TakesAhead says that it can be sent requests beyond a limit of 1, over a Unix socket. It leaves
+	// each unread until its turn, and then reads it in one piece. If the router has closed its side
+	// of the connection by then, it refuses the request with 429 and UndeliveredHeader.
+	TakesAhead bool `json:"takesAhead,omitempty"`
 	// Key, if set, is needed to connect to Address.
 	Key portkey.Key `json:"key,omitempty"`
 	// Startup is zero in a Full update, and for an instance that poolmgr has adopted.

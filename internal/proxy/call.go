@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net"
 	"net/http"
 	"os"
 	"slices"
@@ -57,6 +58,9 @@ var buffers = sync.Pool{New: func() any { return new(buffer) }}
 type Call struct {
 	// NoWait makes Send to a pod that is full fail with ErrFull.
 	NoWait bool
+	// Ahead says that the next Send goes to an instance that may be busy, and should fail with
+	// ErrFull if that stays so. It needs CanGoAhead.
+	Ahead bool
 	// Limit, if set, is protocol.LimitHeader for the next Send.
 	Limit int
 	// Traceparent, if set, is that header for the next Send. The caller's request must have none.
@@ -132,16 +136,15 @@ func (c *Call) Send(u *Upstream) (status int, err error) {
 	if err := c.write(u); err != nil {
 		return 0, err
 	}
-	conn := c.conn
-	c.stopWatch = context.AfterFunc(c.r.Context(), func() {
-		if c.answered.Load() {
-			_ = conn.Close()
-		} else {
-			_ = conn.CloseWrite()
-		}
-	})
-	if c.upload != nil && u.token == "" {
-		c.startUpload()
+	return c.awaitHead()
+}
+
+// awaitHead is the rest of Send, once the request has been written.
+func (c *Call) awaitHead() (status int, err error) {
+	if c.Ahead && c.isTakenBack() {
+		c.release(false)
+		c.sent = false
+		return 0, ErrFull
 	}
 	if err = c.readHead(); err == nil && c.refusal() != nil {
 		c.release(c.response.ContentLength == 0)
@@ -161,11 +164,12 @@ func (c *Call) Send(u *Upstream) (status int, err error) {
 	return c.response.StatusCode, nil
 }
 
-// refusal returns an error if a pod has refused the request before any of a streamed body was
-// sent, so that the request can go to another instance.
+// refusal returns an error if an instance has refused the request before any of a streamed body
+// was sent, so that the request can go to another. Only a pod can refuse one that is not ahead.
 func (c *Call) refusal() error {
 	switch {
-	case c.upstream.token == "" || c.response.Header[protocol.UndeliveredHeader] == nil || c.upload.started():
+	case c.upstream.token == "" && !c.Ahead:
+	case c.response.Header[protocol.UndeliveredHeader] == nil || c.upload.started():
 	case c.response.StatusCode == http.StatusUnauthorized:
 		return fmt.Errorf("%w: its pod does not take its token", ErrRefused)
 	case c.response.StatusCode == http.StatusTooManyRequests:
@@ -199,7 +203,8 @@ func (c *Call) setInstanceHeaders(u *Upstream) {
 	c.headBytes, c.instanceBytes = c.headBytes-c.instanceBytes+len(own), len(own)
 }
 
-// write sends the message, on an idle connection if one still works, or else on a new one.
+// write sends the message, on an idle connection if one still works, or else on a new one. It then
+// waits for the answer to begin.
 func (c *Call) write(u *Upstream) (err error) {
 	if c.r.Context().Err() != nil {
 		return ErrLeft
@@ -213,11 +218,14 @@ func (c *Call) write(u *Upstream) (err error) {
 				return err
 			}
 		}
-		_ = conn.SetDeadline(time.Now().Add(c.timeout))
-		n, err := conn.Write(c.message)
-		// Once the whole head is written, the function may run, even if writing the body failed.
-		if n >= c.headBytes || errors.Is(err, os.ErrDeadlineExceeded) {
-			c.upstream, c.conn, c.sent = u, conn, true
+		err = net.ErrClosed // If it is, awaitReply calls nothing.
+		conn.awaitReply(func() bool {
+			if err = conn.checkQuiet(); err == nil {
+				err = c.writeTo(u, conn)
+			}
+			return err == nil
+		})
+		if c.sent {
 			return nil
 		}
 		u.put(conn, false)
@@ -225,6 +233,32 @@ func (c *Call) write(u *Upstream) (err error) {
 			return fmt.Errorf("%w: %w", ErrUnsent, err)
 		}
 	}
+}
+
+// writeTo writes the message. If the function may have got it, the connection is the call's, even
+// after an error.
+func (c *Call) writeTo(u *Upstream, conn *conn) error {
+	_ = conn.SetDeadline(time.Now().Add(c.timeout))
+	n, err := conn.Write(c.message)
+	// Once the whole head is written, the function may run, even if writing the body failed.
+	if n < c.headBytes && !errors.Is(err, os.ErrDeadlineExceeded) {
+		return err
+	}
+	c.upstream, c.conn, c.sent = u, conn, true
+	if c.Ahead {
+		_ = conn.SetReadDeadline(time.Now().Add(aheadPatience))
+	}
+	c.stopWatch = context.AfterFunc(c.r.Context(), func() {
+		if c.answered.Load() {
+			_ = conn.Close()
+		} else {
+			_ = conn.CloseWrite()
+		}
+	})
+	if c.upload != nil && u.token == "" {
+		c.startUpload()
+	}
+	return err
 }
 
 // readHead reads the headers of the final response, and relays any 1xx responses before it.

@@ -43,7 +43,7 @@ func sendFile(
 	if size <= oneWrite {
 		return copyPart(paced, file, offset, size)
 	}
-	conn, isTCP := r.Context().Value(connKey{}).(callerConn)
+	conn, isTCP := r.Context().Value(connKey{}).(*callerConn)
 	if !isTCP {
 		if size >= unsentBytes {
 			limitUnsent(r)

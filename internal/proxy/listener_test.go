@@ -77,3 +77,28 @@ func TestConnectionFailsAsPackageNetDoes(t *testing.T) {
 	_, err = accepted.Read(large)
 	want("read", net.ErrClosed, err)
 }
+
+func TestOnlyTheLatestDeadlineCounts(t *testing.T) {
+	const soon = 10 * time.Millisecond
+	accepted, peer := connect(t)
+	// A read of one byte is put off, and must end like any other.
+	for _, buffer := range [][]byte{make([]byte, 2), make([]byte, 1)} {
+		for _, later := range []time.Time{{}, time.Now().Add(time.Hour)} {
+			// The first read leaves a timer behind that is too early for the second.
+			_ = accepted.SetReadDeadline(time.Now().Add(soon))
+			_, _ = peer.Write([]byte("a"))
+			if _, err := accepted.Read(buffer); err == nil {
+				time.AfterFunc(5*soon, func() { _, _ = peer.Write([]byte("b")) })
+			}
+			_ = accepted.SetReadDeadline(later)
+			if n, err := accepted.Read(buffer); n != 1 || err != nil {
+				t.Errorf("with the deadline %v, a read got %d bytes: %v", later, n, err)
+			}
+
+			time.AfterFunc(5*soon, func() { _ = accepted.SetReadDeadline(time.Unix(1, 0)) })
+			if _, err := accepted.Read(buffer); !errors.Is(err, os.ErrDeadlineExceeded) {
+				t.Errorf("a deadline in the past did not end a read: %v", err)
+			}
+		}
+	}
+}

@@ -5,8 +5,10 @@ import (
 	"io"
 	"net"
 	"os"
+	"runtime"
 	"sync"
 	"syscall"
+	"time"
 )
 
 // netSocket is what TCP and Unix connections have in common.
@@ -17,7 +19,7 @@ type netSocket interface {
 }
 
 // socket is a connection that makes its own system calls, which are cheaper than package net's.
-// It leaves the waiting for the peer, and so the deadlines, to that package.
+// It leaves the waiting for the peer to that package.
 type socket struct {
 	netSocket
 	raw     syscall.RawConn
@@ -26,6 +28,10 @@ type socket struct {
 
 // transfer is one direction's system call. Its arguments are fields, so that it allocates nothing.
 type transfer struct {
+	deadline deadline
+	// await is RawConn's Read or Write.
+	await func(try func(fd uintptr) bool) error
+
 	mu    sync.Mutex
 	bytes []byte
 	n     int
@@ -37,6 +43,8 @@ type transfer struct {
 func newSocket(conn netSocket) *socket {
 	s := &socket{netSocket: conn}
 	s.raw, _ = conn.SyscallConn() // It fails only for a nil connection.
+	s.in.await, s.in.deadline.setTimer = s.raw.Read, conn.SetReadDeadline
+	s.out.await, s.out.deadline.setTimer = s.raw.Write, conn.SetWriteDeadline
 	s.in.use(receive)
 	s.out.use(send)
 	return s
@@ -49,10 +57,10 @@ func (t *transfer) use(call func(fd uintptr, p []byte) (int, error)) {
 	}
 }
 
-// run makes the call as soon as the socket is ready. await is RawConn's Read or Write.
-func (t *transfer) run(await func(func(uintptr) bool) error, p []byte) (int, error) {
+// run makes the call as soon as the socket is ready.
+func (t *transfer) run(p []byte) (int, error) {
 	t.bytes = p
-	err := await(t.try)
+	err := t.deadline.bound(func() error { return t.await(t.try) })
 	t.bytes = nil
 	if err != nil {
 		return 0, err
@@ -66,11 +74,32 @@ func (s *socket) Read(p []byte) (int, error) {
 	}
 	s.in.mu.Lock()
 	defer s.in.mu.Unlock()
-	n, err := s.in.run(s.raw.Read, p)
+	n, err := s.in.run(p)
 	if n == 0 && err == nil {
 		return 0, io.EOF
 	}
 	return n, s.describe("read", err)
+}
+
+// awaitReply calls ask, and if that reports true, waits until there is something to read.
+//
+// Read would first try in vain, since the runtime forgets what it knows of a socket whenever a
+// read begins. For that reason ask must check that there is nothing to read yet, and then write.
+// It must not close the socket.
+func (s *socket) awaitReply(ask func() bool) {
+	s.in.mu.Lock()
+	defer s.in.mu.Unlock()
+	asked := false
+	// Whatever fails the wait also fails the read that follows.
+	_ = s.in.deadline.bound(func() error {
+		if asked {
+			return nil // The timer has fired early, and the reply may have come meanwhile.
+		}
+		return s.in.await(func(uintptr) (done bool) {
+			done, asked = asked || !ask(), true
+			return done
+		})
+	})
 }
 
 // readNow reads without waiting. It reports false if the peer has neither written nor closed.
@@ -87,26 +116,45 @@ func (s *socket) readNow(p []byte) (n int, wasReady bool, err error) {
 }
 
 func (s *socket) Write(p []byte) (written int, err error) {
+	// Under load, this lets the other requests get as far as their writes too. Their peer then
+	// wakes once for all of them, and not for each.
+	runtime.Gosched()
 	s.out.mu.Lock()
 	defer s.out.mu.Unlock()
 	for n := 0; written < len(p) && err == nil; written += n {
-		n, err = s.out.run(s.raw.Write, p[written:])
+		n, err = s.out.run(p[written:])
 	}
 	return written, s.describe("write", err)
 }
 
+func (s *socket) SetDeadline(t time.Time) error {
+	return errors.Join(s.SetReadDeadline(t), s.SetWriteDeadline(t))
+}
+
+func (s *socket) SetReadDeadline(t time.Time) error {
+	s.in.deadline.set(t)
+	return nil
+}
+
+func (s *socket) SetWriteDeadline(t time.Time) error {
+	s.out.deadline.set(t)
+	return nil
+}
+
 // describe gives an error the form that package net does, by which net/http knows a lost caller.
 func (s *socket) describe(operation string, err error) error {
-	switch err := err.(type) { //nolint:errorlint // Nothing here has wrapped it.
+	switch cause := err.(type) { //nolint:errorlint // Nothing here has wrapped it.
+	case nil:
+		return nil
 	case *net.OpError:
-		err.Op = operation
+		cause.Op = operation
+		return cause
 	case syscall.Errno:
-		return &net.OpError{
-			Op: operation, Net: s.LocalAddr().Network(), Source: s.LocalAddr(), Addr: s.RemoteAddr(),
-			Err: os.NewSyscallError(operation, err),
-		}
+		err = os.NewSyscallError(operation, cause)
 	}
-	return err
+	return &net.OpError{
+		Op: operation, Net: s.LocalAddr().Network(), Source: s.LocalAddr(), Addr: s.RemoteAddr(), Err: err,
+	}
 }
 
 // setOption sets an option of TCP. That fails only if the connection is closed.

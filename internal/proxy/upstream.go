@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -74,7 +75,7 @@ func (u *Upstream) Close() {
 	}
 }
 
-// take returns an idle connection that is still good, or nil.
+// take returns a connection that has not been idle for too long, or nil.
 func (u *Upstream) take() *conn {
 	for {
 		u.mu.Lock()
@@ -86,7 +87,7 @@ func (u *Upstream) take() *conn {
 		c := u.idle[last]
 		u.idle = slices.Delete(u.idle, last, last+1)
 		u.mu.Unlock()
-		if time.Since(c.idleSince) < maxIdle && c.quiet() {
+		if time.Since(c.idleSince) < maxIdle {
 			return c
 		}
 		u.put(c, false)
@@ -220,8 +221,10 @@ func (c *conn) Read(p []byte) (n int, err error) {
 	return n, err
 }
 
-// quiet reports whether the instance has neither closed an idle connection nor written to it.
-func (c *conn) quiet() bool {
-	_, wasReady, _ := c.readNow(c.stray[:])
-	return !wasReady
+// checkQuiet fails if the instance has closed a connection that has no request, or written to it.
+func (c *conn) checkQuiet() error {
+	if _, wasReady, err := c.readNow(c.stray[:]); wasReady {
+		return cmp.Or(err, errors.New("the instance has answered before it was asked"))
+	}
+	return nil
 }

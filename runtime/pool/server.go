@@ -46,6 +46,7 @@ func (v *version) listing() protocol.Instances {
 	for _, i := range v.in(ready) {
 		endpoint := i.process.Endpoint()
 		endpoint.Concurrency = i.answer.Concurrency
+		endpoint.TakesAhead = i.answer.TakesAhead && endpoint.Network == "unix"
 		listing.Ready = append(listing.Ready, endpoint)
 	}
 	return listing

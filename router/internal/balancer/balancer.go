@@ -69,6 +69,7 @@ type instance struct {
 	startup  protocol.Startup
 	// concurrency is what its code takes at once, or 0 if it has not said.
 	concurrency int
+	takesAhead  bool
 	inFlight    int
 	// used says that a request has been in flight since the last tap.
 	used bool
@@ -82,11 +83,20 @@ type instance struct {
 
 func (i *instance) serves() bool { return !i.withdrawn && !i.dead && !i.overdue }
 
+// count counts one more request on the instance.
+func (i *instance) count() *instance {
+	i.inFlight++
+	i.used = true
+	return i
+}
+
 type waiter struct {
-	limits v1.Limits
+	limits     v1.Limits
+	canGoAhead bool
 	// done is closed once one of instance and err is set.
 	done     chan struct{}
 	instance *instance
+	isAhead  bool
 	err      error
 }
 
@@ -107,6 +117,8 @@ type Request struct {
 	Deadline time.Time
 	// Again puts the request first in the queue, because it had a Slot but could not be sent.
 	Again bool
+	// CanGoAhead allows a Slot that IsAhead.
+	CanGoAhead bool
 }
 
 // Acquire returns a Slot on the least busy instance. If all are full it waits, first come first
@@ -118,10 +130,10 @@ func (b *Balancer) Acquire(ctx context.Context, req Request) (*Slot, error) {
 	if v.queue.Len() == 0 {
 		if i := v.take(req.Limits); i != nil {
 			b.mu.Unlock()
-			return &Slot{balancer: b, version: v, instance: i}, nil
+			return &Slot{balancer: b, version: v, instance: i, acquired: time.Now()}, nil
 		}
 	}
-	w := &waiter{limits: req.Limits, done: make(chan struct{})}
+	w := &waiter{limits: req.Limits, canGoAhead: req.CanGoAhead, done: make(chan struct{})}
 	var place *list.Element
 	switch {
 	case req.Again:
@@ -154,7 +166,9 @@ func (b *Balancer) wait(ctx context.Context, deadline time.Time, v *version, pla
 	defer b.mu.Unlock()
 	switch {
 	case w.instance != nil:
-		return &Slot{balancer: b, version: v, instance: w.instance, waited: true}, nil
+		return &Slot{
+			balancer: b, version: v, instance: w.instance, acquired: time.Now(), waited: true, isAhead: w.isAhead,
+		}, nil
 	case w.err != nil:
 		return nil, w.err
 	}
@@ -211,23 +225,28 @@ func (v *version) take(limits v1.Limits) (best *instance) {
 			best = i
 		}
 	}
-	if best != nil {
-		best.inFlight++
-		best.used = true
+	if best == nil {
+		return nil
 	}
-	return best
+	return best.count()
 }
 
 // dispatch hands free slots to the waiting requests, in order.
 func (v *version) dispatch() {
 	for first := v.queue.Front(); first != nil; first = v.queue.Front() {
-		w := first.Value.(*waiter)
-		if w.instance = v.take(w.limits); w.instance == nil {
+		i := v.take(first.Value.(*waiter).limits)
+		if i == nil {
 			return
 		}
-		v.queue.Remove(first)
-		close(w.done)
+		v.assign(first, i)
 	}
+}
+
+// assign ends a request's wait, with an instance that has counted it.
+func (v *version) assign(place *list.Element, i *instance) {
+	w := v.queue.Remove(place).(*waiter)
+	w.instance = i
+	close(w.done)
 }
 
 // Run talks to poolmgr until ctx ends, and then cuts all connections to instances.

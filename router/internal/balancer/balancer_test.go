@@ -168,3 +168,54 @@ func TestLostInstanceGetsAnotherChanceWhilePoolmgrIsAway(t *testing.T) {
 		})
 	}
 }
+
+func TestOnlyAQuickInstanceGetsRequestsAhead(t *testing.T) {
+	for name, tc := range map[string]struct {
+		takesAhead, canGoAhead bool
+		limit, waiting         int
+		took                   time.Duration
+		served, ahead          int
+	}{
+		"a long queue":        {true, true, 1, 40, 0, maxAhead, maxAhead},
+		"a short queue":       {true, true, 1, 3, 0, 2, 2},
+		"a slow request":      {true, true, 1, 40, quickRequest, 1, 0},
+		"large requests":      {true, false, 1, 40, 0, 1, 0},
+		"another runtime":     {false, true, 1, 40, 0, 1, 0},
+		"a limit of over one": {true, true, 2, 40, 0, 2, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				b, _ := running(t)
+				update := listing("v", "a")
+				update.Versions[0].Ready[0].TakesAhead = tc.takesAhead
+				b.apply(update)
+				request := Request{
+					Version: "v", Limits: v1.Limits{RequestsPerInstance: tc.limit},
+					Deadline: time.Now().Add(time.Hour), CanGoAhead: tc.canGoAhead,
+				}
+				first, _ := b.Acquire(t.Context(), request)
+				slots := make(chan *Slot, tc.waiting)
+				for range tc.waiting {
+					go func() {
+						slot, _ := b.Acquire(t.Context(), request)
+						slots <- slot
+					}()
+				}
+				synctest.Wait()
+				time.Sleep(tc.took)
+				first.Release()
+				synctest.Wait()
+
+				served, ahead := len(slots), 0
+				for range served {
+					if (<-slots).IsAhead() {
+						ahead++
+					}
+				}
+				if served != tc.served || ahead != tc.ahead {
+					t.Errorf("%d got a slot, %d of them ahead; want %d and %d", served, ahead, tc.served, tc.ahead)
+				}
+			})
+		})
+	}
+}

@@ -15,7 +15,9 @@ type Slot struct {
 	balancer *Balancer
 	version  *version
 	instance *instance
+	acquired time.Time
 	waited   bool
+	isAhead  bool
 	released bool
 }
 
@@ -37,6 +39,9 @@ func (s *Slot) Concurrency() int { return s.instance.concurrency }
 // Waited reports whether the request had to wait for the Slot.
 func (s *Slot) Waited() bool { return s.waited }
 
+// IsAhead reports whether the instance may be busy with others, beyond its limit.
+func (s *Slot) IsAhead() bool { return s.isAhead }
+
 // Release gives the Slot back. Only the first call counts.
 func (s *Slot) Release() {
 	if s.released {
@@ -46,6 +51,9 @@ func (s *Slot) Release() {
 	s.balancer.mu.Lock()
 	defer s.balancer.mu.Unlock()
 	s.instance.inFlight--
+	if s.instance.takesAhead && time.Since(s.acquired) < quickRequest {
+		s.version.sendAhead(s.instance)
+	}
 	s.version.dispatch()
 	if s.instance.withdrawn {
 		s.balancer.tidy(s.version)

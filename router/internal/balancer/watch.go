@@ -51,6 +51,7 @@ func (b *Balancer) setInstances(v *version, now protocol.Instances) {
 				listed:      time.Now(),
 				startup:     ready.Startup,
 				concurrency: ready.Concurrency,
+				takesAhead:  ready.TakesAhead,
 				upstream:    proxy.NewUpstream(ready),
 			})
 		}

@@ -45,6 +45,8 @@ type Loaded struct {
 	// Concurrency, if set, is how many requests the code takes at once. It counts only where the
 	// Function sets no requestsPerInstance.
 	Concurrency int `json:"concurrency,omitempty"`
+	// TakesAhead is described in protocol.Instance.
+	TakesAhead bool `json:"takesAhead,omitempty"`
 }
 
 // Timesheet says how the requests of an instance that takes one at a time have spent their time,

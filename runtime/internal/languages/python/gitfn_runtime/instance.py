@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import signal
 import socket
@@ -16,51 +17,51 @@ from typing import TYPE_CHECKING
 from . import loading, output
 from .main_thread import MainThread
 from .timesheet import Timesheet
-from .wsgi import Exchange, read_exchange
+from .wsgi import Exchange, Source, read_exchange
 
 if TYPE_CHECKING:
     from .asgi import Host
+
+# The router writes this header in a request that has to wait for all others.
+LIMIT_OF_ONE = b"\r\nX-Gitfn-Limit: 1\r\n"
 
 
 class Gate:
     """Counts open requests, and makes those beyond the limit wait their turn."""
 
-    def __init__(self, on_wait: Callable[[], None]) -> None:
-        self._changed = threading.Condition()
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._changed = threading.Condition(self._lock)
         self._limit = self._arrived = self._left = self._waiting = 0
-        self._on_wait = on_wait
 
-    def enter(self, limit: int) -> bool:
-        """Returns, once there is a place, whether it had to wait. A limit of 0 means none."""
-        with self._changed:
+    def enter(self, limit: int) -> None:
+        """Returns once there is a place. A limit of 0 means none."""
+        with self._lock:
             self._limit = limit
-            self._changed.notify_all()
+            self._notify()
             self._arrived += 1
             ticket = self._arrived
-
-            def admitted() -> bool:
-                return self._limit == 0 or ticket <= self._left + self._limit
-
-            return not admitted() and self._wait_for(admitted)
+            while self._limit != 0 and ticket > self._left + self._limit:
+                self._wait()
 
     def leave(self) -> None:
-        with self._changed:
+        with self._lock:
             self._left += 1
-            self._changed.notify_all()
+            self._notify()
 
     def await_empty(self) -> None:
-        with self._changed:
-            self._wait_for(lambda: self._left == self._arrived)
+        with self._lock:
+            while self._left != self._arrived:
+                self._wait()
 
-    def has_waiters(self) -> bool:
-        return self._waiting > 0
-
-    def _wait_for(self, condition: Callable[[], bool]) -> bool:
+    def _wait(self) -> None:
         self._waiting += 1
-        self._on_wait()
-        self._changed.wait_for(condition)
+        self._changed.wait()
         self._waiting -= 1
-        return True
+
+    def _notify(self) -> None:
+        if self._waiting:
+            self._changed.notify_all()
 
 
 class Instance:
@@ -68,6 +69,7 @@ class Instance:
 
     The load runs on the main thread, and so do requests while the limit is 1:
     signal handlers and objects such as an SQLite connection depend on that.
+    Those requests stay unread until their turn, so that the router can still take them back.
     After the load of an ASGI application, its Host has the main thread and every request.
 
     Make it in the process that serves, since it opens files that a fork must not share.
@@ -75,7 +77,7 @@ class Instance:
 
     def __init__(self) -> None:
         self._main = MainThread()
-        self._gate = Gate(on_wait=self._main.wake)
+        self._gate = Gate()
         self._timesheet = Timesheet()
         self._function: Callable[[Exchange], None] | None = None
         self._asgi: Host | None = None
@@ -91,9 +93,7 @@ class Instance:
         listener.setblocking(True)
         threading.Thread(target=self._accept, args=(listener,), daemon=True).start()
         while not self._stopping:
-            # After an OSError the caller has left, as its connection's thread will find.
-            with contextlib.suppress(OSError):
-                self._main.run_next(expects_signal=bool(self._own_sigterm))
+            self._main.run_next(expects_signal=bool(self._own_sigterm))
             if self._asgi:
                 self._asgi.run()
                 return
@@ -108,7 +108,7 @@ class Instance:
 
     def _on_sigterm(self, number: int, frame: FrameType | None) -> None:
         self._stopping = True
-        self._main.submit(lambda: None)
+        self._main.wake()
         # The function's next handler can call this one, as the one before it.
         handler, self._own_sigterm = self._own_sigterm, None
         if handler:
@@ -127,81 +127,75 @@ class Instance:
 
     def _serve(self, connection: socket.socket) -> None:
         connection.setblocking(True)  # The function can have set a default timeout.
-        with connection, connection.makefile("rb") as source:
-            try:
-                exchange = read_exchange(connection, source)
-                while exchange:
-                    if self._asgi:
-                        self._asgi.serve(exchange)
-                    elif "HTTP_X_GITFN_VERSION" in exchange.environ:
-                        exchange = self._call(exchange)
-                        if not exchange.was_served:
-                            continue
-                    else:
-                        self._control(exchange)
-                    if not exchange.reusable:
-                        connection.shutdown(socket.SHUT_RDWR)  # A forked process can hold it too.
-                        return
-                    exchange.body.discard()
-                    exchange = read_exchange(connection, source)
-            except (OSError, ValueError):
-                pass  # The caller has left, or does not speak HTTP.
+        # After either error, the caller has left or does not speak HTTP.
+        with connection, Source(connection) as source, contextlib.suppress(OSError, ValueError):
+            while exchange := self._next_exchange(source):
+                if exchange.was_served:
+                    pass
+                elif self._asgi:
+                    self._asgi.serve(exchange)
+                elif is_alone(exchange):
+                    self._main.call(functools.partial(self._call, exchange))
+                elif "HTTP_X_GITFN_VERSION" in exchange.environ:
+                    self._call(exchange)
+                else:
+                    self._control(exchange)
+                if not exchange.reusable:
+                    break
+                exchange.body.discard()
+            connection.shutdown(socket.SHUT_RDWR)  # A forked process can hold it too.
 
-    def _call(self, exchange: Exchange) -> Exchange:
-        """Serves a request, and maybe later ones. It returns the last one that it has read."""
+    def _next_exchange(self, source: Source) -> Exchange | None:
+        """Returns the next request that needs the connection's thread, or None at the end."""
+        # The load can end while this waits for input.
+        if LIMIT_OF_ONE not in source.look_ahead() or self._asgi or not self._function:
+            return read_exchange(source.connection, source)
+        last: Exchange | None = None
+
+        def serve_next() -> bool:
+            nonlocal last
+            try:
+                last = read_exchange(source.connection, source)
+                if last is None or not is_alone(last):
+                    return False
+                self._call(last)
+            except (OSError, ValueError):
+                last = None
+                return False
+            self._adopt_sigterm()
+            # The rest of a body can be slow to come, so the connection's thread waits for that.
+            return last.reusable and last.body.has_ended() and not source.has_buffered()
+
+        self._main.lend(source.connection, serve_next)
+        return last
+
+    def _call(self, exchange: Exchange) -> None:
         exchange.was_served = True
         function = self._function
         if function is None:
             exchange.reply("503 Service Unavailable", "no function is loaded")
-            return exchange
+            return
         limit = int(exchange.environ.get("HTTP_X_GITFN_LIMIT", 0))
-        waited = self._gate.enter(limit)
+        self._gate.enter(limit)
         try:
-            if waited and exchange.caller_left():
-                exchange.reusable = False
+            if exchange.caller_left():
+                exchange.refuse()
             elif limit == 1:
-                last = [exchange]
-                self._main.call(lambda: last.append(self._serve_in_turn(function, exchange)))
-                exchange = last[-1]
-            else:
-                serve_marked(function, exchange, is_alone=False)
-        finally:
-            self._gate.leave()
-        return exchange
-
-    def _serve_in_turn(self, function: Callable[[Exchange], None], exchange: Exchange) -> Exchange:
-        """Serves a request on the main thread, and then those that follow it on its connection.
-
-        Passing each one between two threads would cost more than a small handler does. So the main
-        thread keeps the connection, and its place in the gate, until either is needed elsewhere.
-        """
-        try:
-            while True:
-                exchange.was_served = True
                 self._timesheet.begin()
                 try:
                     serve_marked(function, exchange, is_alone=True)
                 finally:
                     self._timesheet.end()
-                self._adopt_sigterm()
-                # The rest of a body can be slow to come, so the connection's thread waits for that.
-                if not exchange.reusable or not exchange.body.has_ended():
-                    return exchange
-                if not self._main.await_input(exchange.connection, self._gate.has_waiters):
-                    return exchange
-                following = read_exchange(exchange.connection, exchange.source)
-                if following is None:
-                    return exchange
-                exchange, environ = following, following.environ
-                if environ.get("HTTP_X_GITFN_LIMIT") != "1" or "HTTP_X_GITFN_VERSION" not in environ:
-                    return exchange
-        except (OSError, ValueError):  # The caller has left, or does not speak HTTP.
-            exchange.reusable = False
-            return exchange
+            else:
+                serve_marked(function, exchange, is_alone=False)
+        finally:
+            self._gate.leave()
 
     def _control(self, exchange: Exchange) -> None:
         call = f"{exchange.environ['REQUEST_METHOD']} {exchange.environ['PATH_INFO']}"
         if call == "POST /drain":
+            if self._function and not self._asgi:
+                self._main.call(lambda: None)  # The requests that wait for it come first.
             self._gate.await_empty()
             exchange.reply("200 OK")
         elif call == "POST /timesheet":
@@ -218,6 +212,7 @@ class Instance:
             return
         self._spent = not message.get("rehearsal")
         self._function = None
+        self._main.give_all_back()  # A control call on one of them must not wait for a request.
         try:
             loaded = loading.load(message)
         except BaseException as error:
@@ -227,8 +222,19 @@ class Instance:
         if not loaded.asgi:
             self._adopt_sigterm()
         concurrency = loaded.asgi.CONCURRENCY if loaded.asgi else 0
-        answer = {"sample": loaded.sample, "warnings": loaded.warnings, "concurrency": concurrency}
+        answer = {
+            "sample": loaded.sample,
+            "warnings": loaded.warnings,
+            "concurrency": concurrency,
+            "takesAhead": not loaded.asgi,
+        }
         exchange.reply("200 OK", json.dumps(answer))
+
+
+def is_alone(exchange: Exchange) -> bool:
+    """Reports whether a request is for the function, with a limit of 1."""
+    environ = exchange.environ
+    return environ.get("HTTP_X_GITFN_LIMIT") == "1" and "HTTP_X_GITFN_VERSION" in environ
 
 
 def serve_marked(function: Callable[[Exchange], None], exchange: Exchange, is_alone: bool) -> None:

@@ -2,76 +2,95 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import os
-import queue
 import select
 import socket
 import threading
 from collections.abc import Callable
 
 # A signal that comes just before a wait does not end it, and Python runs the signal's handler only
-# afterwards. So waits end after this many seconds.
-PATIENCE = 0.2
+# afterwards. So if one is expected, waits end after this many milliseconds.
+PATIENCE_MS = 200
 
 
 class MainThread:
-    """A queue of jobs. A job can also watch a connection, until someone else needs the thread."""
+    """A queue of jobs, and the connections that their threads have lent to the main thread."""
 
     def __init__(self) -> None:
-        self._jobs: queue.SimpleQueue[tuple[Callable[[], None], threading.Lock]] = queue.SimpleQueue()
+        self._jobs: collections.deque[Callable[[], None]] = collections.deque()
         self._woken, self._waker = os.pipe()
-        os.set_blocking(self._woken, False)
         os.set_blocking(self._waker, False)
         self._poll = select.poll()
         self._poll.register(self._woken, select.POLLIN)
-        self._watched = -1
-
-    def submit(self, job: Callable[[], None]) -> threading.Lock:
-        """Queues a job, and returns a lock that is held until the job has ended."""
-        done = threading.Lock()
-        done.acquire()
-        self._jobs.put((job, done))
-        self.wake()
-        return done
+        # By file descriptor: what to do at input, and the lock that the lender waits for.
+        self._lent: dict[int, tuple[Callable[[], bool], threading.Lock]] = {}
 
     def call(self, job: Callable[[], None]) -> None:
         """Has the main thread run a job, and waits for its end."""
-        self.submit(job).acquire()
+
+        def run(done: threading.Lock) -> None:
+            try:
+                job()
+            finally:
+                done.release()
+
+        self._submit(run)
+
+    def lend(self, connection: socket.socket, on_input: Callable[[], bool]) -> None:
+        """Has the main thread call on_input now, and at each new input until it returns False.
+
+        It waits for that. Passing each request between two threads would cost more than a small
+        handler does.
+        """
+
+        def borrow(done: threading.Lock) -> None:
+            self._lent[connection.fileno()] = on_input, done
+            self._poll.register(connection, select.POLLIN)
+            self._take_input(connection.fileno())
+
+        self._submit(borrow)
+
+    def give_all_back(self) -> None:
+        """Returns the connections to their threads. It is for a job."""
+        for descriptor in list(self._lent):
+            self._give_back(descriptor)
 
     def run_next(self, expects_signal: bool) -> None:
-        """Runs the next job. If a signal is expected, it waits for one only briefly."""
-        try:
-            job, done = self._jobs.get(timeout=PATIENCE if expects_signal else None)
-        except queue.Empty:
-            return
-        try:
-            job()
-        finally:
-            if self._watched >= 0:
-                self._poll.unregister(self._watched)
-                self._watched = -1
-            done.release()
+        """Waits for work and does it: first for the connections, and then the jobs."""
+        has_jobs = False
+        for descriptor, _ in self._poll.poll(PATIENCE_MS if expects_signal else None):
+            if descriptor == self._woken:
+                has_jobs = True
+            else:
+                self._take_input(descriptor)
+        if has_jobs:
+            os.read(self._woken, 1 << 16)
+            for _ in range(len(self._jobs)):
+                # After an OSError the caller has left, as its connection's thread will find.
+                with contextlib.suppress(OSError):
+                    self._jobs.popleft()()
 
     def wake(self) -> None:
-        """Makes await_input look again whether the thread is needed."""
+        """Makes run_next return."""
         with contextlib.suppress(BlockingIOError):  # A full pipe wakes it too.
             os.write(self._waker, b"!")
 
-    def await_input(self, connection: socket.socket, is_needed: Callable[[], bool]) -> bool:
-        """Reports whether input came soon, and before the thread was needed for something else.
+    def _submit(self, job: Callable[[threading.Lock], None]) -> None:
+        """Queues a job, and waits until that has released its lock."""
+        done = threading.Lock()
+        done.acquire()
+        self._jobs.append(lambda: job(done))
+        self.wake()
+        done.acquire()
 
-        It is for a job, which can watch one connection. Whoever makes is_needed true calls wake.
-        """
-        if self._watched < 0:
-            self._poll.register(connection, select.POLLIN)
-            self._watched = connection.fileno()
-        while self._jobs.empty() and not is_needed():
-            events = self._poll.poll(PATIENCE * 1000)
-            if not events:
-                break
-            if len(events) == 1 and events[0][0] == self._watched:
-                return True
-            with contextlib.suppress(BlockingIOError):
-                os.read(self._woken, 1 << 16)
-        return False
+    def _take_input(self, descriptor: int) -> None:
+        on_input, _ = self._lent[descriptor]
+        if not on_input():
+            self._give_back(descriptor)
+
+    def _give_back(self, descriptor: int) -> None:
+        self._poll.unregister(descriptor)
+        _, done = self._lent.pop(descriptor)
+        done.release()

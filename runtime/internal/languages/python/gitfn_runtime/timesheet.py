@@ -37,7 +37,10 @@ class Timesheet:
     def begin(self) -> None:
         now = monotonic_ns()
         if now - self._reading[0] >= RESOLUTION_NS:
-            self._reading = (now, self._awake())
+            # The kernel often takes the core away in such a call, and that wait is no sleep.
+            reading = self._awake()
+            now = monotonic_ns()
+            self._reading = (now, reading)
         elapsed, awake, _ = self._state
         self._state = (elapsed, awake, now)
 

@@ -25,6 +25,8 @@ REASONS = {status.value: status.phrase for status in HTTPStatus}
 PARAMETER_PREFIX = "HTTP_X_FISSION_PARAMS_"
 # A body that has to be measured is kept in memory up to this size, and then in a file.
 MAX_IN_MEMORY = 1 << 20
+# A request that the router sends ahead has to fit in one read.
+BUFFER_BYTES = 8 << 10
 END_OF_HEAD = b"\r\n\r\n"
 # What is the same in every request's environ.
 CONSTANTS: Environ = {
@@ -39,6 +41,39 @@ CONSTANTS: Environ = {
 
 class Disconnected(ConnectionError):
     """The caller has left."""
+
+
+class Input(io.RawIOBase):
+    """The bytes of a connection. While it is paused, it has none ready."""
+
+    is_paused = False
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int | None:
+        return None if self.is_paused else self._connection.recv_into(buffer)
+
+
+class Source(io.BufferedReader):
+    """A connection's input, which can be looked at without taking it from the kernel."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self.connection, self._input = connection, Input(connection)
+        super().__init__(self._input, BUFFER_BYTES)
+
+    def has_buffered(self) -> bool:
+        self._input.is_paused = True
+        buffered = self.peek()
+        self._input.is_paused = False
+        return bool(buffered)
+
+    def look_ahead(self) -> bytes:
+        """Waits for input, and returns its start. It returns nothing if that was read already."""
+        return b"" if self.has_buffered() else self.connection.recv(BUFFER_BYTES, socket.MSG_PEEK)
 
 
 class Body(io.RawIOBase):
@@ -91,7 +126,7 @@ class Exchange:
     """One request and its answer."""
 
     reusable = True
-    # This is false for a request that one thread has read, and has left for another to serve.
+    # This is false for a request that the main thread has read, and has left for another to serve.
     was_served = False
     _status = ""
     _headers: Headers
@@ -150,6 +185,13 @@ class Exchange:
         content = text.encode(errors="backslashreplace")
         self._status, self._headers = status, [TEXT, ("Content-Length", str(len(content)))]
         self.write(content)
+
+    def refuse(self) -> None:
+        """Tells the router that the function has not got the request."""
+        self.reusable = False
+        self._status = "429 Too Many Requests"
+        self._headers = [("X-Gitfn-Undelivered", "true"), ("Content-Length", "0")]
+        self.write(b"")
 
     def run(self, application: Application) -> None:
         """Answers with the application. What it raises gives a 500 and a logged stack."""
