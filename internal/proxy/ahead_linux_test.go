@@ -16,6 +16,7 @@ import (
 
 func TestTakingBackARequest(t *testing.T) {
 	const ok = "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"
+	const refusal = "HTTP/1.1 429 Too Many Requests\r\nX-Gitfn-Undelivered: true\r\nContent-Length: 0\r\n\r\n"
 	read := func(conn net.Conn) { _, _ = http.ReadRequest(bufio.NewReader(conn)) }
 	folder := t.TempDir()
 	// The instance first acts on the connection, before the call looks at it.
@@ -28,6 +29,7 @@ func TestTakingBackARequest(t *testing.T) {
 		"the instance dies":    {func(conn net.Conn) { conn.Close() }, ErrFull, false},
 		"it dies of that call": {func(conn net.Conn) { read(conn); conn.Close() }, io.ErrUnexpectedEOF, true},
 		"it is answered":       {func(conn net.Conn) { read(conn); _, _ = io.WriteString(conn, ok) }, nil, true},
+		"it is refused":        {func(conn net.Conn) { read(conn); _, _ = io.WriteString(conn, refusal) }, ErrFull, false},
 		"it is answered late": {func(conn net.Conn) {
 			read(conn)
 			time.AfterFunc(3*aheadPatience, func() { _, _ = io.WriteString(conn, ok) })

@@ -170,7 +170,7 @@ func (c *Call) refusal() error {
 	switch {
 	case c.upstream.token == "" && !c.Ahead:
 	case c.response.Header[protocol.UndeliveredHeader] == nil || c.upload.started():
-	case c.response.StatusCode == http.StatusUnauthorized:
+	case c.response.StatusCode == http.StatusUnauthorized && !c.Ahead:
 		return fmt.Errorf("%w: its pod does not take its token", ErrRefused)
 	case c.response.StatusCode == http.StatusTooManyRequests:
 		return ErrFull
@@ -218,7 +218,7 @@ func (c *Call) write(u *Upstream) (err error) {
 				return err
 			}
 		}
-		err = net.ErrClosed // If it is, awaitReply calls nothing.
+		err = net.ErrClosed // On a closed connection, awaitReply calls nothing.
 		conn.awaitReply(func() bool {
 			if err = conn.checkQuiet(); err == nil {
 				err = c.writeTo(u, conn)

@@ -60,6 +60,12 @@ func (d *deadline) endWait() {
 	d.waiting = false
 }
 
+func (d *deadline) isOver() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return hasPassed(d.wanted)
+}
+
 func (d *deadline) timerIsLate() bool {
 	return !d.wanted.IsZero() && (d.timer.IsZero() || d.timer.After(d.wanted))
 }

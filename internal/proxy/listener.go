@@ -50,8 +50,14 @@ type callerConn struct {
 // cost no system call for it.
 func (c *callerConn) Read(p []byte) (int, error) {
 	if len(p) == 1 {
-		c.pause.Reset(watchAfter)
-		<-c.resume
+		select {
+		case <-c.resume: // This one was meant for an earlier read.
+		default:
+		}
+		if !c.in.deadline.isOver() {
+			c.pause.Reset(watchAfter)
+			<-c.resume
+		}
 	}
 	return c.socket.Read(p)
 }

@@ -19,12 +19,13 @@ import (
 var commandServers = []struct{ name, environment, file, code, command string }{
 	{
 		"Node's http", "node", "server.js",
-		`require("http").createServer((req, res) => res.end("hello")).listen(process.env.PORT, process.env.HOST);`,
+		nodeAnswer + `require("http").createServer((req, res) => res.end(answer(req.url))).listen(process.env.PORT, process.env.HOST);`,
 		"node server.js",
 	},
 	{
 		"gunicorn", "python", "wsgi.py",
-		"def application(environ, respond):\n    respond('200 OK', [('Content-Length', '5')])\n    return [b'hello']\n",
+		"def application(environ, respond):\n    body = b'x' * 20480 if environ['QUERY_STRING'] else b'hello'\n" +
+			"    respond('200 OK', [('Content-Length', str(len(body)))])\n    return [body]\n",
 		"gunicorn --threads 4 --bind $HOST:$PORT --log-level warning wsgi",
 	},
 }
@@ -72,13 +73,7 @@ func BenchmarkCommand(b *testing.B) {
 
 		address, stop := startByHand(b, dir, server.command)
 		nginx := startNginx(b, protocol.Instance{Network: "tcp", Address: address})
-		var rates, ratios []float64
-		for range rounds {
-			own, other := load(b, up.URL+"/server", 64), load(b, nginx, 64)
-			rates, ratios = append(rates, own.rate), append(ratios, own.rate/other.rate)
-		}
-		report(median(ratios) >= 0.75, "0.75 or more", "%s as a command, at 64 connections: %.0f requests a second; %.2f of its rate behind nginx",
-			server.name, median(rates), median(ratios))
+		reportSizes(b, server.name+" as a command", up.URL, nginx, "/server", "/server?large", 0.75)
 		stop()
 		up.Stop()
 	}

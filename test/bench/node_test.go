@@ -17,14 +17,17 @@ import (
 	"gitfn.dev/gitfn/test/support/poll"
 )
 
-// nodeApps has, for each framework, an application that answers every path with "hello", and how
-// that listens on its own.
+// nodeAnswer defines what a server answers for a URL. See reportSizes.
+const nodeAnswer = `const large = "x".repeat(20 << 10), answer = (url) => (url.endsWith("large") ? large : "hello");` + "\n"
+
+// nodeApps has, for each framework, an application that answers every path, and how that listens
+// on its own.
 var nodeApps = map[string]struct{ app, listen string }{
-	"express": {`require("express")().get("/:name", (req, res) => res.send("hello"))`, `app.listen(socket)`},
-	"koa":     {`new (require("koa"))().use((ctx) => { ctx.body = "hello" })`, `app.listen(socket)`},
-	"fastify": {`require("fastify")().get("/:name", async () => "hello")`, `app.listen({path: socket})`},
+	"express": {`require("express")().get("/:name", (req, res) => res.send(answer(req.url)))`, `app.listen(socket)`},
+	"koa":     {`new (require("koa"))().use((ctx) => { ctx.body = answer(ctx.url) })`, `app.listen(socket)`},
+	"fastify": {`require("fastify")().get("/:name", async (req) => answer(req.url))`, `app.listen({path: socket})`},
 	"hono": {
-		`new (require("hono").Hono)().get("/:name", (c) => c.text("hello"))`,
+		`new (require("hono").Hono)().get("/:name", (c) => c.text(answer(c.req.url)))`,
 		`require("@hono/node-server").createAdaptorServer(app).listen(socket)`,
 	},
 }
@@ -36,7 +39,7 @@ func BenchmarkNodeFrameworks(b *testing.B) {
 	repo := gitserver.New(b)
 	repo.Write("package.json", string(nodeManifest(b)))
 	for name, app := range nodeApps {
-		repo.Write(name+".js", fmt.Sprintf("const app = module.exports = %s, socket = process.argv[2];\nif (require.main === module) %s;\n", app.app, app.listen))
+		repo.Write(name+".js", nodeAnswer+fmt.Sprintf("const app = module.exports = %s, socket = process.argv[2];\nif (require.main === module) %s;\n", app.app, app.listen))
 		repo.Write(name+".yaml", harness.Function(name, "node", name+".js", "include: [package.json]", "minInstances: 1", "maxInstances: 1"))
 	}
 	up := serve(b, repo)
@@ -46,8 +49,7 @@ func BenchmarkNodeFrameworks(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			socket := filepath.Join(b.TempDir(), "socket")
 			nginx := startPeer(b, socket, need.Tool(b, "node"), filepath.Join(repo.Work, name+".js"), socket)
-			rate, ratio := compareRates(b, up.URL+"/"+name, nginx+"/"+name, rounds)
-			report(ratio >= 0.75, "0.75 or more", "%s at 64 connections: %.0f a second; %.2f of its rate behind nginx", name, rate, ratio)
+			reportSizes(b, name, up.URL, nginx, "/"+name, "/"+name+"?large", 0.75)
 		})
 	}
 }
@@ -88,17 +90,6 @@ func npmInstall(b *testing.B, dir string, packages ...string) {
 	install := exec.Command(need.Tool(b, "npm"), append([]string{"install", "--no-audit", "--no-fund"}, packages...)...)
 	install.Dir = dir
 	harness.Run(b, install).Want(b, 0)
-}
-
-// compareRates loads two URLs in turns, at 64 connections. It returns the median rate of the first,
-// and the median of its ratios to the second. One more round comes first, for the compilers.
-func compareRates(b *testing.B, own, theirs string, count int, flags ...string) (rate, ratio float64) {
-	var rates, ratios []float64
-	for range 1 + count {
-		first, second := loadFor(b, own, 64, 1, flags...), loadFor(b, theirs, 64, 1, flags...)
-		rates, ratios = append(rates, first.rate), append(ratios, first.rate/second.rate)
-	}
-	return median(rates[1:]), median(ratios[1:])
 }
 
 // startPeer runs a server that listens on socket, as it would run in production. It returns the

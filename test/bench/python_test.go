@@ -18,38 +18,40 @@ import (
 	"gitfn.dev/gitfn/test/support/poll"
 )
 
-// Each application answers /warm with "hello". A peer has a worker for each core.
+// Each application answers /warm with "hello", and /large with 20 KiB.
+// A peer has a worker for each core.
 var pythonApplications = []struct {
 	name, server string
-	// goal is the ratio to the peer. mostInstances is 0 where the goal does not bound them.
-	goal          float64
-	mostInstances int
-	source        string
+	// goal is the ratio to the peer.
+	goal   float64
+	source string
 	// peerSource is for a handler that the peer cannot serve as it is.
 	peerSource string
 }{
-	{name: "Flask", server: "gunicorn", goal: 1.5, mostInstances: 4 * runtime.NumCPU(), source: `
+	{name: "Flask", server: "gunicorn", goal: 1.5, source: `
 from flask import Flask
 app = Flask(__name__)
 @app.get("/warm")
 def warm(): return "hello"
+@app.get("/large")
+def large(): return "x" * 20480
 `},
-	{name: "FlaskRequest", server: "gunicorn", goal: 1.5, mostInstances: 4 * runtime.NumCPU(), source: `
+	{name: "FlaskRequest", server: "gunicorn", goal: 1.5, source: `
 from flask import request
-def main(): return request.args.get("word", "hello")
+def main(): return request.args.get("word", "hello") * (4096 if request.path == "/large" else 1)
 `, peerSource: `
 from flask import Flask, request
 app = Flask(__name__)
-@app.get("/warm")
-def warm(): return request.args.get("word", "hello")
+@app.get("/<path>")
+def warm(path): return request.args.get("word", "hello") * (4096 if request.path == "/large" else 1)
 `},
-	{name: "Django", server: "gunicorn", goal: 0.75, mostInstances: 4 * runtime.NumCPU(), source: `
+	{name: "Django", server: "gunicorn", goal: 0.75, source: `
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 from django.http import HttpResponse
 from django.urls import path
 settings.configure(ALLOWED_HOSTS=["*"], ROOT_URLCONF=__name__, MIDDLEWARE=["django.middleware.common.CommonMiddleware"])
-urlpatterns = [path("warm", lambda request: HttpResponse("hello"))]
+urlpatterns = [path("warm", lambda request: HttpResponse("hello")), path("large", lambda request: HttpResponse("x" * 20480))]
 app = get_wsgi_application()
 `},
 	{name: "FastAPI", server: "uvicorn", goal: 0.75, source: `
@@ -58,6 +60,8 @@ from fastapi.responses import PlainTextResponse
 app = FastAPI()
 @app.get("/warm", response_class=PlainTextResponse)
 async def warm(): return "hello"
+@app.get("/large", response_class=PlainTextResponse)
+async def large(): return "x" * 20480
 `},
 }
 
@@ -70,19 +74,10 @@ func BenchmarkPythonFrameworks(b *testing.B) {
 			nginx := startNginx(b, startPythonServer(b, application.server, peerDir))
 			loadFor(b, up.URL+"/warm", 64, 3, "--timeout", "60s")
 			loadFor(b, nginx+"/warm", 64, 1, "--timeout", "60s")
-
-			var rates, ratios []float64
-			for range rounds {
-				peer, own := load(b, nginx+"/warm", 64), load(b, up.URL+"/warm", 64)
-				rates, ratios = append(rates, own.rate), append(ratios, own.rate/peer.rate)
-			}
-			instances, goal := instancesOf(up), fmt.Sprint(application.goal, " or more")
-			met := median(ratios) >= application.goal
-			if most := application.mostInstances; most > 0 {
-				met, goal = met && instances <= most, fmt.Sprintf("%s, with at most %d instances", goal, most)
-			}
-			report(met, goal, "%s at 64 connections: %.0f a second, with %d instances; %.2f of %s behind nginx; %d MiB in all instances and the pool",
-				application.name, median(rates), instances, median(ratios), application.server, descendantsMemory(b, up))
+			reportSizes(b, application.name, up.URL, nginx, "/warm", "/large", application.goal)
+			instances, most := instancesOf(up), 4*runtime.NumCPU()
+			report(instances <= most, fmt.Sprint(most, " at most"), "%s has %d instances, with %d MiB in them and the pool",
+				application.name, instances, descendantsMemory(b, up))
 		})
 	}
 }

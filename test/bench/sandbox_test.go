@@ -53,6 +53,9 @@ func BenchmarkSandbox(b *testing.B) {
 		report(ratio <= 1.05, "1.05", "warm request to %s in a sandbox: %d µs; %.2f of the time without", warm.name, with.Microseconds(), ratio)
 	}
 
+	rate, ratio := compareRates(b, confined.URL+"/f0", free.URL+"/f0", rounds/2)
+	report(ratio >= 0.95, "0.95", "warm requests to Node in a sandbox, at 64 connections: %.0f a second; %.2f of the rate without", rate, ratio)
+
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", confined.Descendants("gitfn-sandbox")[0]))
 	check(b, err)
 	_, private, _ := strings.Cut(string(status), "RssAnon:")

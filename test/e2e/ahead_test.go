@@ -26,7 +26,10 @@ def app(environ, start):
         open(data + "/free", "w").close()
     while query.startswith("stuck") and not os.path.exists(data + "/free"):
         time.sleep(0.01)
-    start("200 OK", [])
+    if query.startswith("relay"):  # As if it passed on the answer to a call of its own.
+        start("429 Too Many Requests", [("X-Gitfn-Undelivered", "true")])
+    else:
+        start("200 OK", [])
     return [query.encode()]
 `
 
@@ -59,6 +62,8 @@ func TestQuickRequestsRunOnceThoughOthersHangOrCrash(t *testing.T) {
 					call("crash"+id, http.StatusBadGateway)
 				case n == caller && n%4 == 0:
 					call("slow"+id, http.StatusOK)
+				case n%10 == 0:
+					call("relay"+id, http.StatusTooManyRequests)
 				default:
 					call("quick"+id, http.StatusOK)
 				}

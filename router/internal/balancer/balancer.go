@@ -77,7 +77,7 @@ type instance struct {
 	withdrawn bool
 	// dead says that it refused a connection, and overdue that a request timed out on it.
 	dead, overdue bool
-	// full says that other routers' requests filled it a moment ago.
+	// full says that it had no room a moment ago, as when other routers' requests fill it.
 	full bool
 }
 

@@ -7,7 +7,7 @@ import (
 	"gitfn.dev/gitfn/internal/proxy"
 )
 
-// fullPause is how long an instance that other routers have filled is left alone.
+// fullPause is how long an instance that had no room for a request is left alone.
 const fullPause = 5 * time.Millisecond
 
 // Slot is one request's share of an instance's concurrency. It is for one goroutine.

@@ -93,7 +93,9 @@ class Instance:
         listener.setblocking(True)
         threading.Thread(target=self._accept, args=(listener,), daemon=True).start()
         while not self._stopping:
-            self._main.run_next(expects_signal=bool(self._own_sigterm))
+            # An OSError is a load's whose caller has left, or comes from a signal's handler.
+            with contextlib.suppress(OSError):
+                self._main.run_next(expects_signal=bool(self._own_sigterm))
             if self._asgi:
                 self._asgi.run()
                 return
@@ -154,14 +156,15 @@ class Instance:
 
         def serve_next() -> bool:
             nonlocal last
+            if self._stopping:
+                return True  # The request stays unread, as the function has cleaned up.
             try:
                 last = read_exchange(source.connection, source)
-                if last is None or not is_alone(last):
-                    return False
-                self._call(last)
             except (OSError, ValueError):
                 last = None
+            if last is None or not is_alone(last):
                 return False
+            self._call(last)
             self._adopt_sigterm()
             # The rest of a body can be slow to come, so the connection's thread waits for that.
             return last.reusable and last.body.has_ended() and not source.has_buffered()
@@ -171,14 +174,12 @@ class Instance:
 
     def _call(self, exchange: Exchange) -> None:
         exchange.was_served = True
-        function = self._function
-        if function is None:
-            exchange.reply("503 Service Unavailable", "no function is loaded")
-            return
         limit = int(exchange.environ.get("HTTP_X_GITFN_LIMIT", 0))
         self._gate.enter(limit)
         try:
-            if exchange.caller_left():
+            if (function := self._function) is None:
+                exchange.reply("503 Service Unavailable", "no function is loaded")
+            elif exchange.caller_left():
                 exchange.refuse()
             elif limit == 1:
                 self._timesheet.begin()
@@ -188,6 +189,8 @@ class Instance:
                     self._timesheet.end()
             else:
                 serve_marked(function, exchange, is_alone=False)
+        except (OSError, ValueError):  # The caller has left, or its body cannot be read.
+            exchange.reusable = False
         finally:
             self._gate.leave()
 

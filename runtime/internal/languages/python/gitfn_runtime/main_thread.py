@@ -59,18 +59,16 @@ class MainThread:
 
     def run_next(self, expects_signal: bool) -> None:
         """Waits for work and does it: first for the connections, and then the jobs."""
-        has_jobs = False
-        for descriptor, _ in self._poll.poll(PATIENCE_MS if expects_signal else None):
+        # A job runs only after all the input that came before it.
+        jobs = len(self._jobs)
+        patience = PATIENCE_MS if expects_signal else None
+        for descriptor, _ in self._poll.poll(0 if jobs else patience):
             if descriptor == self._woken:
-                has_jobs = True
+                os.read(self._woken, 1 << 16)
             else:
                 self._take_input(descriptor)
-        if has_jobs:
-            os.read(self._woken, 1 << 16)
-            for _ in range(len(self._jobs)):
-                # After an OSError the caller has left, as its connection's thread will find.
-                with contextlib.suppress(OSError):
-                    self._jobs.popleft()()
+        for _ in range(jobs):
+            self._jobs.popleft()()
 
     def wake(self) -> None:
         """Makes run_next return."""

@@ -28,6 +28,10 @@ MAX_IN_MEMORY = 1 << 20
 # A request that the router sends ahead has to fit in one read.
 BUFFER_BYTES = 8 << 10
 END_OF_HEAD = b"\r\n\r\n"
+# The router sends a request that gets this answer to another instance.
+REFUSAL = b"HTTP/1.1 429 Too Many Requests\r\nX-Gitfn-Undelivered: true\r\nContent-Length: 0\r\n\r\n"
+# An application cannot send these. It could pass on the last from a call of its own, and run twice.
+OWN_HEADERS = ("transfer-encoding", "connection", "x-gitfn-undelivered")
 # What is the same in every request's environ.
 CONSTANTS: Environ = {
     "SCRIPT_NAME": "",
@@ -189,9 +193,7 @@ class Exchange:
     def refuse(self) -> None:
         """Tells the router that the function has not got the request."""
         self.reusable = False
-        self._status = "429 Too Many Requests"
-        self._headers = [("X-Gitfn-Undelivered", "true"), ("Content-Length", "0")]
-        self.write(b"")
+        self._send(REFUSAL)
 
     def run(self, application: Application) -> None:
         """Answers with the application. What it raises gives a 500 and a logged stack."""
@@ -250,7 +252,7 @@ class Exchange:
             lower = name.lower()
             if lower == "content-length":
                 length = int(value)
-            if lower not in ("transfer-encoding", "connection"):
+            if lower not in OWN_HEADERS:
                 lines.append(f"{name}: {value}")
         text = "".join(lines)
         if "\r" in text or "\n" in text:
