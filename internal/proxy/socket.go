@@ -116,9 +116,11 @@ func (s *socket) readNow(p []byte) (n int, wasReady bool, err error) {
 }
 
 func (s *socket) Write(p []byte) (written int, err error) {
-	// Under load, this lets the other requests get as far as their writes too. Their peer then
-	// wakes once for all of them, and not for each.
-	runtime.Gosched()
+	if len(p) <= oneWrite {
+		// Under load, this lets the other requests get as far as their writes too. Their peer then
+		// wakes once for all of them. The bytes of a large write would only fall out of the cache.
+		runtime.Gosched()
+	}
 	s.out.mu.Lock()
 	defer s.out.mu.Unlock()
 	for n := 0; written < len(p) && err == nil; written += n {
