@@ -4,7 +4,6 @@ import (
 	"math"
 	"runtime"
 	"strconv"
-	"syscall"
 
 	"gitfn.dev/gitfn/runtime/internal/procfs"
 )
@@ -111,7 +110,7 @@ func (s *subject) lowerPriority(threads int) {
 	for pid := range procfs.Family(s.Roots()...) {
 		eachThread(pid, func(id int, stat procfs.Stat) {
 			if stat.Nice < nice {
-				_ = syscall.Setpriority(syscall.PRIO_PROCESS, id, nice) // It fails if the thread has ended.
+				demote(id, nice)
 			}
 		})
 	}
