@@ -11,6 +11,7 @@ import (
 	"gitfn.dev/gitfn/test/support/gitserver"
 	"gitfn.dev/gitfn/test/support/harness"
 	"gitfn.dev/gitfn/test/support/need"
+	"gitfn.dev/gitfn/test/support/poll"
 )
 
 // printingHandler prints as many lines of 100 bytes as the query asks for.
@@ -62,11 +63,15 @@ func BenchmarkLogs(b *testing.B) {
 	up.Get("/f3?lines=2", "X-Request-Id", "wanted")
 	awaitQuiet(b, up)
 	store := filepath.Join(up.Data, "storage/objects/logs")
+	grep := func() harness.Result {
+		return harness.Run(b, exec.Command(need.Tool(b, "grep"), "-rcF", "wanted", store))
+	}
+	poll.Until(b, "the lines are on the disk", func() bool { return grep().Code == 0 })
 	size := strings.Fields(harness.Run(b, exec.Command(need.Tool(b, "du"), "-sm", store)).Want(b, 0))[0]
 	var searches, greps, tails []time.Duration
 	for range 5 {
 		searches = append(searches, timed(func() { up.Run("logs", "--request", "wanted").Want(b, 0, "f3 | GET") }))
-		greps = append(greps, timed(func() { harness.Run(b, exec.Command(need.Tool(b, "grep"), "-rcF", "wanted", store)).Want(b, 0) }))
+		greps = append(greps, timed(func() { grep().Want(b, 0) }))
 		tails = append(tails, timed(func() { up.Run("logs", "--tail", "1000").Want(b, 0) }))
 	}
 	ratio := median(searches).Seconds() / median(greps).Seconds()

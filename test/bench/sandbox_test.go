@@ -84,5 +84,5 @@ func BenchmarkNeighbour(b *testing.B) {
 	}
 	beside := calls()
 	spinners.Wait()
-	report(beside/alone >= 0.4, "0.4", "a neighbour of eight calls that spin for 4 s: %.2f of its rate alone", beside/alone)
+	report(beside/alone >= 0.4, "0.4", "a neighbour of eight calls that spin for 4 s: %.0f calls a second; %.2f of its rate alone", beside/4, beside/alone)
 }
