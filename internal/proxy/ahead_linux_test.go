@@ -58,6 +58,14 @@ func TestTakingBackARequest(t *testing.T) {
 			if _, err := call.awaitHead(); !errors.Is(err, tc.want) || call.Sent() != tc.sent {
 				t.Errorf("got %v, and sent is %v; want %v and %v", err, call.Sent(), tc.want, tc.sent)
 			}
+			if name != "it stays unread" {
+				return
+			}
+			// Were the connection still open, the instance would run a request that another has got.
+			_ = conn.SetDeadline(time.Now().Add(time.Minute))
+			if _, err := io.ReadAll(conn); err != nil {
+				t.Errorf("the instance does not see the request end: %v", err)
+			}
 		})
 	}
 }

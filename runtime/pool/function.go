@@ -41,6 +41,7 @@ func (m *manager) reconcile(f *function, now time.Time) {
 		v.place(m.state, now)
 		m.countDemand(v, now)
 		m.boundByCores(v)
+		m.spreadOverCores(v)
 	}
 	f.shareWithCanary()
 	var again time.Time

@@ -48,6 +48,7 @@ type version struct {
 	// useful, if set, is the most instances that the demand can ask for.
 	useful int
 	survey survey
+	spread spread
 	// requested says that requests wait for more instances.
 	requested bool
 	// coldSince is when requests began to wait with no instance ready.
@@ -112,7 +113,8 @@ func (v *version) in(phases ...phase) (instances []*instance) {
 
 func (v *version) facts() policy.Version {
 	facts := policy.Version{
-		Standing: v.standing, Limits: v.limits, Held: v.held(), Demand: v.demand, Useful: v.useful,
+		Standing: v.standing, Limits: v.limits, Held: v.held(),
+		Demand: v.demand, Useful: v.useful, Spread: v.spread.wanted,
 	}
 	facts.Limits.RequestsPerInstance = v.limits.Requests(v.concurrency)
 	if v.limits.RequestsByCode && v.concurrency == 0 {

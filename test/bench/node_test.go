@@ -3,10 +3,12 @@ package bench
 import (
 	"fmt"
 	"maps"
+	"math/bits"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -70,6 +72,26 @@ func BenchmarkNodeFunctionsFramework(b *testing.B) {
 		"--source", dir, "--target", "hello", "--port", socket)
 	rate, ratio := compareRates(b, up.URL+"/plain", nginx+"/plain", rounds)
 	report(ratio >= 7, "7 or more", "a plain Node handler at 64 connections: %.0f a second; %.1f times the Functions Framework", rate, ratio)
+}
+
+// BenchmarkNodeScaling has fewer callers than one instance takes, and more work than one core does.
+// Its baseline is the most that the cores could do.
+func BenchmarkNodeScaling(b *testing.B) {
+	harness.NotOnCluster(b)
+	repo := gitserver.New(b)
+	repo.Write("busy.js", `const used = () => process.cpuUsage().user + process.cpuUsage().system;
+module.exports = async () => {
+  for (const end = used() + 5000; used() < end; );
+  return {status: 200, body: "hello"};
+};`)
+	repo.Write("busy.yaml", harness.Function("busy", "node", "busy.js"))
+	up := serve(b, repo)
+	// Even with the requests that the first load leaves behind, these are fewer than 80.
+	const callers = 32
+	loadFor(b, up.URL+"/busy", callers, 2*bits.Len(uint(runtime.NumCPU())), "--timeout", "60s") // Instances double every 2 s.
+	rate, limit := loadFor(b, up.URL+"/busy", callers, 5, "--timeout", "60s").rate, float64(min(runtime.NumCPU(), callers))/0.005
+	report(rate >= 0.8*limit, "0.8 or more", "a Node handler that computes for 5 ms, at %d connections: %.0f a second, %.2f of the most possible; %d instances",
+		callers, rate, rate/limit, instancesOf(up))
 }
 
 // nodePeerFolder returns a new folder with the frameworks of the tests, and further packages.

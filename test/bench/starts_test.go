@@ -43,11 +43,14 @@ var interpreters = []interpreter{
 }
 
 // timeBareStarts starts the interpreter that many times at once. Like gitfn, it goes past a
-// version manager's shim, whose cost would flatter the result.
+// version manager's shim, and leaves out variables such as NODE_EXTRA_CA_CERTS. The cost of either
+// would flatter the result.
 func (i interpreter) timeBareStarts(b *testing.B, count int) time.Duration {
 	path := harness.Run(b, exec.Command(need.Tool(b, i.command), i.whereIs...)).Want(b, 0)
 	return timeAtOnce(b, count, func(int) error {
-		return exec.Command(strings.TrimSpace(path), i.bareStart...).Run()
+		start := exec.Command(strings.TrimSpace(path), i.bareStart...)
+		start.Env = []string{}
+		return start.Run()
 	})
 }
 

@@ -72,6 +72,20 @@ type Timekeeper interface {
 	Timesheet(ctx context.Context) (languages.Timesheet, error)
 }
 
+// Meter is an Instance that shares this machine's cores.
+type Meter interface {
+	// CoreUse watches the instance for a period.
+	CoreUse(ctx context.Context, period time.Duration) CoreUse
+}
+
+// CoreUse is counted in cores: a thread that never waits uses 1.
+type CoreUse struct {
+	// Busiest is what the instance's busiest thread used, and All what all of them did.
+	Busiest, All float64
+	// Idle is what nothing on the machine used.
+	Idle float64
+}
+
 // Load is a version with everything that it refers to looked up.
 type Load struct {
 	// Version has an artifact.

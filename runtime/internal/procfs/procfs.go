@@ -10,7 +10,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
+
+// Tick is the unit of a Stat's processor time.
+const Tick = 10 * time.Millisecond
 
 // Path returns the path of an entry in a process's folder.
 func Path(pid int, entry string) string { return "/proc/" + strconv.Itoa(pid) + "/" + entry }
@@ -81,7 +85,7 @@ type Stat struct {
 	Awake         bool
 	Parent, Group int
 	Threads, Nice int
-	// Ticks is the processor time that it has used, in hundredths of a second.
+	// Ticks is the processor time that it has used.
 	Ticks int
 }
 
@@ -104,14 +108,33 @@ func ReadStat(file string) Stat {
 	}
 }
 
+// Threads yields the ID and the Stat of each thread of a process.
+func Threads(pid int) func(yield func(id int, stat Stat) bool) {
+	return func(yield func(int, Stat) bool) {
+		for _, id := range Numbers(Path(pid, "task")) {
+			if !yield(id, ReadStat(Path(pid, "task/"+strconv.Itoa(id)+"/stat"))) {
+				return
+			}
+		}
+	}
+}
+
 // IsStopped reports whether no thread of a process can run.
 func IsStopped(pid int) bool {
-	for _, thread := range Numbers(Path(pid, "task")) {
-		if ReadStat(Path(pid, "task/"+strconv.Itoa(thread)+"/stat")).Awake {
+	for _, thread := range Threads(pid) {
+		if thread.Awake {
 			return false
 		}
 	}
 	return true
+}
+
+// IdleTime returns how long the machine's cores have been idle, in sum.
+func IdleTime() time.Duration {
+	content, _ := os.ReadFile("/proc/uptime")
+	_, seconds, _ := strings.Cut(strings.TrimSpace(string(content)), " ")
+	idle, _ := strconv.ParseFloat(seconds, 64)
+	return time.Duration(idle * float64(time.Second))
 }
 
 // Table is a file with a name and a number on each line, such as /proc/meminfo.

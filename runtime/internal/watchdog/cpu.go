@@ -3,7 +3,6 @@ package watchdog
 import (
 	"math"
 	"runtime"
-	"strconv"
 
 	"gitfn.dev/gitfn/runtime/internal/procfs"
 )
@@ -64,23 +63,17 @@ func processesOf(subjects []*subject) map[*subject]map[int]procfs.Stat {
 	return owned
 }
 
-func eachThread(pid int, visit func(id int, stat procfs.Stat)) {
-	for _, id := range procfs.Numbers(procfs.Path(pid, "task")) {
-		visit(id, procfs.ReadStat(procfs.Path(pid, "task/"+strconv.Itoa(id)+"/stat")))
-	}
-}
-
 // runnableThreads looks only at the processes that have run since the last look.
 func (s *subject) runnableThreads(processes map[int]procfs.Stat) (count int) {
 	for pid, stat := range processes {
 		if !stat.Runnable && stat.Ticks == s.cpu.processes[pid].Ticks {
 			continue
 		}
-		eachThread(pid, func(_ int, stat procfs.Stat) {
-			if stat.Runnable {
+		for _, thread := range procfs.Threads(pid) {
+			if thread.Runnable {
 				count++
 			}
-		})
+		}
 	}
 	s.cpu.processes = processes
 	return count
@@ -108,10 +101,10 @@ func (s *subject) lowerPriority(threads int) {
 	s.cpu.nice = nice
 	// New threads and processes inherit it.
 	for pid := range procfs.Family(s.Roots()...) {
-		eachThread(pid, func(id int, stat procfs.Stat) {
-			if stat.Nice < nice {
+		for id, thread := range procfs.Threads(pid) {
+			if thread.Nice < nice {
 				demote(id, nice)
 			}
-		})
+		}
 	}
 }

@@ -39,6 +39,8 @@ type Version struct {
 	Demand int
 	// Useful, if set, is the most instances that Demand can ask for. See the function Useful.
 	Useful int
+	// Spread is the fewest instances that Demand is to be spread over. See the function Spread.
+	Spread int
 	// Loading counts the instances that are on their way.
 	Loading int
 	Ready   []Instance
@@ -55,7 +57,8 @@ type Instance struct {
 
 // Wanted returns how many instances the version needs now.
 func (v Version) Wanted() int {
-	wanted := min(divideUp(v.Demand, v.Limits.RequestsPerInstance), v.Limits.MaxInstances)
+	wanted := max(divideUp(v.Demand, v.Limits.RequestsPerInstance), min(v.Spread, v.Demand))
+	wanted = min(wanted, v.Limits.MaxInstances)
 	if v.Useful > 0 {
 		wanted = min(wanted, v.Useful)
 	}
