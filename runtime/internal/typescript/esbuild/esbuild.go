@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/exec"
 	"path"
@@ -146,6 +147,10 @@ var loaders = map[string]api.Loader{
 }
 
 func compile(job Job) (result Result) {
+	// With any define, esbuild makes its table of globals anew, which takes longer than most files.
+	maps.DeleteFunc(job.Define, func(name, _ string) bool {
+		return !strings.Contains(job.Text, name[strings.LastIndex(name, ".")+1:])
+	})
 	options := api.TransformOptions{
 		Loader: loaders[path.Ext(job.Name)], Sourcefile: job.MapName, TsconfigRaw: job.Tsconfig,
 		Banner: job.Banner, Footer: job.Footer, Define: job.Define,
