@@ -3,6 +3,7 @@ package pool
 import (
 	"context"
 	"net/http"
+	"runtime"
 	"slices"
 	"time"
 
@@ -15,12 +16,17 @@ import (
 )
 
 const (
-	maxTrials = 4
+	// remoteTrials replaces maxTrials for pods, since poolmgr's own cores say nothing of the cluster's.
+	remoteTrials = 4
 	// warmDeadline is how long a flip waits for instances beyond the first and the minimum.
 	warmDeadline = 300 * time.Millisecond
 	// holdGrace covers the time until the live view shows what was prepared.
 	holdGrace = 10 * time.Second
 )
+
+// maxTrials bounds the preparations of one trialQueue that load at once. Each keeps about one core
+// busy, and the reconciler sends at most 16.
+var maxTrials = min(max(4, runtime.GOMAXPROCS(0)), 16)
 
 // trialQueue is the key of a queue of trial loads. There are several, so that one tenant's slow
 // pods hold up no other's commit, and previews do not hold up production.
@@ -99,7 +105,11 @@ func (m *manager) prepare(r *http.Request, request protocol.Preparation) (protoc
 	m.update(func(now time.Time) { m.size(p, request, now) })
 	if p.loaded < max(p.need, p.keep) {
 		queue := trialQueue{object.Spec.Namespace, object.Spec.Preview != nil}
-		known, _ := m.trials.LoadOrStore(queue, make(chan struct{}, maxTrials))
+		size := maxTrials
+		if m.remote != nil {
+			size = remoteTrials
+		}
+		known, _ := m.trials.LoadOrStore(queue, make(chan struct{}, size))
 		slots := known.(chan struct{})
 		select {
 		case slots <- struct{}{}:
