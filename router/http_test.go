@@ -290,6 +290,7 @@ func TestQuietWebSocketCountsAsUseAndOutlivesACommit(t *testing.T) {
 	for range 6 {
 		g.awaitUse(1, 0, "i")
 	}
+	g.awaitTap("a stream", func(tap protocol.Tap) bool { return len(tap.Versions) == 1 && tap.Versions[0].Streaming == 1 })
 	if err := socket.Write(t.Context(), websocket.MessageText, []byte("ping")); err != nil {
 		t.Fatal(err)
 	}

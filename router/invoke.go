@@ -98,6 +98,7 @@ func (rt *router) send(req *request, call *proxy.Call, to live.Target) (*balance
 		req.status, err = call.Send(slot.Upstream())
 		switch {
 		case err == nil:
+			slot.Answered()
 			return slot, nil
 		case errors.Is(err, proxy.ErrTimeout):
 			slot.Overdue()

@@ -87,6 +87,8 @@ type Use struct {
 	// Waiting counts those of them that have no instance yet. With it, poolmgr can tell whether
 	// a replaced version still needs new instances, or is only finishing long calls.
 	Waiting int `json:"waiting,omitempty"`
+	// Streaming counts those of them whose answer has begun, such as WebSockets. They may be quiet.
+	Streaming int `json:"streaming,omitempty"`
 	// Used holds the IDs of the instances that have had a request in flight since the last tap.
 	Used []string `json:"used,omitempty"`
 }

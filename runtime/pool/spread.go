@@ -13,6 +13,7 @@ import (
 	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/runtime/internal/backend"
 	"gitfn.dev/gitfn/runtime/pool/internal/policy"
+	v1 "gitfn.dev/gitfn/specs/v1"
 )
 
 const (
@@ -38,11 +39,15 @@ func (m *manager) spreadOverCores(v *version) {
 	}
 }
 
-// couldSpread reports whether requests share an instance, though the version may have more.
+// couldSpread reports whether requests wait for their answers on one instance, though the version
+// may have more. A Function with a requestsPerInstance of its own says itself when another is to
+// start, perhaps to keep all its WebSockets together.
 func (m *manager) couldSpread(v *version) bool {
+	if m.remote != nil || v.standing != policy.Serving || v.limits.Requests(v.concurrency) != v1.DefaultRequests {
+		return false
+	}
 	serving := len(v.in(ready))
-	return m.remote == nil && v.standing == policy.Serving && v.limits.Requests(v.concurrency) > 1 &&
-		serving > 0 && serving < min(v.demand, v.limits.MaxInstances, runtime.NumCPU())
+	return serving > 0 && serving < min(v.demand-v.streaming, v.limits.MaxInstances, runtime.NumCPU())
 }
 
 // runMeters keeps a version's spread up to date for as long as it could spread.
@@ -61,7 +66,8 @@ func (m *manager) runMeters(ctx context.Context, v *version) {
 		}
 		wanted := policy.Spread(runtime.NumCPU(), coreUses(ctx, serving))
 		m.update(func(time.Time) {
-			v.spread.wanted = wanted
+			// Requests may have shared the instance only for a moment at the start.
+			v.spread.wanted = min(wanted, v.demand-v.streaming)
 			m.touch(v)
 		})
 		if wanted <= len(serving) {

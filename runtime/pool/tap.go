@@ -119,7 +119,7 @@ func (m *manager) trackObject(object *v1.FunctionVersion) *version {
 
 // countDemand sums up what the routers say of a version.
 func (m *manager) countDemand(v *version, now time.Time) {
-	v.demand = 0
+	v.demand, v.streaming = 0, 0
 	for _, i := range v.instances {
 		if i.InUse {
 			i.InUse, i.LastUsed = false, now // Idle time counts from the first tap that leaves it out.
@@ -141,6 +141,7 @@ func (m *manager) countDemand(v *version, now time.Time) {
 			use.Demand = min(use.Demand, use.Waiting+serving*v.limits.Requests(v.concurrency))
 		}
 		v.demand += max(use.Demand, 0)
+		v.streaming += use.Streaming
 	}
 }
 

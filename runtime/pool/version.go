@@ -44,7 +44,8 @@ type version struct {
 	// current says that no Secret or ConfigMap has changed since load was read.
 	current, reading bool
 
-	demand int
+	// demand counts the open requests, and streaming those of them whose answer has begun.
+	demand, streaming int
 	// useful, if set, is the most instances that the demand can ask for.
 	useful int
 	survey survey

@@ -11,11 +11,12 @@ import (
 
 // CoreUse is zero where there is no /proc.
 func (i *localInstance) CoreUse(ctx context.Context, period time.Duration) (use backend.CoreUse) {
-	before, wasIdle, began := i.threadTimes(), procfs.IdleTime(), time.Now()
+	const uptime = "/proc/uptime"
+	before, wasIdle, began := i.threadTimes(), procfs.IdleTime(uptime), time.Now()
 	if !loop.Sleep(ctx, period) {
 		return use
 	}
-	after, idle, elapsed := i.threadTimes(), procfs.IdleTime()-wasIdle, time.Since(began).Seconds()
+	after, idle, elapsed := i.threadTimes(), procfs.IdleTime(uptime)-wasIdle, time.Since(began).Seconds()
 	for thread, used := range after {
 		cores := (used - before[thread]).Seconds() / elapsed
 		use.Busiest, use.All = max(use.Busiest, cores), use.All+cores

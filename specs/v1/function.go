@@ -203,9 +203,12 @@ func (l Limits) Requests(concurrency int) int {
 	return l.RequestsPerInstance
 }
 
+// DefaultRequests is the requestsPerInstance of code that can take many at once.
+const DefaultRequests = 80
+
 // Limits returns the limits in force for a function in the given language.
 func (s FunctionSettings) Limits(language Language) Limits {
-	requests := 80
+	requests := DefaultRequests
 	if language == Python {
 		requests = 1
 	}

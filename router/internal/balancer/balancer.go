@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"gitfn.dev/gitfn/internal/loop"
@@ -71,6 +72,8 @@ type instance struct {
 	concurrency int
 	takesAhead  bool
 	inFlight    int
+	// streaming counts those in flight whose answer has begun. It is atomic to spare each request a lock.
+	streaming atomic.Int32
 	// used says that a request has been in flight since the last tap.
 	used bool
 	// withdrawn says that poolmgr no longer lists it.

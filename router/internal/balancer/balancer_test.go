@@ -79,12 +79,17 @@ func TestTapsAreAtOnceWhenUrgentAndSilentWhenIdle(t *testing.T) {
 		after(0, use(1, 1))
 		b.apply(listing("v", "a"))
 		after(2*tapInterval, use(1, 0, "a"), use(1, 0, "a"))
-		(<-slots).Release()
+		slot := <-slots
+		slot.Answered()
+		streaming := use(1, 0, "a")
+		streaming.Versions[0].Streaming = 1
+		after(tapInterval, streaming)
+		slot.Release()
 		after(time.Minute, use(0, 0, "a"), protocol.Tap{})
 
 		acquire()
 		after(0)
-		slot := <-slots
+		slot = <-slots
 		slot.Dead()
 		lost := use(1, 0, "a")
 		lost.Dead = []string{"a"}

@@ -18,6 +18,7 @@ type Slot struct {
 	acquired time.Time
 	waited   bool
 	isAhead  bool
+	answered bool
 	released bool
 }
 
@@ -42,6 +43,12 @@ func (s *Slot) Waited() bool { return s.waited }
 // IsAhead reports whether the instance may be busy with others, beyond its limit.
 func (s *Slot) IsAhead() bool { return s.isAhead }
 
+// Answered notes that the answer has begun. Call it at most once, before Release.
+func (s *Slot) Answered() {
+	s.answered = true
+	s.instance.streaming.Add(1)
+}
+
 // Release gives the Slot back. Only the first call counts.
 func (s *Slot) Release() {
 	if s.released {
@@ -51,6 +58,9 @@ func (s *Slot) Release() {
 	s.balancer.mu.Lock()
 	defer s.balancer.mu.Unlock()
 	s.instance.inFlight--
+	if s.answered {
+		s.instance.streaming.Add(-1)
+	}
 	if s.instance.takesAhead && time.Since(s.acquired) < quickRequest {
 		s.version.sendAhead(s.instance)
 	}

@@ -51,6 +51,7 @@ func (b *Balancer) report() (report protocol.Tap) {
 		v.reported, v.active = use.Waiting, use.Waiting > 0
 		for _, i := range v.instances {
 			use.Demand += i.inFlight
+			use.Streaming += int(i.streaming.Load())
 			if i.used {
 				use.Used = append(use.Used, i.id)
 			}

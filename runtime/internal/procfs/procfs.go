@@ -129,9 +129,9 @@ func IsStopped(pid int) bool {
 	return true
 }
 
-// IdleTime returns how long the machine's cores have been idle, in sum.
-func IdleTime() time.Duration {
-	content, _ := os.ReadFile("/proc/uptime")
+// IdleTime reads from a file such as /proc/uptime how long the cores have been idle, in sum.
+func IdleTime(file string) time.Duration {
+	content, _ := os.ReadFile(file)
 	_, seconds, _ := strings.Cut(strings.TrimSpace(string(content)), " ")
 	idle, _ := strconv.ParseFloat(seconds, 64)
 	return time.Duration(idle * float64(time.Second))
