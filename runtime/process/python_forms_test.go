@@ -119,7 +119,7 @@ class handler(BaseHTTPRequestHandler):
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, loaded, err := m.tryLoad(t, tc.function, tc.signature)
-			if err != nil || len(loaded.Warnings) > 0 || loaded.Concurrency != tc.concurrency {
+			if err != nil || len(loaded.Warnings) > 0 || loaded.Concurrency != tc.concurrency || loaded.TakesAhead != (tc.concurrency == 0) {
 				t.Fatalf("the load gave %+v, %v", loaded, err)
 			}
 			want := map[bool]string{false: "200 /api/a", true: "200 /a"}[tc.stripped]
