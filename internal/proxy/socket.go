@@ -5,7 +5,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"runtime"
 	"sync"
 	"syscall"
 	"time"
@@ -116,10 +115,8 @@ func (s *socket) readNow(p []byte) (n int, wasReady bool, err error) {
 }
 
 func (s *socket) Write(p []byte) (written int, err error) {
-	if len(p) <= oneWrite {
-		// Under load, this lets the other requests get as far as their writes too. Their peer then
-		// wakes once for all of them. The bytes of a large write would only fall out of the cache.
-		runtime.Gosched()
+	if len(p) <= oneWrite { // The bytes of a large write would only fall out of the cache meanwhile.
+		yieldToOtherWrites()
 	}
 	s.out.mu.Lock()
 	defer s.out.mu.Unlock()
