@@ -115,9 +115,7 @@ func (s *socket) readNow(p []byte) (n int, wasReady bool, err error) {
 }
 
 func (s *socket) Write(p []byte) (written int, err error) {
-	if len(p) <= oneWrite { // The bytes of a large write would only fall out of the cache meanwhile.
-		yieldToOtherWrites()
-	}
+	yieldBeforeWrite(len(p))
 	s.out.mu.Lock()
 	defer s.out.mu.Unlock()
 	for n := 0; written < len(p) && err == nil; written += n {
