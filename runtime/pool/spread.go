@@ -40,14 +40,14 @@ func (m *manager) spreadOverCores(v *version) {
 }
 
 // couldSpread reports whether requests wait for their answers on one instance, though the version
-// may have more. A Function with a requestsPerInstance of its own says itself when another is to
-// start, perhaps to keep all its WebSockets together.
+// may have more. A Function with another requestsPerInstance than the default says itself when an
+// instance is to start, perhaps to keep all its WebSockets together.
 func (m *manager) couldSpread(v *version) bool {
 	if m.remote != nil || v.standing != policy.Serving || v.limits.Requests(v.concurrency) != v1.DefaultRequests {
 		return false
 	}
 	serving := len(v.in(ready))
-	return serving > 0 && serving < min(v.demand-v.streaming, v.limits.MaxInstances, runtime.NumCPU())
+	return serving > 0 && serving < min(v.unanswered, v.limits.MaxInstances, runtime.NumCPU())
 }
 
 // runMeters keeps a version's spread up to date for as long as it could spread.
@@ -67,7 +67,8 @@ func (m *manager) runMeters(ctx context.Context, v *version) {
 		wanted := policy.Spread(runtime.NumCPU(), coreUses(ctx, serving))
 		m.update(func(time.Time) {
 			// Requests may have shared the instance only for a moment at the start.
-			v.spread.wanted = min(wanted, v.demand-v.streaming)
+			wanted = min(wanted, v.unanswered)
+			v.spread.wanted = wanted
 			m.touch(v)
 		})
 		if wanted <= len(serving) {

@@ -119,7 +119,7 @@ func (m *manager) trackObject(object *v1.FunctionVersion) *version {
 
 // countDemand sums up what the routers say of a version.
 func (m *manager) countDemand(v *version, now time.Time) {
-	v.demand, v.streaming = 0, 0
+	v.demand, v.unanswered = 0, 0
 	for _, i := range v.instances {
 		if i.InUse {
 			i.InUse, i.LastUsed = false, now // Idle time counts from the first tap that leaves it out.
@@ -135,13 +135,13 @@ func (m *manager) countDemand(v *version, now time.Time) {
 				}
 			}
 		}
+		v.unanswered += max(use.Demand-use.Streaming, 0)
 		// Requests that are draining need no new instance. Counting them would
 		// bring a replaced version back for as long as its longest call.
 		if serving < len(use.Used) {
 			use.Demand = min(use.Demand, use.Waiting+serving*v.limits.Requests(v.concurrency))
 		}
 		v.demand += max(use.Demand, 0)
-		v.streaming += use.Streaming
 	}
 }
 

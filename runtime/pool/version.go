@@ -44,8 +44,8 @@ type version struct {
 	// current says that no Secret or ConfigMap has changed since load was read.
 	current, reading bool
 
-	// demand counts the open requests, and streaming those of them whose answer has begun.
-	demand, streaming int
+	// demand counts the open requests, and unanswered those whose answer has not begun.
+	demand, unanswered int
 	// useful, if set, is the most instances that the demand can ask for.
 	useful int
 	survey survey

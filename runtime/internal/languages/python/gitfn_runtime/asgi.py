@@ -35,6 +35,7 @@ class Host:
     """Is made, and then run, on the main thread. Making it runs the application's startup."""
 
     # How many requests an instance takes at once, unless the Function says otherwise.
+    # poolmgr spreads a function over the cores only if this is its own default, v1.DefaultRequests.
     CONCURRENCY = 80
 
     def __init__(self, application: Application) -> None:
