@@ -53,15 +53,13 @@ func (m *manager) couldSpread(v *version) bool {
 // runMeters keeps a version's spread up to date for as long as it could spread.
 func (m *manager) runMeters(ctx context.Context, v *version) {
 	for ctx.Err() == nil {
-		var serving []*instance
-		m.update(func(time.Time) {
-			if m.couldSpread(v) {
-				serving = v.in(ready)
-			} else {
-				v.spread = spread{}
-			}
-		})
-		if serving == nil {
+		m.mu.Lock()
+		needed, serving := m.couldSpread(v), v.in(ready)
+		if !needed {
+			v.spread = spread{}
+		}
+		m.mu.Unlock()
+		if !needed {
 			return
 		}
 		wanted := policy.Spread(runtime.NumCPU(), coreUses(ctx, serving))
