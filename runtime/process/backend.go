@@ -102,6 +102,7 @@ func New(config Config) (*Backend, error) {
 		bounds: newBounds(config.MaxPrograms),
 		log:    cmp.Or(config.Log, slog.Default()),
 	}
+	b.bounds.reserveThreads()
 	b.parents.log, b.parents.current = b.log, map[parentKey]*sandbox.Parent{}
 	if config.OpenPorts {
 		b.exposure = instance.ToAnyone

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"gitfn.dev/gitfn/runtime/internal/backend"
 	"gitfn.dev/gitfn/runtime/internal/cgroup"
 	"gitfn.dev/gitfn/runtime/internal/languages/binary"
+	"gitfn.dev/gitfn/runtime/internal/threads"
 	"gitfn.dev/gitfn/runtime/internal/watchdog"
 	v1 "gitfn.dev/gitfn/specs/v1"
 )
@@ -89,6 +91,12 @@ func newBounds(maxPrograms int) *bounds {
 
 // tasksPerSandbox is far above what a browser or a compiler needs, and ends a fork loop.
 func (b *bounds) tasksPerSandbox() int { return int(min(4096, max(b.machine.Tasks/4, 64))) }
+
+// reserveThreads takes gitfn's own part of the machine's reserve now, before a function can.
+func (b *bounds) reserveThreads() {
+	const inSystemCalls = 32
+	threads.Reserve(min(runtime.GOMAXPROCS(0)+inSystemCalls, int(b.machine.TaskReserve()/4)))
+}
 
 // delegate leaves the watchdog, which can say why, the time to act before the kernel does.
 func (b *bounds) delegate() (*cgroup.Tree, error) {

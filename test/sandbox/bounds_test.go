@@ -24,7 +24,7 @@ import (
 
 // capWithCgroup starts gitfn in a new cgroup below this one, which has one limit. It is
 // the machine that the test fills, and keeps a failure from filling the real one.
-func (m *machine) capWithCgroup(controller string, most int) {
+func (m *machine) capWithCgroup(controller string, most int) (setLimit func(int)) {
 	m.t.Helper()
 	own, err := os.ReadFile("/proc/self/cgroup")
 	m.must(err)
@@ -44,9 +44,11 @@ func (m *machine) capWithCgroup(controller string, most int) {
 		}
 		poll.Until(m.t, "the cgroup is empty", func() bool { return os.Remove(group) == nil })
 	})
-	m.must(os.WriteFile(filepath.Join(group, file), []byte(strconv.Itoa(most)), 0))
+	setLimit = func(most int) { m.must(os.WriteFile(filepath.Join(group, file), []byte(strconv.Itoa(most)), 0)) }
+	setLimit(most)
 	m.must(os.Chmod(group, 0o755))
 	m.wrapper = append(m.wrapper, "sh", "-c", `echo $$ > "$0/cgroup.procs" && exec "$@"`, group)
+	return setLimit
 }
 
 // withNeighbour writes the specs of a function, and of a quiet one that counts its calls.
@@ -132,7 +134,7 @@ func TestABurstOnABinaryFunctionEndsIn429(t *testing.T) {
 
 // forkLoop leaves as many processes as it can start, up to a number far over the tests' cap.
 const forkLoop = `#!/usr/bin/env python3
-import os, time
+import os, sys, time
 for _ in range(2000):
     try:
         if os.fork() == 0:
@@ -141,9 +143,8 @@ for _ in range(2000):
             os.execv("/bin/sleep", ["sleep", "100"])
     except BlockingIOError:
         break
-print("full", flush=True)
-if os.environ["QUERY_STRING"]:
-    time.sleep(100)
+print("no more forks", file=sys.stderr, flush=True)
+time.sleep(100)
 `
 
 func TestAForkLoopHarmsOnlyItsFunction(t *testing.T) {
@@ -154,9 +155,12 @@ func TestAForkLoopHarmsOnlyItsFunction(t *testing.T) {
 		m.deploy()
 		m.WantBody("/quiet", "1")
 
-		statuses := m.burst(1, "/greedy?stay")
+		statuses := m.burst(1, "/greedy")
 		if k.hasNamespaces() {
-			poll.Until(t, "the function is refused", func() bool { return m.Get("/greedy").Status == http.StatusTooManyRequests })
+			m.AwaitOutput([]string{"logs", "greedy"}, "no more forks")
+			if got := m.Get("/greedy"); got.Status != http.StatusTooManyRequests {
+				t.Errorf("with no process left to start, the function answered %d", got.Status)
+			}
 		} else {
 			m.AwaitOutput([]string{"logs", "greedy"}, "too many processes")
 		}
@@ -166,6 +170,35 @@ func TestAForkLoopHarmsOnlyItsFunction(t *testing.T) {
 		m.WantBody("/greedy", "mended\n")
 		m.Kill()
 		statuses()
+	})
+}
+
+// A fork loop can take the machine's last process before the watchdog stops it. A Go program,
+// as gitfn and each sandbox's init are, crashes if it then needs another thread.
+func TestNoInstanceEndsWhileNoThreadCanStart(t *testing.T) {
+	eachKernel(t, []kernel{thisKernel, noNamespaces}, func(t *testing.T, _ kernel, m *machine) {
+		setLimit := m.capWithCgroup("pids", 600)
+		m.withNeighbour("binary", "greedy.sh", "echo ran")
+		// Without namespaces, each chmod keeps the init at work.
+		m.repo.Write("quiet.js", `let calls = 0; module.exports = async () => {
+			require("fs").chmodSync(process.env.TMPDIR, 0o700);
+			return {status: 200, body: String(++calls)};
+		};`)
+		m.deploy()
+		m.WantBody("/quiet", "1")
+		m.WantBody("/greedy", "ran\n")
+
+		setLimit(1)
+		const rounds, each = 30, 8
+		for range rounds {
+			got := m.burst(2*each, "/quiet", "/greedy")()
+			if got[http.StatusOK] != each || got[http.StatusTooManyRequests] != each {
+				t.Fatalf("the statuses were %v, want %d each of 200 and 429", got, each)
+			}
+		}
+		setLimit(600)
+		m.WantBody("/quiet", strconv.Itoa(rounds*each+2))
+		m.WantBody("/greedy", "ran\n")
 	})
 }
 

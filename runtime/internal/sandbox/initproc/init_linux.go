@@ -8,12 +8,16 @@ import (
 	"golang.org/x/sys/unix"
 
 	"gitfn.dev/gitfn/runtime/internal/procfs"
+	"gitfn.dev/gitfn/runtime/internal/threads"
 )
 
 const closeOnExec = unix.MSG_CMSG_CLOEXEC
 
 // With this score, the kernel takes a function before gitfn when memory runs out.
 const oomScoreFile, oomScore = "/proc/self/oom_score_adj", "1000"
+
+// spareThreads is for the goroutines that wait in a system call, for two that run, and for two more.
+const spareThreads = 6
 
 func init() {
 	if len(os.Args) == 0 {
@@ -45,6 +49,8 @@ type server struct {
 	programs map[int]int
 	// hasRun says that it has been asked to start a program.
 	hasRun bool
+	// hasSpares says that the spareThreads are there. A new spawner takes some of them.
+	hasSpares bool
 }
 
 // message is a request with the files that came with it.
@@ -128,6 +134,10 @@ func (s *server) handle(m message) {
 	closeFiles(m.files)
 	_ = s.conn.Send(reply, reply.Files...) // If gitfn has gone, receive sees that too.
 	closeFiles(reply.Files)
+	if s.hasRun && !s.hasSpares {
+		threads.Reserve(spareThreads) // After the reply, so that no start waits for it.
+		s.hasSpares = true
+	}
 }
 
 func (s *server) carryOut(m message) error {
@@ -168,7 +178,7 @@ func (s *server) start(m message) (pid int, err error) {
 func (s *server) spawnerFor(m message) (*spawner, error) {
 	if m.Start.Port == nil {
 		if s.spawner == nil {
-			spawner, err := newSpawner(s.setup, s.rules, nil)
+			spawner, err := s.newSpawner(nil)
 			if err != nil {
 				return nil, err
 			}
@@ -180,6 +190,11 @@ func (s *server) spawnerFor(m message) (*spawner, error) {
 	if err != nil {
 		return nil, err
 	}
+	return s.newSpawner(ports)
+}
+
+func (s *server) newSpawner(ports *ports) (*spawner, error) {
+	s.hasSpares = false
 	return newSpawner(s.setup, s.rules, ports)
 }
 
@@ -210,7 +225,7 @@ func (s *server) begin(setup Setup) (err error) {
 func (s *server) allow(rules []Rule) (err error) {
 	if s.view == nil {
 		s.rules = append(s.rules, rules...)
-		s.spawner, err = newSpawner(s.setup, s.rules, nil)
+		s.spawner, err = s.newSpawner(nil)
 		return err
 	}
 	for _, rule := range rules {
