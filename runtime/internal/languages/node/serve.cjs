@@ -6,7 +6,7 @@
 "use strict";
 
 const { readFileSync } = require("node:fs");
-const { dirname, join } = require("node:path");
+const { dirname } = require("node:path");
 const { compileFunction } = require("node:vm");
 
 /** @type {Map<string, {exports: unknown}>} */
@@ -26,6 +26,14 @@ function run(filename) {
   return own.exports;
 }
 
+/**
+ * path.join() would loop over so many characters that V8 compiles it to machine code, in each start.
+ * @param {string} folder
+ * @param {string} name starts with ./ or with one ../
+ */
+const resolve = (folder, name) =>
+  name.startsWith("../") ? dirname(folder) + name.slice(2) : folder + name.slice(1);
+
 /** @param {string} folder */
 function requireFrom(folder) {
   /** @type {Map<string, unknown>} Some calls come with each request. */
@@ -33,10 +41,10 @@ function requireFrom(folder) {
   /** @param {string} name */
   const requireOwn = (name) => {
     if (!name.startsWith(".")) return require(name);
-    if (!known.has(name)) known.set(name, run(join(folder, name)));
+    if (!known.has(name)) known.set(name, run(resolve(folder, name)));
     return known.get(name);
   };
   return Object.assign(requireOwn, { cache: require.cache });
 }
 
-run(join(__dirname, "server.cjs"));
+run(resolve(__dirname, "./server.cjs"));
