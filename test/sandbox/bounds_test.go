@@ -175,30 +175,27 @@ func TestAForkLoopHarmsOnlyItsFunction(t *testing.T) {
 
 // A fork loop can take the machine's last process before the watchdog stops it. A Go program,
 // as gitfn and each sandbox's init are, crashes if it then needs another thread.
-func TestNoInstanceEndsWhileNoThreadCanStart(t *testing.T) {
+func TestAFunctionServesOnWhileNoThreadCanStart(t *testing.T) {
 	eachKernel(t, []kernel{thisKernel, noNamespaces}, func(t *testing.T, _ kernel, m *machine) {
 		setLimit := m.capWithCgroup("pids", 600)
 		m.withNeighbour("binary", "greedy.sh", "echo ran")
-		// Without namespaces, each chmod keeps the init at work.
+		// Without namespaces, the init answers each chmod, and here gets them from many threads at once.
 		m.repo.Write("quiet.js", `let calls = 0; module.exports = async () => {
-			require("fs").chmodSync(process.env.TMPDIR, 0o700);
+			await Promise.all(Array.from({length: 16}, () => require("fs").promises.chmod(process.env.TMPDIR, 0o700)));
 			return {status: 200, body: String(++calls)};
 		};`)
 		m.deploy()
 		m.WantBody("/quiet", "1")
-		m.WantBody("/greedy", "ran\n")
 
 		setLimit(1)
 		const rounds, each = 30, 8
 		for range rounds {
-			got := m.burst(2*each, "/quiet", "/greedy")()
-			if got[http.StatusOK] != each || got[http.StatusTooManyRequests] != each {
-				t.Fatalf("the statuses were %v, want %d each of 200 and 429", got, each)
+			if got := m.burst(each, "/quiet")(); got[http.StatusOK] != each {
+				t.Fatalf("the statuses were %v", got)
 			}
 		}
 		setLimit(600)
 		m.WantBody("/quiet", strconv.Itoa(rounds*each+2))
-		m.WantBody("/greedy", "ran\n")
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"gitfn.dev/gitfn/test/support/gitserver"
@@ -284,6 +285,14 @@ func TestNothingOutlivesItsInstanceOrGitfn(t *testing.T) {
 		}
 		write("2000")
 		ended(m.Descendants("sleep 2000"))
+
+		// The kernel can kill a sandbox's init for want of memory.
+		write("500000")
+		orphan := m.Descendants("sleep 500000")
+		for _, pid := range m.Descendants("gitfn-sandbox") {
+			_ = syscall.Kill(pid, syscall.SIGKILL) // The last version's may have ended since.
+		}
+		ended(orphan)
 
 		write("600000")
 		daemon := m.Descendants("sleep 600000")

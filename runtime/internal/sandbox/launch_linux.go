@@ -35,7 +35,7 @@ func (p *Policy) startInit(cgroup *os.File) (initProcess, *initproc.Conn, error)
 		if process, conn, err := p.launcher.launch(attributes); err == nil {
 			return process, conn, nil
 		}
-		// The launcher only makes it cheaper. If the start itself is at fault, it fails again below.
+		// A sandbox works without the launcher. If the start itself is at fault, it fails again below.
 	}
 	process, conn, err := startSelf(initproc.Name, attributes)
 	return ownChild{process}, conn, err
@@ -84,8 +84,8 @@ func (c ownChild) pid() int { return c.process.Pid }
 func (c ownChild) kill()    { _ = c.process.Kill() }
 func (c ownChild) wait()    { _, _ = c.process.Wait() }
 
-// launcher asks a small helper process to start inits, which is far cheaper where they have
-// namespaces. It starts that process when it is first needed, and again after a failure.
+// launcher asks a small helper process to start inits; see initproc.LauncherName. It starts that
+// process when it is first needed, and again after a failure.
 type launcher struct {
 	// patience bounds one launch. A process that hangs would otherwise hold up all later ones.
 	patience time.Duration

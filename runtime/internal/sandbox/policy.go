@@ -46,7 +46,7 @@ type Policy struct {
 	// rules are those that every sandbox starts with.
 	rules  []initproc.Rule
 	opened atomic.Int64
-	// launcher is nil without namespaces, and for a trial.
+	// launcher is nil for a trial.
 	launcher *launcher
 }
 
@@ -88,10 +88,7 @@ var neverHidden = []string{"/", "/tmp", "/var/tmp"}
 
 // NewPolicy returns a Policy that also hides the user's home. The caller must close it.
 func NewPolicy(config Config) *Policy {
-	p := &Policy{support: config.Support, tasks: config.Tasks}
-	if p.support.Namespaces {
-		p.launcher = newLauncher()
-	}
+	p := &Policy{support: config.Support, tasks: config.Tasks, launcher: newLauncher()}
 	if home, err := os.UserHomeDir(); err == nil {
 		p.home, _ = filepath.EvalSymlinks(home) // A home that is missing needs no hiding.
 	}

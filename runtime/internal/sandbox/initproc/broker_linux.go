@@ -73,8 +73,10 @@ func (b *broker) run() {
 	var answers sync.WaitGroup
 	for AwaitReadable(b.listener) {
 		n := new(notification)
-		if err := b.control(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(n)); err == nil {
-			answers.Go(func() { b.answer(n) }) // A connect can take minutes.
+		if err := b.control(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(n)); err == nil && n.call == unix.SYS_CONNECT {
+			answers.Go(func() { b.answer(n) }) // It can take minutes.
+		} else if err == nil {
+			b.answer(n) // One at a time, or a program could make the init run out of threads.
 		} else if !errors.Is(err, unix.EINTR) && !errors.Is(err, unix.ENOENT) {
 			break
 		}

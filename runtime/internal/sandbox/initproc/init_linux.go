@@ -17,6 +17,7 @@ const closeOnExec = unix.MSG_CMSG_CLOEXEC
 const oomScoreFile, oomScore = "/proc/self/oom_score_adj", "1000"
 
 // spareThreads is for the goroutines that wait in a system call, for two that run, and for two more.
+// Starting programs can take more, but none can start on a full machine anyway.
 const spareThreads = 6
 
 func init() {
@@ -258,11 +259,7 @@ func (s *server) endAll() {
 	for s.view == nil && s.reap() {
 		// The children of those that die here become this process's own, for the next round.
 		for _, pid := range procfs.Children(os.Getpid()) {
-			// A whole group at once is the only way to outrun a fork loop.
-			if group, err := unix.Getpgid(pid); err == nil && group != os.Getpid() {
-				_ = unix.Kill(-group, unix.SIGKILL)
-			}
-			_ = unix.Kill(pid, unix.SIGKILL)
+			killWithGroup(pid)
 		}
 		_ = unix.Nanosleep(&unix.Timespec{Nsec: 1e6}, nil)
 	}
@@ -271,4 +268,12 @@ func (s *server) endAll() {
 			_ = os.Remove(link)
 		}
 	}
+}
+
+// killWithGroup kills a child that has not been reaped. A whole group at once is the only way to outrun a fork loop.
+func killWithGroup(child int) {
+	if group, err := unix.Getpgid(child); err == nil && group != unix.Getpgrp() {
+		_ = unix.Kill(-group, unix.SIGKILL)
+	}
+	_ = unix.Kill(child, unix.SIGKILL)
 }
