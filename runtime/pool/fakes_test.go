@@ -194,6 +194,9 @@ func (i *fakeInstance) Load(ctx context.Context, load backend.Load) error {
 	if text := load.Env["WARN"]; text != "" {
 		load.Loaded(languages.Loaded{Warnings: []string{text}})
 	}
+	if load.Env["AHEAD"] != "" {
+		load.Loaded(languages.Loaded{TakesAhead: true})
+	}
 	if load.Env["ASGI"] != "" {
 		load.Loaded(languages.Loaded{Concurrency: 80})
 	}

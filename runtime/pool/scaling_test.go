@@ -3,6 +3,7 @@ package pool
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -291,6 +292,26 @@ func TestNewStreamBeginsWithEverything(t *testing.T) {
 		})
 		if !first.Full || len(first.Versions) != 1 || len(first.Versions[0].Ready) != 2 {
 			w.Errorf("the first update is %+v", first)
+		}
+	})
+}
+
+func TestRoutersHearWhichInstancesTakeRequestsAhead(t *testing.T) {
+	inRig(t, func(w *rig) {
+		ahead, other := w.fn("ahead-1", instances(1, 1), env("AHEAD", "yes")), w.fn("other-1", instances(1, 1))
+		w.flip(ahead, other)
+		w.pass(time.Second)
+		ctx, cancel := context.WithCancel(w.Context())
+		defer cancel()
+		got := map[string]bool{}
+		_ = w.pool.Watch(ctx, func(update protocol.PoolUpdate) {
+			for _, version := range update.Versions {
+				got[version.Version] = version.Ready[0].TakesAhead
+			}
+			cancel()
+		})
+		if want := map[string]bool{ahead.Version: true, other.Version: false}; !maps.Equal(got, want) {
+			w.Errorf("got %v, want %v", got, want)
 		}
 	})
 }
