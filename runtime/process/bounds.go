@@ -24,7 +24,7 @@ import (
 // What a small instance takes, with its sandbox.
 const (
 	memoryPerInstance = 128 << 20
-	tasksPerInstance  = 20
+	tasksPerInstance  = 27
 )
 
 // DefaultMaxInstances returns how many instances fit this machine.

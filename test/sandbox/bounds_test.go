@@ -187,6 +187,10 @@ func TestAFunctionServesOnWhileNoThreadCanStart(t *testing.T) {
 		m.deploy()
 		m.WantBody("/quiet", "1")
 
+		// Whether gitfn needs one of its own spares below is a matter of chance.
+		if threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", m.PID())); len(threads) < 32 {
+			t.Errorf("gitfn has %d threads, so too few to spare", len(threads))
+		}
 		setLimit(1)
 		const rounds, each = 30, 8
 		for range rounds {

@@ -32,7 +32,8 @@ type Box struct {
 	conn   *initproc.Conn
 	// cgroup is the folder of its cgroup, if it has one.
 	cgroup string
-	// gone is closed once the init has exited, and so every program has.
+	// gone is closed once the init has exited. Every program has too, unless an init with no
+	// namespaces was killed. The launcher then ends the rest a moment later.
 	gone chan struct{}
 
 	mu      sync.Mutex

@@ -105,7 +105,7 @@ func NewPolicy(config Config) *Policy {
 	return p
 }
 
-// Close ends the process that helps to open sandboxes. Those that are open are not affected.
+// Close ends the process that helps to open sandboxes. Those that are open go on running.
 func (p *Policy) Close() {
 	if p.launcher != nil {
 		p.launcher.close()

@@ -76,7 +76,7 @@ func (b *broker) run() {
 		if err := b.control(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(n)); err == nil && n.call == unix.SYS_CONNECT {
 			answers.Go(func() { b.answer(n) }) // It can take minutes.
 		} else if err == nil {
-			b.answer(n) // One at a time, or a program could make the init run out of threads.
+			b.answer(n) // These are quick, and one at a time they need no further thread.
 		} else if !errors.Is(err, unix.EINTR) && !errors.Is(err, unix.ENOENT) {
 			break
 		}

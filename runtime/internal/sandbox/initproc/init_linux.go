@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"gitfn.dev/gitfn/runtime/internal/procfs"
 	"gitfn.dev/gitfn/runtime/internal/threads"
 )
 
@@ -16,8 +15,9 @@ const closeOnExec = unix.MSG_CMSG_CLOEXEC
 // With this score, the kernel takes a function before gitfn when memory runs out.
 const oomScoreFile, oomScore = "/proc/self/oom_score_adj", "1000"
 
-// spareThreads is for the goroutines that wait in a system call, for two that run, and for two more.
-// Starting programs can take more, but none can start on a full machine anyway.
+// spareThreads is one each to wait for gitfn, for a child and for the broker's calls, two to run
+// goroutines (see Variables), and one as a margin. Starting programs can take more, but on a full
+// machine none can start anyway.
 const spareThreads = 6
 
 func init() {
@@ -135,7 +135,7 @@ func (s *server) handle(m message) {
 	closeFiles(m.files)
 	_ = s.conn.Send(reply, reply.Files...) // If gitfn has gone, receive sees that too.
 	closeFiles(reply.Files)
-	if s.hasRun && !s.hasSpares {
+	if len(s.programs) > 0 && !s.hasSpares {
 		threads.Reserve(spareThreads) // After the reply, so that no start waits for it.
 		s.hasSpares = true
 	}
@@ -257,23 +257,11 @@ func (s *server) reap() (hasChildren bool) {
 // endAll kills every process in the sandbox. In a PID namespace, the kernel does that at this one's exit.
 func (s *server) endAll() {
 	for s.view == nil && s.reap() {
-		// The children of those that die here become this process's own, for the next round.
-		for _, pid := range procfs.Children(os.Getpid()) {
-			killWithGroup(pid)
-		}
-		_ = unix.Nanosleep(&unix.Timespec{Nsec: 1e6}, nil)
+		killChildren(nil)
 	}
 	if s.view == nil {
 		for link := range sharedMemory(s.setup.SharedMemory).links() {
 			_ = os.Remove(link)
 		}
 	}
-}
-
-// killWithGroup kills a child that has not been reaped. A whole group at once is the only way to outrun a fork loop.
-func killWithGroup(child int) {
-	if group, err := unix.Getpgid(child); err == nil && group != unix.Getpgrp() {
-		_ = unix.Kill(-group, unix.SIGKILL)
-	}
-	_ = unix.Kill(child, unix.SIGKILL)
 }

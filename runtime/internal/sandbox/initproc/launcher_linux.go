@@ -12,13 +12,13 @@ package initproc
 import (
 	"errors"
 	"os"
-	"slices"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
-	"gitfn.dev/gitfn/runtime/internal/procfs"
+	"gitfn.dev/gitfn/internal/loop"
 	"gitfn.dev/gitfn/runtime/internal/threads"
 )
 
@@ -37,17 +37,23 @@ type Launch struct{ Attributes syscall.SysProcAttr }
 
 // launcher is the state of that process.
 type launcher struct {
+	// launched and orphaned wake reap and endOrphans.
+	launched, orphaned loop.Signal
+
+	// mu is held to start, to reap and to kill a child, so that each ID means what inits says.
 	mu sync.Mutex
-	// inits says of each child that is an init whether it has a PID namespace.
+	// inits has each child that is an init, with true if it has no PID namespace to end with it.
 	inits map[int]bool
 }
 
 func serveLaunches() {
 	syscall.CloseOnExec(3)
-	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) // If this fails, it fails each init too.
+	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) // Each init makes this call too, and reports a failure.
 	threads.Reserve(spareThreads)
-	l, conn, launched := &launcher{inits: map[int]bool{}}, NewConn(3), make(chan struct{}, 1)
-	go l.reap(launched)
+	l := &launcher{launched: loop.NewSignal(), orphaned: loop.NewSignal(), inits: map[int]bool{}}
+	go l.reap()
+	go l.endOrphans()
+	conn := NewConn(3)
 	for {
 		var request Launch
 		if conn.Receive(&request) != nil {
@@ -57,10 +63,7 @@ func serveLaunches() {
 		reply := l.launch(request.Attributes, files)
 		_ = conn.Send(reply, reply.Files...) // If gitfn has gone, Receive sees that too.
 		closeFiles(append(files, reply.Files...))
-		select {
-		case launched <- struct{}{}:
-		default:
-		}
+		l.launched.Raise()
 	}
 }
 
@@ -69,7 +72,7 @@ func (l *launcher) launch(attributes syscall.SysProcAttr, files []int) Reply {
 	if len(files) == 0 {
 		return Reply{Failed: failed, Errno: unix.EMFILE}
 	}
-	l.mu.Lock() // Until the new child is listed, it would pass for an orphan.
+	l.mu.Lock()
 	defer l.mu.Unlock()
 	pidfd := -1
 	attributes.PidFD, attributes.CgroupFD = &pidfd, files[len(files)-1]
@@ -81,47 +84,38 @@ func (l *launcher) launch(attributes syscall.SysProcAttr, files []int) Reply {
 		errors.As(err, &reply.Errno)
 		return reply
 	}
-	l.inits[pid] = attributes.Cloneflags&unix.CLONE_NEWPID != 0
+	l.inits[pid] = attributes.Cloneflags&unix.CLONE_NEWPID == 0
 	return Reply{ID: pid, Files: []int{pidfd}}
 }
 
-func (l *launcher) reap(launched <-chan struct{}) {
+// reap collects the children as they end.
+func (l *launcher) reap() {
 	for {
-		var status unix.WaitStatus
-		pid, err := unix.Wait4(-1, &status, 0, nil)
+		err := unix.Waitid(unix.P_ALL, 0, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT|unix.WALL, nil)
 		if errors.Is(err, unix.ECHILD) {
-			<-launched
-		} else if err == nil && !l.forget(pid) && status != 0 {
-			l.endOrphans()
+			<-l.launched
+			continue
 		}
+		l.mu.Lock()
+		var status unix.WaitStatus
+		pid, _ := unix.Wait4(-1, &status, unix.WNOHANG|unix.WALL, nil)
+		// An init that exits with 0 has ended all that it ran.
+		if leavesOrphans := l.inits[pid]; leavesOrphans && status != 0 {
+			l.orphaned.Raise()
+		}
+		delete(l.inits, pid)
+		l.mu.Unlock()
 	}
 }
 
-func (l *launcher) forget(pid int) (hadNamespace bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	hadNamespace = l.inits[pid]
-	delete(l.inits, pid)
-	return hadNamespace
-}
-
-// endOrphans goes in rounds, as the children of those that die become orphans in turn.
+// endOrphans kills the children that are no inits, whenever there may be some.
 func (l *launcher) endOrphans() {
-	for orphans := l.orphans(); len(orphans) > 0; orphans = l.orphans() {
-		for _, pid := range orphans {
-			killWithGroup(pid)
+	for range l.orphaned {
+		l.mu.Lock()
+		if killChildren(l.inits) {
+			l.orphaned.Raise()
 		}
-		for _, pid := range orphans {
-			_, _ = unix.Wait4(pid, nil, unix.WALL, nil) // If a signal interrupts it, the next round does it.
-		}
+		l.mu.Unlock()
+		time.Sleep(10 * time.Millisecond) // The dead are reaped meanwhile.
 	}
-}
-
-func (l *launcher) orphans() []int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.DeleteFunc(procfs.Children(os.Getpid()), func(pid int) bool {
-		_, isInit := l.inits[pid]
-		return isInit
-	})
 }
