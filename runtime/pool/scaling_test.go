@@ -279,17 +279,22 @@ func TestInstanceWaitsForARouterThatIsBehind(t *testing.T) {
 	})
 }
 
+// firstUpdate returns what a router that connects now is told first.
+func (w *rig) firstUpdate() (first protocol.PoolUpdate) {
+	ctx, cancel := context.WithCancel(w.Context())
+	defer cancel()
+	_ = w.pool.Watch(ctx, func(update protocol.PoolUpdate) {
+		first = update
+		cancel()
+	})
+	return first
+}
+
 func TestNewStreamBeginsWithEverything(t *testing.T) {
 	inRig(t, func(w *rig) {
 		w.flip(w.fn("hello-1", instances(2, 2)), w.fn("cold-1"))
 		w.pass(time.Second)
-		ctx, cancel := context.WithCancel(w.Context())
-		defer cancel()
-		var first protocol.PoolUpdate
-		_ = w.pool.Watch(ctx, func(update protocol.PoolUpdate) {
-			first = update
-			cancel()
-		})
+		first := w.firstUpdate()
 		if !first.Full || len(first.Versions) != 1 || len(first.Versions[0].Ready) != 2 {
 			w.Errorf("the first update is %+v", first)
 		}
@@ -301,15 +306,10 @@ func TestRoutersHearWhichInstancesTakeRequestsAhead(t *testing.T) {
 		ahead, other := w.fn("ahead-1", instances(1, 1), env("AHEAD", "yes")), w.fn("other-1", instances(1, 1))
 		w.flip(ahead, other)
 		w.pass(time.Second)
-		ctx, cancel := context.WithCancel(w.Context())
-		defer cancel()
 		got := map[string]bool{}
-		_ = w.pool.Watch(ctx, func(update protocol.PoolUpdate) {
-			for _, version := range update.Versions {
-				got[version.Version] = version.Ready[0].TakesAhead
-			}
-			cancel()
-		})
+		for _, version := range w.firstUpdate().Versions {
+			got[version.Version] = version.Ready[0].TakesAhead
+		}
 		if want := map[string]bool{ahead.Version: true, other.Version: false}; !maps.Equal(got, want) {
 			w.Errorf("got %v, want %v", got, want)
 		}

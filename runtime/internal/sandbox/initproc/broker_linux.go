@@ -73,12 +73,16 @@ func (b *broker) run() {
 	var answers sync.WaitGroup
 	for AwaitReadable(b.listener) {
 		n := new(notification)
-		if err := b.control(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(n)); err == nil && n.call == unix.SYS_CONNECT {
-			answers.Go(func() { b.answer(n) }) // It can take minutes.
-		} else if err == nil {
-			b.answer(n) // These are quick, and one at a time they need no further thread.
-		} else if !errors.Is(err, unix.EINTR) && !errors.Is(err, unix.ENOENT) {
+		err := b.control(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(n))
+		if errors.Is(err, unix.EINTR) || errors.Is(err, unix.ENOENT) {
+			continue
+		} else if err != nil {
 			break
+		}
+		if n.call == unix.SYS_CONNECT {
+			answers.Go(func() { b.answer(n) }) // It can take minutes.
+		} else {
+			b.answer(n) // These are quick, and one at a time they need no further thread.
 		}
 	}
 	answers.Wait()

@@ -105,10 +105,14 @@ func (s *server) receive(messages chan<- message) {
 // watchChildren reports one exit each time that it is asked to, and leaves the child unreaped.
 func watchChildren(watch <-chan struct{}, exits chan<- struct{}) {
 	for range watch {
-		var info unix.Siginfo
-		_ = unix.Waitid(unix.P_ALL, 0, &info, unix.WEXITED|unix.WNOWAIT|unix.WALL, nil) // A false alarm is harmless.
+		_ = awaitChild() // A false alarm is harmless.
 		exits <- struct{}{}
 	}
+}
+
+// awaitChild returns once a child has ended, without reaping it.
+func awaitChild() error {
+	return unix.Waitid(unix.P_ALL, 0, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT|unix.WALL, nil)
 }
 
 func (s *server) handle(m message) {

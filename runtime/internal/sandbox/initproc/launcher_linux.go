@@ -91,8 +91,7 @@ func (l *launcher) launch(attributes syscall.SysProcAttr, files []int) Reply {
 // reap collects the children as they end.
 func (l *launcher) reap() {
 	for {
-		err := unix.Waitid(unix.P_ALL, 0, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT|unix.WALL, nil)
-		if errors.Is(err, unix.ECHILD) {
+		if errors.Is(awaitChild(), unix.ECHILD) {
 			<-l.launched
 			continue
 		}
